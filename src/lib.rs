@@ -1,0 +1,13 @@
+//! Trunkline: a Kafka-compatible broker whose partitions are indexes into one shared commit log.
+
+pub mod batch;
+
+pub mod catalog;
+
+pub mod cli;
+
+pub mod groups;
+
+pub mod settings;
+
+pub mod store;

@@ -1,0 +1,89 @@
+//! The store's only door to the disk.
+//!
+//! Every file operation goes through these traits, so that tests can run the real store on a disk that
+//! loses, tears and reorders whatever was not synced. The store assumes no more than this:
+//!
+//! - A file's bytes and length are durable after [`File::sync`], and not before.
+//! - A directory's names are durable after [`Fs::sync_dir`], and not before. A rename is atomic.
+//! - A power cut harms no sector of [`SECTOR_BYTES`] that was not being written, and in one that was,
+//!   no byte that the write left alone.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub const SECTOR_BYTES: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Read and write a file that exists.
+    Write,
+    /// Read and write a new, empty file, or an existing one cut to nothing.
+    Create,
+}
+
+/// The size of a file system, and what is left of it for this process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    pub total_bytes: u64,
+    pub free_bytes: u64,
+}
+
+pub trait Fs: Send + Sync + 'static {
+    /// Creates one directory whose parent exists. Fails with `AlreadyExists` if the name is taken.
+    fn create_dir(&self, path: &Path) -> io::Result<()>;
+    /// The names in a directory, in no order.
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    /// An open file outlives the removal or replacement of its name.
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>>;
+    /// Renames within one directory, replacing what has the new name.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Creates the file if need be and locks it until the result is dropped or the process dies.
+    /// Fails with `WouldBlock` if someone else holds it.
+    fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>>;
+    fn space(&self, dir: &Path) -> io::Result<Space>;
+}
+
+pub trait File: Send + Sync {
+    fn size(&self) -> io::Result<u64>;
+    /// Fills the whole buffer, or fails with `UnexpectedEof`.
+    fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()>;
+    /// Writes all the bytes, and grows the file if need be.
+    fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
+    fn set_size(&self, size: u64) -> io::Result<()>;
+    /// Reserves disk space so that writes to the range cannot run out of it. The file grows to cover
+    /// the range, and new bytes read as zero.
+    fn allocate(&self, range: Range<u64>) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    /// Passes on a hint. It promises nothing, and so cannot fail.
+    fn advise(&self, range: Range<u64>, advice: Advice);
+    /// Maps the first `size` bytes for reading. They need not exist yet: later writes show through.
+    fn map(&self, size: u64) -> io::Result<Arc<dyn Mapping>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Advice {
+    /// Start reading the range into the page cache.
+    WillRead,
+    /// Start writing the range to the disk, so that the next sync has less to do.
+    WillSync,
+    /// The range will not be read soon.
+    Done,
+}
+
+/// A read-only view of a file. Callers ask only for bytes that exist and will not change.
+pub trait Mapping: Send + Sync {
+    fn view(&self, range: Range<u64>) -> Cow<'_, [u8]>;
+    /// The same bytes, in a handle that keeps the mapping alive.
+    fn share(self: Arc<Self>, range: Range<u64>) -> Bytes;
+    /// Whether the range can be read without waiting for the disk.
+    fn is_resident(&self, range: Range<u64>) -> bool;
+}

@@ -1,0 +1,66 @@
+//! How the store names a place in the log and a queue.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// An entry's address in the CommitLog: the bytes of all entries ever appended before it.
+/// It stays the entry's name when the cleaner moves its bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Position(pub u64);
+
+impl Position {
+    pub fn plus(self, bytes: u64) -> Position {
+        Position(self.0 + bytes)
+    }
+
+    /// The bytes from `earlier` to here; zero if it is not earlier.
+    pub fn since(self, earlier: Position) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// The ConsumeQueue of one partition. An id is never reused.
+///
+/// Internal queues have fixed ids, so a record can be applied without asking the catalog what it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct QueueId(pub u64);
+
+impl QueueId {
+    /// Topics, their configs, id counters and the epoch table.
+    pub const CATALOG: QueueId = QueueId(0);
+    /// The log start offsets of other queues.
+    pub const STARTS: QueueId = QueueId(1);
+    /// The first partition of `__consumer_offsets`.
+    pub const FIRST_GROUP: QueueId = QueueId(1 << 16);
+    /// The most queues that one kind of coordinator may have.
+    pub const MAX_COORDINATOR_QUEUES: u32 = 1 << 16;
+    /// Everything below is internal or reserved.
+    pub const FIRST_USER: QueueId = QueueId(1 << 20);
+    /// An envelope holds 48 bits of an id.
+    pub const LIMIT: QueueId = QueueId(1 << 48);
+
+    pub fn plus(self, count: u64) -> QueueId {
+        QueueId(self.0 + count)
+    }
+
+    pub fn is_internal(self) -> bool {
+        self < Self::FIRST_USER
+    }
+
+    pub fn is_group(self) -> bool {
+        (Self::FIRST_GROUP..Self::FIRST_GROUP.plus(Self::MAX_COORDINATOR_QUEUES.into())).contains(&self)
+    }
+}
+
+impl fmt::Display for QueueId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}

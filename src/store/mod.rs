@@ -1,0 +1,6 @@
+//! The store.
+
+pub mod fs;
+mod ids;
+
+pub use ids::{Position, QueueId};
