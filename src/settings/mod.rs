@@ -1,1 +1,131 @@
-//! Typed settings.
+//! Typed settings, layered as defaults, file, environment and explicit values.
+//!
+//! `broker` and `topic` hold the tables that define every key. A `Settings` has passed all of their
+//! checks, so the rest of the crate reads its fields without validating them again.
+
+mod broker;
+mod builder;
+mod describe;
+mod error;
+mod layers;
+mod listeners;
+mod schema;
+mod store;
+mod topic;
+mod values;
+mod warnings;
+
+pub use builder::SettingsBuilder;
+pub use describe::{Described, Source, Synonym};
+pub use error::SettingsError;
+pub use listeners::Listener;
+pub use schema::ValueType;
+pub use store::{FlushMode, StoreSettings};
+pub use topic::TopicConfig;
+
+use values::Values;
+
+/// Everything a broker needs in order to start.
+///
+/// The default listens on 127.0.0.1:9092, keeps data in `./data` and syncs before it acknowledges.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub(crate) node_id: i32,
+    pub(crate) rack: Option<String>,
+    /// The id that a new data directory adopts.
+    pub(crate) cluster_id: Option<String>,
+    /// Never empty. Controller listeners are left out.
+    pub(crate) listeners: Vec<Listener>,
+    pub(crate) num_partitions: i32,
+    pub(crate) default_replication_factor: i16,
+    pub(crate) auto_create_topics: bool,
+    pub(crate) delete_topic_enable: bool,
+    /// Over all topics.
+    pub(crate) max_partitions: usize,
+    pub(crate) socket_request_max_bytes: usize,
+    /// Negative when idle connections stay open.
+    pub(crate) connections_max_idle_ms: i64,
+    pub(crate) fetch_max_bytes: usize,
+    pub(crate) fetch_session_slots: usize,
+    pub(crate) producer_id_expiration_ms: i64,
+    pub(crate) producer_state_max_bytes: usize,
+    pub(crate) store: StoreSettings,
+    pub(crate) groups: GroupSettings,
+    pub(crate) topic_defaults: TopicConfig,
+    values: Values,
+    warnings: Vec<String>,
+}
+
+impl Settings {
+    /// Starts from the defaults. Nothing is read from a file or the environment unless asked for.
+    pub fn builder() -> SettingsBuilder {
+        SettingsBuilder::default()
+    }
+
+    /// What the operator should be told, one line each: keys without effect and values that were capped.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    fn read(values: Values, warnings: Vec<String>) -> Result<Self, SettingsError> {
+        Ok(Self {
+            node_id: values.get("node.id"),
+            rack: values.optional("broker.rack"),
+            cluster_id: values.optional("cluster.id"),
+            listeners: listeners::read(&values)?,
+            num_partitions: values.get("num.partitions"),
+            default_replication_factor: values.get("default.replication.factor"),
+            auto_create_topics: values.get("auto.create.topics.enable"),
+            delete_topic_enable: values.get("delete.topic.enable"),
+            max_partitions: values.get("max.partitions"),
+            socket_request_max_bytes: values.get("socket.request.max.bytes"),
+            connections_max_idle_ms: values.get("connections.max.idle.ms"),
+            fetch_max_bytes: values.get("fetch.max.bytes"),
+            fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),
+            producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
+            producer_state_max_bytes: values.get("producer.state.max.bytes"),
+            store: StoreSettings::read(&values)?,
+            groups: GroupSettings::read(&values)?,
+            topic_defaults: TopicConfig::read(&values)?,
+            values,
+            warnings,
+        })
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::read(Values::default(), Vec::new()).expect("the defaults are valid")
+    }
+}
+
+/// Limits and timing of consumer groups.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupSettings {
+    pub min_session_timeout_ms: i32,
+    pub max_session_timeout_ms: i32,
+    pub initial_rebalance_delay_ms: i32,
+    pub max_size: usize,
+    pub offset_metadata_max_bytes: usize,
+    pub offsets_topic_partitions: i32,
+}
+
+impl GroupSettings {
+    fn read(values: &Values) -> Result<Self, SettingsError> {
+        values.require_order("group.min.session.timeout.ms", "group.max.session.timeout.ms")?;
+        Ok(Self {
+            min_session_timeout_ms: values.get("group.min.session.timeout.ms"),
+            max_session_timeout_ms: values.get("group.max.session.timeout.ms"),
+            initial_rebalance_delay_ms: values.get("group.initial.rebalance.delay.ms"),
+            max_size: values.get("group.max.size"),
+            offset_metadata_max_bytes: values.get("offset.metadata.max.bytes"),
+            offsets_topic_partitions: values.get("offsets.topic.num.partitions"),
+        })
+    }
+}
+
+impl Default for GroupSettings {
+    fn default() -> Self {
+        Self::read(&Values::default()).expect("the defaults are valid")
+    }
+}

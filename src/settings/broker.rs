@@ -1,0 +1,176 @@
+//! The table of broker settings. It drives validation, DescribeConfigs and `docs/settings.md`.
+//!
+//! A topic key's first broker fallback is not repeated here: its row is derived from the topic table.
+
+use std::sync::LazyLock;
+
+use super::schema::Kind::{Boolean, Directories, List, Long, OneOf, Path, Short, Text};
+use super::schema::{Setting, int_from, long_from};
+use super::topic;
+
+const KIB: i64 = 1 << 10;
+const MIB: i64 = 1 << 20;
+const GIB: i64 = 1 << 30;
+
+/// Headings and their rows, in the order of the manual.
+pub(super) const SECTIONS: &[(&str, &[Setting])] = &[
+    ("Identity", IDENTITY),
+    ("Network", NETWORK),
+    ("Store", STORE),
+    ("Topics and producers", TOPICS),
+    ("Consumer groups", GROUPS),
+    ("Copies", COPIES),
+];
+
+const IDENTITY: &[Setting] = &[
+    Setting::new("node.id", int_from(0), "1").aliases(&["broker.id"]).help("This broker's id."),
+    Setting::optional("broker.rack", Text).help("The rack that clients are told this broker is in."),
+    Setting::optional("cluster.id", Text)
+        .help("The id that a new data directory takes. Without it, a random one is chosen."),
+];
+
+const NETWORK: &[Setting] = &[
+    Setting::new("listeners", List, "PLAINTEXT://127.0.0.1:9092").help(
+        "Where to accept clients, as NAME://HOST:PORT. An empty host means every interface, \
+         and port 0 any free port.",
+    ),
+    Setting::optional("advertised.listeners", List).help(
+        "The address that clients of each listener are told to connect to. By default it is the \
+         listener's own, with this machine's host name in place of a wildcard.",
+    ),
+    Setting::optional("listener.security.protocol.map", List).help(
+        "NAME:PROTOCOL for each listener that is not named after its protocol. \
+         Only PLAINTEXT is served.",
+    ),
+    Setting::optional("controller.listener.names", List)
+        .help("Listeners of a KRaft controller. They are not opened."),
+    Setting::new("socket.request.max.bytes", int_from(1), "104857600")
+        .help("The largest request. A larger one closes its connection."),
+    Setting::new("connections.max.idle.ms", long_from(i64::MIN), "600000")
+        .help("How long a silent connection stays open. A negative value means for ever."),
+    Setting::new("fetch.max.bytes", int_from(1024), "57671680")
+        .help("The most record bytes in one fetch reply, though a first batch is always sent whole."),
+    Setting::new("max.incremental.fetch.session.cache.slots", int_from(0), "1000")
+        .help("How many fetch sessions are kept."),
+];
+
+const STORE: &[Setting] = &[
+    Setting::new("log.dirs", Directories, "./data")
+        .aliases(&["storePathRootDir"])
+        .help("The data directory. There is exactly one, because all partitions share one log."),
+    Setting::optional("log.dir", Directories).help("The data directory, when log.dirs is not set."),
+    Setting::optional("storePathCommitLog", Path)
+        .help("The CommitLog's directory. By default, commitlog in the data directory."),
+    Setting::optional("storePathConsumeQueue", Path)
+        .help("The ConsumeQueues' directory. By default, consumequeue in the data directory."),
+    Setting::optional("storePathIndex", Path)
+        .help("The key index's directory. By default, index in the data directory."),
+    Setting::optional("storeCheckpoint", Path)
+        .help("Where the checkpoint is kept. By default, checkpoint in the data directory."),
+    Setting::optional("abortFile", Path)
+        .help("The file that marks an unclean stop. By default, abort in the data directory."),
+    Setting::new("flushDiskType", OneOf(&["SYNC_FLUSH", "ASYNC_FLUSH"]), "SYNC_FLUSH").help(
+        "SYNC_FLUSH syncs to disk before every acknowledgement. ASYNC_FLUSH acknowledges from the \
+         page cache, so a power cut can lose the latest records.",
+    ),
+    Setting::new("flushIntervalCommitLog", int_from(1), "500")
+        .help("With ASYNC_FLUSH, the milliseconds between checks for data to sync."),
+    Setting::new("flushCommitLogLeastPages", int_from(0), "4")
+        .help("With ASYNC_FLUSH, how many 4 KiB pages must be waiting for a check to sync them."),
+    Setting::new("flushCommitLogThoroughInterval", int_from(0), "10000")
+        .help("With ASYNC_FLUSH, the milliseconds after which a check syncs however little is waiting."),
+    Setting::new("mappedFileSizeCommitLog", Long(4 * MIB, 2 * GIB), "1073741824")
+        .aliases(&["mapedFileSizeCommitLog"])
+        .help("The bytes in one CommitLog segment."),
+    Setting::new("mappedFileSizeConsumeQueue", Long(KIB, 2 * GIB), "33554432")
+        .aliases(&["mapedFileSizeConsumeQueue"])
+        .help(
+            "The bytes in one segment's index, at 32 per batch. A segment ends early when its index is full.",
+        ),
+    Setting::new("checkpoint.interval.bytes", long_from(4 * KIB), "268435456")
+        .help("The log bytes between checkpoints, and so about how much a restart replays after a crash."),
+    Setting::new("log.retention.check.interval.ms", long_from(1), "300000")
+        .help("How often retention looks for expired records."),
+    Setting::new("log.cleaner.backoff.ms", long_from(0), "15000")
+        .help("How long the cleaner rests when it finds nothing to do."),
+];
+
+const TOPICS: &[Setting] = &[
+    Setting::new("auto.create.topics.enable", Boolean, "true")
+        .help("Whether a client may create a topic by asking for its metadata."),
+    Setting::new("delete.topic.enable", Boolean, "true").help("Whether topics can be deleted."),
+    Setting::new("num.partitions", int_from(1), "1")
+        .help("The partitions of a topic created without a count."),
+    Setting::new("max.partitions", int_from(1), "10000000").help("The most partitions over all topics."),
+    Setting::optional("log.retention.minutes", int_from(-1))
+        .help("Retention in minutes, when log.retention.ms is not set."),
+    Setting::new("log.retention.hours", int_from(-1), "168")
+        .aliases(&["fileReservedTime"])
+        .help("Retention in hours, when neither log.retention.ms nor log.retention.minutes is set."),
+    Setting::new("log.roll.hours", int_from(1), "168")
+        .help("A topic's segment.ms in hours, when log.roll.ms is not set."),
+    Setting::new("log.roll.jitter.hours", int_from(0), "0").inert(topic::SHARED_SEGMENTS),
+    Setting::new("producer.id.expiration.ms", int_from(1), "86400000")
+        .help("How long an idle producer's sequence numbers are remembered."),
+    Setting::new("producer.state.max.bytes", long_from(KIB), "1073741824")
+        .help("The memory for the sequence numbers of idempotent producers."),
+];
+
+const GROUPS: &[Setting] = &[
+    Setting::new("group.min.session.timeout.ms", int_from(0), "6000")
+        .help("The shortest session timeout that a member may ask for."),
+    Setting::new("group.max.session.timeout.ms", int_from(0), "1800000")
+        .help("The longest session timeout that a member may ask for."),
+    Setting::new("group.initial.rebalance.delay.ms", int_from(0), "3000")
+        .help("How long an empty group waits for more members before its first rebalance."),
+    Setting::new("group.max.size", int_from(1), "2147483647").help("The most members in one group."),
+    Setting::new("offset.metadata.max.bytes", int_from(0), "4096")
+        .help("The longest note that can be committed with an offset."),
+    Setting::new("offsets.topic.num.partitions", int_from(1), "50")
+        .help("The partitions of __consumer_offsets. It is fixed when the data directory is created."),
+];
+
+const COPIES: &[Setting] = &[
+    Setting::new("default.replication.factor", int_from(1), "1")
+        .capped()
+        .help("The copies of a topic created without a factor."),
+    Setting::new("offsets.topic.replication.factor", Short, "1")
+        .capped()
+        .help("The copies of group offsets."),
+    Setting::new("transaction.state.log.replication.factor", Short, "1")
+        .capped()
+        .help("The copies of transaction state."),
+    Setting::new("transaction.state.log.min.isr", int_from(1), "1")
+        .capped()
+        .help("The copies that a change of transaction state must reach."),
+    Setting::new("share.coordinator.state.topic.replication.factor", Short, "1")
+        .capped()
+        .help("The copies of share group state."),
+    Setting::new("share.coordinator.state.topic.min.isr", Short, "1")
+        .capped()
+        .help("The copies that a change of share group state must reach."),
+];
+
+/// Every broker key, by name.
+pub(super) fn all() -> &'static [Setting] {
+    static ALL: LazyLock<Vec<Setting>> = LazyLock::new(|| {
+        let own = SECTIONS.iter().flat_map(|(_, rows)| rows.iter().copied());
+        let mut all: Vec<Setting> = own.chain(topic::TABLE.iter().filter_map(topic_default)).collect();
+        all.sort_by_key(|setting| setting.name);
+        all
+    });
+    &ALL
+}
+
+/// The row that has `key` as its name or an alias.
+pub(super) fn find(key: &str) -> Option<&'static Setting> {
+    all().iter().find(|setting| setting.spellings().any(|spelling| spelling == key))
+}
+
+/// The broker key that gives a topic key its default.
+fn topic_default(topic_key: &Setting) -> Option<Setting> {
+    let ((name, _), coarser) = topic_key.fallbacks.split_first()?;
+    // Where a key in hours stands behind this one, the default is that key's.
+    let default = topic_key.default.filter(|_| coarser.is_empty());
+    Some(Setting { name, default, ..*topic_key })
+}

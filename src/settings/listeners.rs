@@ -1,0 +1,148 @@
+//! Works out what to bind and what to advertise from Kafka's listener keys.
+
+use std::net::{IpAddr, Ipv6Addr};
+
+use super::SettingsError;
+use super::schema::{bare, items, quoted};
+use super::values::Values;
+
+const LISTENERS: &str = "listeners";
+const ADVERTISED: &str = "advertised.listeners";
+const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+
+/// A plaintext listener for clients. IPv6 hosts have no brackets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listener {
+    /// In upper case.
+    pub name: String,
+    /// Empty for every interface.
+    pub host: String,
+    /// 0 for any free port.
+    pub port: u16,
+    /// Never empty or a wildcard.
+    pub advertised_host: String,
+    /// `None` for the port that was bound.
+    pub advertised_port: Option<u16>,
+}
+
+/// One `NAME://HOST:PORT`.
+struct Endpoint {
+    name: String,
+    host: String,
+    port: u16,
+}
+
+pub(super) fn read(values: &Values) -> Result<Vec<Listener>, SettingsError> {
+    let bound = client_endpoints(values, LISTENERS)?;
+    if bound.is_empty() {
+        return Err(
+            values.invalid(LISTENERS, "there must be a listener for clients, besides any for a controller")
+        );
+    }
+    require_plaintext(values, &bound)?;
+
+    let advertised = client_endpoints(values, ADVERTISED)?;
+    for Endpoint { name, host, .. } in &advertised {
+        if !bound.iter().any(|listener| listener.name == *name) {
+            return Err(values.invalid(ADVERTISED, &format!("listeners has no entry named {name}")));
+        }
+        if is_unspecified(host) {
+            let why = format!("clients cannot connect to {host}; give a name or address that they can reach");
+            return Err(values.invalid(ADVERTISED, &why));
+        }
+    }
+
+    let listeners = bound.iter().map(|listener| {
+        let public = advertised.iter().find(|endpoint| endpoint.name == listener.name);
+        let host = &public.unwrap_or(listener).host;
+        Listener {
+            name: listener.name.clone(),
+            host: listener.host.clone(),
+            port: listener.port,
+            advertised_host: if host.is_empty() || is_unspecified(host) { host_name() } else { host.clone() },
+            advertised_port: public.map(|endpoint| endpoint.port).filter(|port| *port != 0),
+        }
+    });
+    Ok(listeners.collect())
+}
+
+/// The entries of `key`, less those of a controller.
+fn client_endpoints(values: &Values, key: &str) -> Result<Vec<Endpoint>, SettingsError> {
+    let controllers = values.text("controller.listener.names").unwrap_or_default();
+    let mut endpoints: Vec<Endpoint> = Vec::new();
+    for item in items(values.text(key).unwrap_or_default()) {
+        let Some(endpoint) = Endpoint::parse(item) else {
+            let why = format!("expected NAME://HOST:PORT with a port up to 65535, not {}", quoted(item));
+            return Err(values.invalid(key, &why));
+        };
+        if endpoints.iter().any(|earlier| earlier.name == endpoint.name) {
+            return Err(values.invalid(key, &format!("two entries are named {}", endpoint.name)));
+        }
+        if !items(controllers).any(|name| name.eq_ignore_ascii_case(&endpoint.name)) {
+            endpoints.push(endpoint);
+        }
+    }
+    Ok(endpoints)
+}
+
+fn require_plaintext(values: &Values, listeners: &[Endpoint]) -> Result<(), SettingsError> {
+    let map = values.text(PROTOCOL_MAP).unwrap_or_default().to_ascii_uppercase();
+    let mut protocols: Vec<(&str, &str)> = Vec::new();
+    for item in items(&map) {
+        match item.split_once(':').map(|(name, protocol)| (name.trim(), protocol.trim())) {
+            Some((name, _)) if protocols.iter().any(|(earlier, _)| *earlier == name) => {
+                return Err(values.invalid(PROTOCOL_MAP, &format!("two entries are named {}", bare(name))));
+            }
+            Some(pair) if PROTOCOLS.contains(&pair.1) => protocols.push(pair),
+            _ => {
+                let why = format!(
+                    "expected NAME:PROTOCOL with one of {}, not {}",
+                    PROTOCOLS.join(", "),
+                    quoted(item)
+                );
+                return Err(values.invalid(PROTOCOL_MAP, &why));
+            }
+        }
+    }
+    protocols.extend(PROTOCOLS.map(|protocol| (protocol, protocol)));
+
+    for Endpoint { name, .. } in listeners {
+        let why = match protocols.iter().find(|(mapped, _)| mapped == name) {
+            Some((_, "PLAINTEXT")) => continue,
+            Some((_, protocol)) => {
+                format!("listener {name} uses {protocol}, and Trunkline does not provide TLS or SASL")
+            }
+            None => format!("listener {name} has no protocol; add {name}:PLAINTEXT to {PROTOCOL_MAP}"),
+        };
+        return Err(values.invalid(LISTENERS, &why));
+    }
+    Ok(())
+}
+
+impl Endpoint {
+    fn parse(text: &str) -> Option<Self> {
+        let is_word =
+            |text: &str, marks: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
+        let (name, address) = text.split_once("://")?;
+        let (host, port) = address.rsplit_once(':')?;
+        let host = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(host);
+        let without_zone = host.split('%').next()?;
+        let is_host =
+            is_word(host, "-._%:") && (!host.contains(':') || without_zone.parse::<Ipv6Addr>().is_ok());
+        let port = port.parse().ok()?;
+        (is_host && !name.is_empty() && is_word(name, "-._")).then(|| Self {
+            name: name.to_ascii_uppercase(),
+            host: host.to_owned(),
+            port,
+        })
+    }
+}
+
+fn is_unspecified(host: &str) -> bool {
+    host.parse().is_ok_and(|address: IpAddr| address.is_unspecified())
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

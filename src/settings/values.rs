@@ -1,0 +1,88 @@
+//! The checked value of each broker key: what the layers gave, or else the table's default.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use super::layers::Given;
+use super::schema::{Effect, Setting, typed};
+use super::{SettingsError, broker};
+
+/// Holds only keys of the table, so that a password under some other key goes no further.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Values {
+    given: BTreeMap<&'static str, Given>,
+}
+
+impl Values {
+    /// Checks the keys that the table knows, and caps counts of copies.
+    pub fn check(merged: &BTreeMap<String, Given>) -> Result<Self, SettingsError> {
+        let mut values = Self::default();
+        for (name, given) in merged {
+            let Some(setting) = broker::find(name) else { continue };
+            let Some(mut text) = setting.kind.normalize(&given.text) else {
+                return Err(given.invalid(&format!("expected {}", setting.kind.expected())));
+            };
+            if setting.effect == Effect::Capped {
+                text = "1".to_owned();
+            }
+            // Templates leave optional keys blank.
+            if !text.is_empty() || setting.default.is_some() {
+                values.given.insert(setting.name, Given { text, ..given.clone() });
+            }
+        }
+        Ok(values)
+    }
+
+    pub fn given(&self, name: &str) -> Option<&Given> {
+        self.given.get(name)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        match self.given(name) {
+            Some(given) => Some(&given.text),
+            None => broker::find(name).expect("the key is in the table").default,
+        }
+    }
+
+    pub fn optional<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.text(name).map(typed)
+    }
+
+    pub fn get<T: FromStr>(&self, name: &str) -> T {
+        self.optional(name).expect("the key has a default")
+    }
+
+    /// The first of a key's fallbacks that was given, with its unit.
+    pub fn strongest(&self, setting: &Setting) -> Option<(&Given, i64)> {
+        setting.fallbacks.iter().find_map(|&(name, factor)| Some((self.given(name)?, factor)))
+    }
+
+    /// A topic key's value where the topic does not set it.
+    pub fn inherited(&self, topic_key: &Setting) -> Option<String> {
+        match self.strongest(topic_key) {
+            Some((given, 1)) => Some(given.text.clone()),
+            // -1 means "for ever" in any unit.
+            Some((given, factor)) => Some((typed::<i64>(&given.text) * factor).max(-1).to_string()),
+            None => topic_key.default.map(str::to_owned),
+        }
+    }
+
+    pub fn require_order(&self, lower: &str, upper: &str) -> Result<(), SettingsError> {
+        let (low, high): (i64, i64) = (self.get(lower), self.get(upper));
+        if low <= high {
+            return Ok(());
+        }
+        Err(match self.given(lower) {
+            Some(given) => given.invalid(&format!("it must not exceed {upper}, which is {high}")),
+            None => self.invalid(upper, &format!("it must not be below {lower}, which is {low}")),
+        })
+    }
+
+    /// An error about the key's value, with the place where it was set.
+    pub fn invalid(&self, name: &str, why: &str) -> SettingsError {
+        match self.given(name) {
+            Some(given) => given.invalid(why),
+            None => SettingsError::new(format!("{name}: {why}")),
+        }
+    }
+}
