@@ -1,1 +1,207 @@
-//! The catalog.
+//! The catalog: topics and their queues, the id counters and the current epoch.
+//!
+//! It has no I/O, clock or source of ids. A [`Plan`] decides and returns records; state changes only in
+//! [`Catalog::apply`], for live traffic and recovery alike. The state is a function of the latest record
+//! of each key, taken in log order, since that is all that a checkpoint or compaction keeps. So no
+//! record may rely on an earlier one.
+
+mod name;
+mod plan;
+mod record;
+#[cfg(test)]
+mod tests;
+mod topic;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use uuid::Uuid;
+
+pub use name::{OFFSETS_TOPIC, check_topic_name, is_internal_name};
+pub use plan::{Plan, Refusal};
+pub use record::{CatalogRecord, RecordError};
+pub use topic::Topic;
+
+use crate::batch::Epoch;
+use crate::settings::TopicConfig;
+use crate::store::QueueId;
+use name::Folded;
+use record::TopicRecord;
+use topic::QueueRanges;
+
+pub struct Catalog {
+    defaults: Arc<TopicConfig>,
+    /// The number of group queues and of transaction queues.
+    coordinator_queues: Option<(u32, u32)>,
+    epoch: Option<Epoch>,
+    producer_ids_reserved_end: i64,
+    next_queue: QueueId,
+    user_partitions: u64,
+    /// Names that collide cannot both exist, so one table serves lookups and the collision check.
+    by_name: IndexMap<Folded<Arc<str>>, Arc<Topic>, RandomState>,
+    by_id: foldhash::HashMap<Uuid, Arc<Topic>>,
+    /// Keyed by the first id of each range.
+    by_queue: BTreeMap<QueueId, Arc<Topic>>,
+}
+
+impl Catalog {
+    /// An empty catalog, whose topics take from `defaults` whatever they do not override.
+    pub fn new(defaults: TopicConfig) -> Catalog {
+        Catalog {
+            defaults: Arc::new(defaults),
+            coordinator_queues: None,
+            epoch: None,
+            producer_ids_reserved_end: 0,
+            next_queue: QueueId::FIRST_USER,
+            user_partitions: 0,
+            by_name: IndexMap::default(),
+            by_id: foldhash::HashMap::default(),
+            by_queue: BTreeMap::new(),
+        }
+    }
+
+    /// Whether the cluster record has been applied.
+    pub fn is_initialised(&self) -> bool {
+        self.coordinator_queues.is_some()
+    }
+
+    /// Zero until the catalog is initialised.
+    pub fn group_queues(&self) -> u32 {
+        self.coordinator_queues.map_or(0, |(group_queues, _)| group_queues)
+    }
+
+    /// The latest epoch to have started.
+    pub fn epoch(&self) -> Option<Epoch> {
+        self.epoch
+    }
+
+    /// Producer ids below this one may have been handed out.
+    pub fn producer_ids_reserved_end(&self) -> i64 {
+        self.producer_ids_reserved_end
+    }
+
+    /// The first queue id that no topic has ever had.
+    pub fn next_queue(&self) -> QueueId {
+        self.next_queue
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.by_name.get(&Folded(name)).filter(|topic| *topic.name == *name)
+    }
+
+    pub fn topic_by_id(&self, id: Uuid) -> Option<&Arc<Topic>> {
+        self.by_id.get(&id)
+    }
+
+    /// The live topic that `queue` is a partition of.
+    pub fn topic_of(&self, queue: QueueId) -> Option<&Arc<Topic>> {
+        let (_, topic) = self.by_queue.range(..=queue).next_back()?;
+        topic.partition_of(queue).map(|_| topic)
+    }
+
+    /// Every topic, in no particular order.
+    pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
+        self.by_name.values()
+    }
+
+    /// Starts a set of changes that may take users' topics up to `max_partitions` in all.
+    pub fn plan(&self, max_partitions: usize) -> Plan<'_> {
+        Plan::new(self, max_partitions)
+    }
+
+    /// The record that makes the group queues visible as a topic, unless they already are.
+    pub fn create_offsets_topic(&self, id: Uuid) -> Option<CatalogRecord> {
+        (self.is_initialised() && self.topic(OFFSETS_TOPIC).is_none())
+            .then(|| CatalogRecord::Topic(self.offsets_topic(id)))
+    }
+
+    fn offsets_topic(&self, id: Uuid) -> TopicRecord {
+        // What Kafka shows for this topic.
+        let overrides =
+            [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", "104857600")];
+        let mut ranges = QueueRanges::default();
+        ranges.push(QueueId::FIRST_GROUP, self.group_queues()).expect("the cluster record was checked");
+        TopicRecord {
+            id,
+            name: OFFSETS_TOPIC.into(),
+            ranges,
+            overrides: overrides.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
+        }
+    }
+
+    /// Applies one record of the catalog queue and returns the queues that it drops. An error changes
+    /// nothing.
+    ///
+    /// A tombstone whose topic was compacted away names no queues. A rebuild knows those queues as the
+    /// ones for which [`Catalog::topic_of`] finds nothing.
+    pub fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<Vec<Range<QueueId>>, RecordError> {
+        match CatalogRecord::decode(key, value)? {
+            None => {}
+            Some(CatalogRecord::Cluster { group_queues, transaction_queues }) => {
+                let queues = (group_queues, transaction_queues);
+                if *self.coordinator_queues.get_or_insert(queues) != queues {
+                    return Err(RecordError::ClusterChanged);
+                }
+            }
+            Some(CatalogRecord::Topic(record)) => self.put_topic(record)?,
+            Some(CatalogRecord::TopicDeleted { id }) => return Ok(self.remove_topic(id)),
+            Some(CatalogRecord::NextQueue(queue)) => self.next_queue = queue,
+            Some(CatalogRecord::ProducerIds { reserved_end }) => {
+                self.producer_ids_reserved_end = reserved_end
+            }
+            Some(CatalogRecord::EpochStart { epoch, .. }) => self.epoch = self.epoch.max(Some(epoch)),
+        }
+        Ok(Vec::new())
+    }
+
+    fn put_topic(&mut self, record: TopicRecord) -> Result<(), RecordError> {
+        let TopicRecord { id, name, ranges, overrides } = record;
+        let invalid = |reason: String| RecordError::Topic { name: name.to_string(), reason };
+        let config = self.config_with(&overrides).map_err(invalid)?;
+        let (mut known_ranges, mut known_partitions) = (0, 0);
+        if let Some(old) = self.by_id.get(&id) {
+            (known_ranges, known_partitions) = (old.queue_ranges().count(), old.user_partitions());
+            if old.name != name || !old.queue_ranges().eq(ranges.iter().take(known_ranges)) {
+                return Err(invalid("its name or its queues changed".into()));
+            }
+        } else if self.by_name.contains_key(&Folded(&*name)) {
+            return Err(invalid("another topic has its name".into()));
+        }
+        if ranges.iter().skip(known_ranges).any(|range| self.is_taken(range)) {
+            return Err(invalid("another topic has one of its queues".into()));
+        }
+
+        let topic = Arc::new(Topic { id, name, config, overrides, ranges });
+        self.user_partitions += topic.user_partitions() - known_partitions;
+        for range in topic.queue_ranges() {
+            self.by_queue.insert(range.start, topic.clone());
+        }
+        self.by_name.insert(Folded(topic.name.clone()), topic.clone());
+        self.by_id.insert(id, topic);
+        Ok(())
+    }
+
+    fn remove_topic(&mut self, id: Uuid) -> Vec<Range<QueueId>> {
+        let Some(topic) = self.by_id.remove(&id) else { return Vec::new() };
+        self.user_partitions -= topic.user_partitions();
+        self.by_name.swap_remove(&Folded(&*topic.name));
+        for range in topic.queue_ranges() {
+            self.by_queue.remove(&range.start);
+        }
+        topic.queue_ranges().collect()
+    }
+
+    fn is_taken(&self, queues: Range<QueueId>) -> bool {
+        self.topic_of(queues.start).is_some() || self.by_queue.range(queues).next().is_some()
+    }
+
+    fn config_with(&self, overrides: &BTreeMap<String, String>) -> Result<Arc<TopicConfig>, String> {
+        if overrides.is_empty() {
+            return Ok(self.defaults.clone());
+        }
+        self.defaults.with_overrides(overrides).map(Arc::new)
+    }
+}

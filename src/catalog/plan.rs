@@ -1,0 +1,195 @@
+//! Decides the creation, growth and deletion of topics.
+//!
+//! A plan reads the catalog and remembers its own earlier decisions, so its records can be appended as one
+//! unit. A refusal leaves the plan as it was. Dropping a plan changes nothing, which is how a request
+//! only validates.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use kafka_protocol::ResponseError;
+use uuid::Uuid;
+
+use super::name::{Folded, INTERNAL_TOPICS, METADATA_LOG, OFFSETS_TOPIC, check_topic_name, collide};
+use super::record::TopicRecord;
+use super::topic::QueueRanges;
+use super::{Catalog, CatalogRecord, Topic};
+use crate::store::QueueId;
+
+/// These two keep a topic's record under 256 KiB, far below the smallest segment.
+const MAX_OVERRIDES_BYTES: usize = 64 << 10;
+const MAX_GROWTHS: usize = 10_000;
+
+/// Why a client cannot have the change that it asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub error: ResponseError,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(error: ResponseError, message: impl Into<String>) -> Refusal {
+        Refusal { error, message: message.into() }
+    }
+}
+
+pub struct Plan<'a> {
+    catalog: &'a Catalog,
+    max_partitions: usize,
+    next_queue: QueueId,
+    /// The topics that `records` create, grow or delete. Each changes once, as decisions read the catalog.
+    changed: IndexSet<Folded<Arc<str>>>,
+    records: Vec<CatalogRecord>,
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn new(catalog: &'a Catalog, max_partitions: usize) -> Plan<'a> {
+        let (changed, records) = (IndexSet::new(), Vec::new());
+        Plan { catalog, max_partitions, next_queue: catalog.next_queue, changed, records }
+    }
+
+    /// Checks that a new topic may have this name.
+    pub fn check_new_name(&self, name: &str) -> Result<(), Refusal> {
+        let invalid = |message| Refusal::new(ResponseError::InvalidTopicException, message);
+        check_topic_name(name).map_err(invalid)?;
+        if name == METADATA_LOG || (name != OFFSETS_TOPIC && INTERNAL_TOPICS.contains(&name)) {
+            let message = format!("The name '{name}' is reserved for the broker's own use.");
+            return Err(Refusal::new(ResponseError::InvalidRequest, message));
+        }
+        let existing = self.catalog.by_name.get_key_value(&Folded(name)).map(|(existing, _)| existing);
+        let existing = existing.or_else(|| self.changed.get(&Folded(name))).map(|existing| &*existing.0);
+        if existing == Some(name) {
+            let message = format!("Topic '{name}' already exists.");
+            return Err(Refusal::new(ResponseError::TopicAlreadyExists, message));
+        }
+        let reserved = INTERNAL_TOPICS.into_iter().find(|&other| other != name && collide(other, name));
+        match existing.or(reserved) {
+            None => Ok(()),
+            Some(other) => Err(invalid(format!(
+                "Topic '{name}' collides with '{other}': names must differ in more than '.' and '_'."
+            ))),
+        }
+    }
+
+    /// Checks that a topic may have these config overrides.
+    pub fn check_overrides(&self, overrides: &BTreeMap<String, String>) -> Result<(), Refusal> {
+        let invalid = |message| Refusal::new(ResponseError::InvalidConfig, message);
+        if overrides.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_OVERRIDES_BYTES {
+            return Err(invalid(format!("A topic's configs may take {MAX_OVERRIDES_BYTES} bytes at most.")));
+        }
+        self.catalog.config_with(overrides).map(drop).map_err(invalid)
+    }
+
+    /// `id` must be one that no topic has had.
+    pub fn create_topic(
+        &mut self,
+        id: Uuid,
+        name: &str,
+        partitions: i32,
+        overrides: BTreeMap<String, String>,
+    ) -> Result<(), Refusal> {
+        self.check_new_name(name)?;
+        self.check_overrides(&overrides)?;
+        if partitions < 1 {
+            let message = format!("A topic needs at least one partition, not {partitions}.");
+            return Err(Refusal::new(ResponseError::InvalidPartitions, message));
+        }
+        let topic = if name == OFFSETS_TOPIC {
+            self.offsets_topic(id, partitions, &overrides)?
+        } else {
+            let ranges = self.allocate(QueueRanges::default(), partitions as u32)?;
+            TopicRecord { id, name: name.into(), ranges, overrides }
+        };
+        self.push(topic.name.clone(), CatalogRecord::Topic(topic));
+        Ok(())
+    }
+
+    /// Gives `topic` a total of `partitions`.
+    pub fn grow_topic(&mut self, topic: &Topic, partitions: i32) -> Result<(), Refusal> {
+        self.check_changeable(topic)?;
+        let Topic { id, name, overrides, ranges, .. } = topic;
+        let present = topic.partition_count();
+        if partitions <= present {
+            let message = format!("Topic already has {present} partition(s); {partitions} is no increase.");
+            return Err(Refusal::new(ResponseError::InvalidPartitions, message));
+        }
+        if ranges.iter().len() > MAX_GROWTHS {
+            let message = format!("Partitions can be added to a topic {MAX_GROWTHS} times at most.");
+            return Err(Refusal::new(ResponseError::PolicyViolation, message));
+        }
+        let ranges = self.allocate(ranges.clone(), (partitions - present) as u32)?;
+        let grown = TopicRecord { id: *id, name: name.clone(), ranges, overrides: overrides.clone() };
+        self.push(name.clone(), CatalogRecord::Topic(grown));
+        Ok(())
+    }
+
+    pub fn delete_topic(&mut self, topic: &Topic) -> Result<(), Refusal> {
+        self.check_changeable(topic)?;
+        self.push(topic.name.clone(), CatalogRecord::TopicDeleted { id: topic.id });
+        Ok(())
+    }
+
+    /// The records to append, all or none.
+    pub fn into_records(mut self) -> Vec<CatalogRecord> {
+        if self.next_queue != self.catalog.next_queue {
+            self.records.insert(0, CatalogRecord::NextQueue(self.next_queue));
+        }
+        self.records
+    }
+
+    fn push(&mut self, name: Arc<str>, record: CatalogRecord) {
+        self.changed.insert(Folded(name));
+        self.records.push(record);
+    }
+
+    fn check_changeable(&self, topic: &Topic) -> Result<(), Refusal> {
+        let message = if topic.is_internal() {
+            format!("The internal topic '{}' cannot be deleted or given more partitions.", topic.name)
+        } else if self.changed.contains(&Folded(&*topic.name)) {
+            format!("The request names topic '{}' more than once.", topic.name)
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::new(ResponseError::InvalidRequest, message))
+    }
+
+    /// Adds `count` unused queues to `ranges`.
+    fn allocate(&mut self, mut ranges: QueueRanges, count: u32) -> Result<QueueRanges, Refusal> {
+        let in_use = self.catalog.user_partitions + (self.next_queue.0 - self.catalog.next_queue.0);
+        if in_use + u64::from(count) > self.max_partitions as u64 {
+            let message = format!(
+                "The broker has {in_use} partitions, and {count} more would exceed max.partitions ({}).",
+                self.max_partitions
+            );
+            return Err(Refusal::new(ResponseError::PolicyViolation, message));
+        }
+        ranges.push(self.next_queue, count).ok_or_else(|| {
+            Refusal::new(ResponseError::PolicyViolation, "The cluster is out of queue ids.")
+        })?;
+        self.next_queue = self.next_queue.plus(count.into());
+        Ok(ranges)
+    }
+
+    /// A client may ask for the offsets topic, but only as it would have appeared by itself.
+    fn offsets_topic(
+        &self,
+        id: Uuid,
+        partitions: i32,
+        overrides: &BTreeMap<String, String>,
+    ) -> Result<TopicRecord, Refusal> {
+        let fixed = self.catalog.group_queues();
+        if partitions as u32 != fixed {
+            let message = format!("In this cluster '{OFFSETS_TOPIC}' has {fixed} partitions.");
+            return Err(Refusal::new(ResponseError::InvalidPartitions, message));
+        }
+        let topic = self.catalog.offsets_topic(id);
+        match overrides.iter().find(|&(key, value)| topic.overrides.get(key) != Some(value)) {
+            None => Ok(topic),
+            Some((key, _)) => {
+                let message = format!("The config {key:?} of '{OFFSETS_TOPIC}' cannot be chosen.");
+                Err(Refusal::new(ResponseError::InvalidConfig, message))
+            }
+        }
+    }
+}

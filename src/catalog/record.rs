@@ -1,0 +1,237 @@
+//! The records of the catalog queue and their bytes.
+//!
+//! These bytes stay readable for ever; `docs/internal-records.md` describes them. A changed layout gets
+//! a new version, and a new kind of key a new type.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut, TryGetError};
+use uuid::Uuid;
+
+use super::topic::QueueRanges;
+use crate::batch::Epoch;
+use crate::store::{Position, QueueId};
+
+const CLUSTER: u8 = 1;
+const TOPIC: u8 = 2;
+const NEXT_QUEUE: u8 = 3;
+const PRODUCER_IDS: u8 = 4;
+const EPOCH_START: u8 = 5;
+
+/// The flag that lets a reader skip a record whose type or version it does not know.
+const IGNORABLE: u8 = 1;
+/// Every type is still at its first version.
+const VERSION: u8 = 0;
+
+const FORMAT_LEVEL: u32 = 1;
+/// Kafka's way from a group or transactional id to its partition.
+const COORDINATOR_HASH: &str = "java-string-hash";
+/// Kafka's default for `transaction.state.log.num.partitions`.
+const TRANSACTION_QUEUES: u32 = 50;
+/// The replica set whose log holds the catalog. A lone broker is that set.
+const FIRST_SET: u32 = 0;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CatalogRecord {
+    /// What is fixed when a cluster is created.
+    Cluster {
+        group_queues: u32,
+        transaction_queues: u32,
+    },
+    /// The whole of a topic, new or changed.
+    Topic(TopicRecord),
+    TopicDeleted {
+        id: Uuid,
+    },
+    /// The first queue id that was never given out. It outlives the topics, so no id is used twice.
+    NextQueue(QueueId),
+    ProducerIds {
+        reserved_end: i64,
+    },
+    EpochStart {
+        epoch: Epoch,
+        id: u128,
+        position: Position,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicRecord {
+    pub(super) id: Uuid,
+    pub(super) name: Arc<str>,
+    pub(super) ranges: QueueRanges,
+    pub(super) overrides: BTreeMap<String, String>,
+}
+
+/// Why a record cannot be applied. Replay must stop there.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RecordError {
+    #[error("a catalog record needs a newer release of Trunkline: it has {0}")]
+    Unsupported(String),
+    #[error("a catalog record is malformed: {0}")]
+    Malformed(&'static str),
+    #[error("the catalog has two cluster records that disagree")]
+    ClusterChanged,
+    #[error("the catalog record of topic {name:?} cannot be applied: {reason}")]
+    Topic { name: String, reason: String },
+}
+
+const TOO_SHORT: RecordError = RecordError::Malformed("it ends too soon");
+
+impl From<TryGetError> for RecordError {
+    fn from(_: TryGetError) -> RecordError {
+        TOO_SHORT
+    }
+}
+
+impl CatalogRecord {
+    /// The first record of a new cluster.
+    pub fn cluster(group_queues: u32) -> CatalogRecord {
+        CatalogRecord::Cluster { group_queues, transaction_queues: TRANSACTION_QUEUES }
+    }
+
+    /// The record's key and value. A tombstone has no value.
+    pub fn encode(&self) -> (Vec<u8>, Option<Vec<u8>>) {
+        let key = |kind: u8, identity: &[u8]| [&[kind, 0], identity].concat();
+        let mut value = vec![VERSION];
+        let key = match self {
+            Self::Cluster { group_queues, transaction_queues } => {
+                value.put_u32(FORMAT_LEVEL);
+                value.put_u32(*group_queues);
+                value.put_u32(*transaction_queues);
+                put_text(&mut value, COORDINATOR_HASH);
+                key(CLUSTER, &[])
+            }
+            Self::Topic(topic) => {
+                topic.encode(&mut value);
+                key(TOPIC, topic.id.as_bytes())
+            }
+            Self::TopicDeleted { id } => return (key(TOPIC, id.as_bytes()), None),
+            Self::NextQueue(queue) => {
+                value.put_u64(queue.0);
+                key(NEXT_QUEUE, &[])
+            }
+            Self::ProducerIds { reserved_end } => {
+                value.put_i64(*reserved_end);
+                key(PRODUCER_IDS, &[])
+            }
+            Self::EpochStart { epoch, id, position } => {
+                value.put_u128(*id);
+                value.put_u64(position.0);
+                key(EPOCH_START, &epoch.0.to_be_bytes())
+            }
+        };
+        (key, Some(value))
+    }
+
+    /// Returns `None` for a record that this release does not know and may skip.
+    pub(super) fn decode(mut key: &[u8], value: Option<&[u8]>) -> Result<Option<Self>, RecordError> {
+        let (kind, flags) = (key.try_get_u8()?, key.try_get_u8()?);
+        match Self::decode_known(kind, flags, key, value) {
+            Err(RecordError::Unsupported(_)) if flags & IGNORABLE != 0 => Ok(None),
+            decoded => decoded.map(Some),
+        }
+    }
+
+    fn decode_known(kind: u8, flags: u8, mut key: &[u8], value: Option<&[u8]>) -> Result<Self, RecordError> {
+        if !(CLUSTER..=EPOCH_START).contains(&kind) || flags & !IGNORABLE != 0 {
+            return Err(RecordError::Unsupported(format!("type {kind} and flags {flags}")));
+        }
+        let is_tombstone = value.is_none();
+        let mut value = value.unwrap_or(&[VERSION]);
+        let version = value.try_get_u8()?;
+        if version != VERSION {
+            return Err(RecordError::Unsupported(format!("version {version} of type {kind}")));
+        }
+        let record = match kind {
+            TOPIC if is_tombstone => Self::TopicDeleted { id: Uuid::from_u128(key.try_get_u128()?) },
+            _ if is_tombstone => return Err(RecordError::Malformed("only a topic can be deleted")),
+            CLUSTER => decode_cluster(&mut value)?,
+            TOPIC => Self::Topic(TopicRecord::decode(Uuid::from_u128(key.try_get_u128()?), &mut value)?),
+            NEXT_QUEUE => {
+                let queue = QueueId(value.try_get_u64()?);
+                require((QueueId::FIRST_USER..=QueueId::LIMIT).contains(&queue), "no such queue id")?;
+                Self::NextQueue(queue)
+            }
+            PRODUCER_IDS => {
+                let reserved_end = value.try_get_i64()?;
+                require(reserved_end >= 0, "a negative producer id")?;
+                Self::ProducerIds { reserved_end }
+            }
+            _ => Self::EpochStart {
+                epoch: Epoch(key.try_get_i32()?),
+                id: value.try_get_u128()?,
+                position: Position(value.try_get_u64()?),
+            },
+        };
+        require(key.is_empty() && value.is_empty(), "bytes follow its last field")?;
+        Ok(record)
+    }
+}
+
+fn decode_cluster(value: &mut &[u8]) -> Result<CatalogRecord, RecordError> {
+    let level = value.try_get_u32()?;
+    if level != FORMAT_LEVEL {
+        return Err(RecordError::Unsupported(format!("format level {level}")));
+    }
+    let (group_queues, transaction_queues) = (value.try_get_u32()?, value.try_get_u32()?);
+    let hash = get_text(value)?;
+    if hash != COORDINATOR_HASH {
+        return Err(RecordError::Unsupported(format!("the coordinator hash {hash:?}")));
+    }
+    for count in [group_queues, transaction_queues] {
+        require((1..=QueueId::MAX_COORDINATOR_QUEUES).contains(&count), "too few or too many queues")?;
+    }
+    Ok(CatalogRecord::Cluster { group_queues, transaction_queues })
+}
+
+impl TopicRecord {
+    fn encode(&self, value: &mut Vec<u8>) {
+        put_text(value, &self.name);
+        value.put_u32(self.ranges.iter().len() as u32);
+        for range in self.ranges.iter() {
+            value.put_u64(range.start.0);
+            value.put_u32((range.end.0 - range.start.0) as u32);
+            value.put_u32(FIRST_SET);
+        }
+        value.put_u32(self.overrides.len() as u32);
+        for (name, setting) in &self.overrides {
+            put_text(value, name);
+            put_text(value, setting);
+        }
+    }
+
+    fn decode(id: Uuid, value: &mut &[u8]) -> Result<TopicRecord, RecordError> {
+        let name = get_text(value)?.into();
+        let mut ranges = QueueRanges::default();
+        for _ in 0..value.try_get_u32()? {
+            let (first, count, set) = (value.try_get_u64()?, value.try_get_u32()?, value.try_get_u32()?);
+            if set != FIRST_SET {
+                return Err(RecordError::Unsupported(format!("partitions on replica set {set}")));
+            }
+            require(ranges.push(QueueId(first), count).is_some(), "a bad range of queues")?;
+        }
+        require(ranges.partition_count() > 0, "a topic without partitions")?;
+        let mut overrides = BTreeMap::new();
+        for _ in 0..value.try_get_u32()? {
+            overrides.insert(get_text(value)?.to_owned(), get_text(value)?.to_owned());
+        }
+        Ok(TopicRecord { id, name, ranges, overrides })
+    }
+}
+
+fn require(holds: bool, fault: &'static str) -> Result<(), RecordError> {
+    if holds { Ok(()) } else { Err(RecordError::Malformed(fault)) }
+}
+
+fn put_text(value: &mut Vec<u8>, text: &str) {
+    value.put_u32(text.len() as u32);
+    value.put_slice(text.as_bytes());
+}
+
+fn get_text<'a>(value: &mut &'a [u8]) -> Result<&'a str, RecordError> {
+    let length = value.try_get_u32()? as usize;
+    let bytes = value.split_off(..length).ok_or(TOO_SHORT)?;
+    str::from_utf8(bytes).map_err(|_| RecordError::Malformed("text that is not UTF-8"))
+}
