@@ -1,5 +1,26 @@
-//! Kafka record batches, read in place.
+//! Kafka record batches (magic 2), read in place.
+//!
+//! A batch is stored and served as its producer sent it, so nothing here builds an owned copy in order to
+//! read one: [`Batch`] borrows the bytes and [`Record`] borrows from those, or from their decompressed
+//! form. No input causes a panic, and no length or count in it is believed before the bytes are seen.
 
+mod builder;
+mod codec;
+mod error;
+mod header;
 mod numbers;
+mod records;
+mod rewrite;
+#[cfg(test)]
+mod tests;
+mod validate;
+mod varint;
 
+pub use builder::Builder;
+pub use codec::{Codec, MAX_DECOMPRESSED_BYTES};
+pub use error::BatchError;
+pub use header::{Batch, HEADER_BYTES, Stamp, UNCHECKED_BYTES, set_max_timestamp};
 pub use numbers::{Epoch, Offset};
+pub use records::{Header, Record, Records};
+pub use rewrite::retain;
+pub use validate::{Rejection, Rules, validate};

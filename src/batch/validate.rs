@@ -1,0 +1,250 @@
+//! Decides whether one partition's part of a Produce request may be appended.
+//!
+//! The checks come in Kafka's order, so that a batch with several faults gets the error that Kafka gives.
+//! Where Kafka has no error of its own for a fault, and answers `UNKNOWN_SERVER_ERROR`, the answer here is
+//! `INVALID_RECORD` with the reason. An accepted batch has dense offsets and a true largest timestamp.
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+
+use super::header::{self, MAGIC, NO_TIMESTAMP, UNCOUNTED_BYTES, at, attribute, get};
+use super::{Batch, BatchError, Codec, HEADER_BYTES, Offset, Record, Records, rewrite, set_max_timestamp};
+
+/// How many faulty records a rejection names. It counts the rest.
+const MAX_RECORD_ERRORS: usize = 100;
+/// The least that the length field says in any of Kafka's formats, the two retired ones included.
+const MIN_LENGTH_BYTES: usize = 14;
+
+/// What the topic and the request's version demand of a batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    /// The limit on a batch as it is stored, so after compression.
+    pub max_bytes: usize,
+    pub allow_zstd: bool,
+    pub require_keys: bool,
+    /// Whether the batch gets `now_ms` in place of the producer's timestamps.
+    pub log_append_time: bool,
+    pub now_ms: i64,
+    pub timestamp_before_max_ms: i64,
+    pub timestamp_after_max_ms: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    pub code: ResponseError,
+    pub message: String,
+    /// The first records at fault: each one's index in the batch, and what is wrong with it.
+    pub record_errors: Vec<(i32, String)>,
+}
+
+impl Rejection {
+    #[cold]
+    fn new(code: ResponseError, message: impl Into<String>) -> Rejection {
+        Rejection { code, message: message.into(), record_errors: Vec::new() }
+    }
+}
+
+impl From<BatchError> for Rejection {
+    fn from(error: BatchError) -> Rejection {
+        let code = match error {
+            // The Java producer splits a batch and tries again on this code.
+            BatchError::TooLarge { .. } => ResponseError::MessageTooLarge,
+            _ => ResponseError::InvalidRecord,
+        };
+        Rejection::new(code, format!("Invalid record batch: {error}."))
+    }
+}
+
+fn invalid<T>(message: impl Into<String>) -> Result<T, Rejection> {
+    Err(Rejection::new(ResponseError::InvalidRecord, message))
+}
+
+fn corrupt<T>(message: impl Into<String>) -> Result<T, Rejection> {
+    Err(Rejection::new(ResponseError::CorruptMessage, message))
+}
+
+/// Returns the batch to append: the same bytes, or a copy if its timestamps or offsets had to change.
+pub fn validate(mut bytes: Bytes, rules: &Rules) -> Result<Bytes, Rejection> {
+    bytes.truncate(only_batch_bytes(&bytes, rules)?);
+    let batch = check_header(&bytes, rules)?;
+    let records = batch.records()?;
+    let survey = check_records(batch, &records, rules)?;
+
+    let max_timestamp_ms = if rules.log_append_time { rules.now_ms } else { survey.max_timestamp_ms };
+    let mut corrected = if !survey.offsets_are_dense {
+        let renumbered = rewrite::renumber(batch, &records)?;
+        check_size(renumbered.len(), rules)?;
+        renumbered
+    } else if (batch.max_timestamp_ms(), batch.is_log_append_time())
+        != (max_timestamp_ms, rules.log_append_time)
+    {
+        bytes.to_vec()
+    } else {
+        drop(records);
+        return Ok(bytes);
+    };
+    set_max_timestamp(&mut corrected, max_timestamp_ms, rules.log_append_time);
+    Ok(corrected.into())
+}
+
+/// The size of the one whole batch that the bytes must hold. Like Kafka, ignores part of a batch after it.
+fn only_batch_bytes(bytes: &[u8], rules: &Rules) -> Result<usize, Rejection> {
+    let Some(size_bytes) = first_batch_bytes(bytes)? else {
+        return invalid("A Produce request must have one whole record batch for each partition.");
+    };
+    let magic = bytes[at::MAGIC].cast_signed();
+    if magic != MAGIC {
+        return Err(BatchError::WrongMagic(magic).into());
+    }
+    if !rules.allow_zstd && header::attributes(bytes) & attribute::CODEC == Codec::Zstd as u16 {
+        let message = "Compression with zstd needs version 7 or later of the Produce request.";
+        return Err(Rejection::new(ResponseError::UnsupportedCompressionType, message));
+    }
+    if first_batch_bytes(&bytes[size_bytes..])?.is_some() {
+        return invalid("A Produce request must have only one record batch for each partition.");
+    }
+    Ok(size_bytes)
+}
+
+/// The size of the batch, in any format, that the bytes start with, if all of it is there.
+fn first_batch_bytes(bytes: &[u8]) -> Result<Option<usize>, Rejection> {
+    if bytes.len() < UNCOUNTED_BYTES {
+        return Ok(None);
+    }
+    let length = i32::from_be_bytes(get(bytes, at::LENGTH));
+    let Ok(length_bytes @ MIN_LENGTH_BYTES..) = usize::try_from(length) else {
+        return corrupt(format!("A record batch cannot be {length} bytes long."));
+    };
+    match bytes.get(at::MAGIC).map(|magic| magic.cast_signed()) {
+        None | Some(0..=MAGIC) => {
+            Ok(Some(UNCOUNTED_BYTES + length_bytes).filter(|&size| size <= bytes.len()))
+        }
+        Some(magic) => corrupt(format!("No format of record batch has magic {magic}.")),
+    }
+}
+
+fn check_size(size_bytes: usize, rules: &Rules) -> Result<(), Rejection> {
+    if size_bytes <= rules.max_bytes {
+        return Ok(());
+    }
+    let message =
+        format!("The record batch has {size_bytes} bytes, and max.message.bytes is {}.", rules.max_bytes);
+    Err(Rejection::new(ResponseError::MessageTooLarge, message))
+}
+
+fn check_header<'a>(bytes: &'a [u8], rules: &Rules) -> Result<Batch<'a>, Rejection> {
+    let base_offset = i64::from_be_bytes(get(bytes, at::BASE_OFFSET));
+    if base_offset != 0 {
+        return invalid(format!("The record batch's base offset must be 0, not {base_offset}."));
+    }
+    check_size(bytes.len(), rules)?;
+    if bytes.len() < HEADER_BYTES {
+        return corrupt("The record batch is shorter than its header.");
+    }
+    if !header::crc_is_valid(bytes) {
+        return corrupt("The record batch does not match its CRC.");
+    }
+
+    let batch = Batch::parse(bytes)?;
+    let (count, span) = (batch.record_count(), i64::from(batch.last_offset_delta()) + 1);
+    if count <= 0 {
+        return invalid(format!("The record batch's count of records must be positive, not {count}."));
+    }
+    if span != i64::from(count) {
+        return invalid(format!("The record batch declares {count} records but spans {span} offsets."));
+    }
+    if batch.is_control() {
+        return invalid("Clients may not write control records.");
+    }
+    if batch.producer_id() >= 0 && batch.base_sequence() < 0 {
+        let sequence = batch.base_sequence();
+        return invalid(format!("The record batch has a producer id, and the negative sequence {sequence}."));
+    }
+    Ok(batch)
+}
+
+/// What the records say of the fields that their producer may have got wrong.
+struct Survey {
+    max_timestamp_ms: i64,
+    offsets_are_dense: bool,
+}
+
+fn check_records(batch: Batch<'_>, records: &Records<'_>, rules: &Rules) -> Result<Survey, Rejection> {
+    let mut survey = Survey { max_timestamp_ms: NO_TIMESTAMP, offsets_are_dense: true };
+    let mut faults = Faults::default();
+    let claims_append_time = batch.is_log_append_time();
+    for (index, record) in (0..).zip(records.iter_as_created()) {
+        let record = record?;
+        if let Some(fault) = Fault::of(&record, claims_append_time, rules) {
+            faults.add(index, fault, rules);
+        }
+        survey.max_timestamp_ms = survey.max_timestamp_ms.max(record.timestamp_ms);
+        survey.offsets_are_dense &= record.offset == Offset(index.into());
+    }
+    if faults.count == 0 { Ok(survey) } else { Err(faults.into_rejection()) }
+}
+
+/// What a well-formed record can do wrong.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fault {
+    NoKey,
+    OutsideWindow { timestamp_ms: i64 },
+    ClaimsAppendTime,
+}
+
+impl Fault {
+    #[inline]
+    fn of(record: &Record<'_>, claims_append_time: bool, rules: &Rules) -> Option<Fault> {
+        let timestamp_ms = record.timestamp_ms;
+        if rules.require_keys && record.key.is_none() {
+            Some(Fault::NoKey)
+        } else if rules.log_append_time || timestamp_ms == NO_TIMESTAMP {
+            claims_append_time.then_some(Fault::ClaimsAppendTime)
+        } else {
+            let too_old = rules.now_ms.saturating_sub(timestamp_ms) > rules.timestamp_before_max_ms;
+            let too_new = timestamp_ms.saturating_sub(rules.now_ms) > rules.timestamp_after_max_ms;
+            (too_old || too_new).then_some(Fault::OutsideWindow { timestamp_ms })
+        }
+    }
+
+    fn describe(self, rules: &Rules) -> String {
+        match self {
+            Fault::NoKey => "A compacted topic cannot accept a record without a key.".to_owned(),
+            Fault::OutsideWindow { timestamp_ms } => format!(
+                "Timestamp {timestamp_ms} is out of range: the topic accepts {} to {}.",
+                rules.now_ms.saturating_sub(rules.timestamp_before_max_ms),
+                rules.now_ms.saturating_add(rules.timestamp_after_max_ms),
+            ),
+            Fault::ClaimsAppendTime => {
+                "A producer may not set the timestamp type to LogAppendTime.".to_owned()
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Faults {
+    count: usize,
+    any_timestamp: bool,
+    first: Vec<(i32, String)>,
+}
+
+impl Faults {
+    #[cold]
+    fn add(&mut self, index: i32, fault: Fault, rules: &Rules) {
+        self.count += 1;
+        self.any_timestamp |= fault != Fault::NoKey;
+        if self.first.len() < MAX_RECORD_ERRORS {
+            self.first.push((index, fault.describe(rules)));
+        }
+    }
+
+    fn into_rejection(self) -> Rejection {
+        let code =
+            if self.any_timestamp { ResponseError::InvalidTimestamp } else { ResponseError::InvalidRecord };
+        let (index, reason) = &self.first[0];
+        let message =
+            format!("{} of the batch's records were rejected, first record {index}: {reason}", self.count);
+        Rejection { code, message, record_errors: self.first }
+    }
+}
