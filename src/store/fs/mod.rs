@@ -8,6 +8,9 @@
 //! - A power cut harms no sector of [`SECTOR_BYTES`] that was not being written, and in one that was,
 //!   no byte that the write left alone.
 
+mod disk;
+mod page_cache;
+
 use std::any::Any;
 use std::borrow::Cow;
 use std::io;
@@ -16,6 +19,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+
+pub use disk::DiskFs;
 
 pub const SECTOR_BYTES: usize = 512;
 

@@ -1,0 +1,106 @@
+//! The operating system's file system.
+//!
+//! Writes go through `pwrite` and never through a mapping, which would dirty far more than was written.
+
+use std::any::Any;
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::FallocateFlags;
+use rustix::io::{Errno, retry_on_intr};
+
+use super::page_cache::{self, DiskMapping};
+use super::{Access, Advice, File, Fs, Mapping, Space};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DiskFs;
+
+impl Fs for DiskFs {
+    fn create_dir(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir(path)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(dir)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
+        let (write, create) = (access != Access::Read, access == Access::Create);
+        let file = OpenOptions::new().read(true).write(write).create(create).truncate(create).open(path)?;
+        Ok(Box::new(DiskFile(file)))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        fs::File::open(dir)?.sync_all()
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
+        let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
+        file.try_lock()?;
+        Ok(Box::new(file))
+    }
+
+    fn space(&self, dir: &Path) -> io::Result<Space> {
+        let stats = rustix::fs::statvfs(dir)?;
+        Ok(Space {
+            total_bytes: stats.f_blocks.saturating_mul(stats.f_frsize),
+            free_bytes: stats.f_bavail.saturating_mul(stats.f_frsize),
+        })
+    }
+}
+
+struct DiskFile(fs::File);
+
+impl File for DiskFile {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
+        self.0.read_exact_at(buffer, at)
+    }
+
+    fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
+        self.0.write_all_at(bytes, at)
+    }
+
+    fn set_size(&self, size: u64) -> io::Result<()> {
+        self.0.set_len(size)
+    }
+
+    fn allocate(&self, range: Range<u64>) -> io::Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        let size = range.end - range.start;
+        match retry_on_intr(|| rustix::fs::fallocate(&self.0, FallocateFlags::empty(), range.start, size)) {
+            // Some network and copy-on-write file systems cannot reserve space. The file still has to grow.
+            Err(Errno::OPNOTSUPP) => self.set_size(self.size()?.max(range.end)),
+            result => Ok(result?),
+        }
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync_data()
+    }
+
+    fn advise(&self, range: Range<u64>, advice: Advice) {
+        page_cache::advise(&self.0, range, advice);
+    }
+
+    fn map(&self, size: u64) -> io::Result<Arc<dyn Mapping>> {
+        Ok(Arc::new(DiskMapping::new(&self.0, size)?))
+    }
+}

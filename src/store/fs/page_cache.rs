@@ -1,0 +1,111 @@
+//! Direct dealings with the kernel's page cache: mappings, residency and hints. All `unsafe` code is here.
+//!
+//! A mapping may reach past the end of a growing file and over bytes that are being written, so no slice
+//! ever covers the whole of it: only a range that the caller has promised exists and will not change.
+
+#![allow(unsafe_code)]
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+use std::{fs, io, slice};
+
+use bytes::Bytes;
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::{Advice, Mapping};
+
+/// How many pages one `mincore` call asks about.
+const RESIDENCY_PAGES: usize = 1024;
+
+pub struct DiskMapping {
+    map: MmapRaw,
+    page_bytes: usize,
+}
+
+impl DiskMapping {
+    pub fn new(file: &fs::File, size: u64) -> io::Result<DiskMapping> {
+        let size = usize::try_from(size).map_err(io::Error::other)?;
+        // SAFETY: `sysconf` takes no pointer and changes nothing.
+        let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
+        let page_bytes = usize::try_from(page_bytes).map_err(io::Error::other)?;
+        Ok(DiskMapping { map: MmapOptions::new().len(size).map_raw_read_only(file)?, page_bytes })
+    }
+
+    fn checked(&self, range: Range<u64>) -> Range<usize> {
+        let size = self.map.len() as u64;
+        assert!(
+            range.start <= range.end && range.end <= size,
+            "{range:?} is outside a mapping of {size} bytes"
+        );
+        range.start as usize..range.end as usize
+    }
+
+    fn slice(&self, range: Range<u64>) -> &[u8] {
+        let range = self.checked(range);
+        // SAFETY: the range lies within the mapping, which lives as long as the borrow of `self`. The
+        // store asks only for bytes that exist and that it will not write again, and its lock on the data
+        // directory keeps other brokers from changing them.
+        unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start), range.len()) }
+    }
+}
+
+impl Mapping for DiskMapping {
+    fn view(&self, range: Range<u64>) -> Cow<'_, [u8]> {
+        Cow::Borrowed(self.slice(range))
+    }
+
+    fn share(self: Arc<Self>, range: Range<u64>) -> Bytes {
+        Bytes::from_owner(SharedRange { mapping: self, range })
+    }
+
+    fn is_resident(&self, range: Range<u64>) -> bool {
+        let range = self.checked(range);
+        let first_page = range.start - range.start % self.page_bytes;
+        let step_bytes = RESIDENCY_PAGES * self.page_bytes;
+        let mut pages = [0u8; RESIDENCY_PAGES];
+        range.is_empty()
+            || (first_page..range.end).step_by(step_bytes).all(|start| {
+                let size_bytes = step_bytes.min(range.end - start);
+                let address = self.map.as_mut_ptr().wrapping_add(start);
+                // SAFETY: the call reads no mapped byte, and writes one byte for each page that
+                // `size_bytes` touches, which `step_bytes` keeps within the length of `pages`.
+                let status = unsafe { libc::mincore(address.cast(), size_bytes, pages.as_mut_ptr().cast()) };
+                status == 0 && pages[..size_bytes.div_ceil(self.page_bytes)].iter().all(|page| page & 1 == 1)
+            })
+    }
+}
+
+struct SharedRange {
+    mapping: Arc<DiskMapping>,
+    range: Range<u64>,
+}
+
+impl AsRef<[u8]> for SharedRange {
+    fn as_ref(&self) -> &[u8] {
+        self.mapping.slice(self.range.clone())
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub fn advise(file: &fs::File, range: Range<u64>, advice: Advice) {
+    use std::num::NonZeroU64;
+    use std::os::fd::AsRawFd;
+
+    // To the kernel, a length of zero means the rest of the file.
+    let Some(size) = NonZeroU64::new(range.end.saturating_sub(range.start)) else { return };
+    let fadvise = |advice| _ = rustix::fs::fadvise(file, range.start, Some(size), advice);
+    match advice {
+        Advice::WillRead => fadvise(rustix::fs::Advice::WillNeed),
+        Advice::Done => fadvise(rustix::fs::Advice::DontNeed),
+        Advice::WillSync => {
+            let (start, size) = (range.start.cast_signed(), size.get().cast_signed());
+            // SAFETY: the call takes no pointer, and `file` keeps the descriptor open. Without a flag that
+            // waits, it does not consume a write error that the next sync has to report.
+            unsafe { libc::sync_file_range(file.as_raw_fd(), start, size, libc::SYNC_FILE_RANGE_WRITE) };
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn advise(_: &fs::File, _: Range<u64>, _: Advice) {}
