@@ -1,0 +1,217 @@
+//! Starts, stops and kills broker processes, each with a temporary directory and a port of its own.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{Client, wait_for};
+
+/// How to run `trunkline serve`. It can start a broker any number of times.
+#[derive(Clone, Default)]
+pub struct Launch {
+    arguments: Vec<OsString>,
+    environment: Vec<(String, String)>,
+    listen: Option<String>,
+    data_dir: Option<PathBuf>,
+    open_file_limit: Option<u32>,
+}
+
+impl Launch {
+    pub fn new() -> Launch {
+        Launch::default()
+    }
+
+    /// Overrides a setting, given as `KEY=VALUE`.
+    pub fn set(self, setting: &str) -> Launch {
+        self.argument("--override").argument(setting)
+    }
+
+    pub fn argument(mut self, argument: impl AsRef<OsStr>) -> Launch {
+        self.arguments.push(argument.as_ref().into());
+        self
+    }
+
+    pub fn environment(mut self, name: &str, value: &str) -> Launch {
+        self.environment.push((name.into(), value.into()));
+        self
+    }
+
+    /// Replaces the default, a free port on loopback.
+    pub fn listen(self, address: impl ToString) -> Launch {
+        Launch { listen: Some(address.to_string()), ..self }
+    }
+
+    /// Replaces the default, a directory that goes when the broker is dropped.
+    pub fn data_dir(self, path: impl AsRef<Path>) -> Launch {
+        Launch { data_dir: Some(path.as_ref().into()), ..self }
+    }
+
+    /// Lowers the soft and the hard limit.
+    pub fn open_file_limit(self, limit: u32) -> Launch {
+        Launch { open_file_limit: Some(limit), ..self }
+    }
+
+    /// Returns once the broker is ready.
+    pub fn start(&self) -> Broker {
+        let mut broker = Broker::not_started(self.clone());
+        broker.restart();
+        broker
+    }
+
+    /// Expects the broker to exit with an error before it is ready, and returns what it printed.
+    pub fn refusal(&self) -> String {
+        Broker::not_started(self.clone()).refusal()
+    }
+
+    fn command(&self, data_dir: &Path) -> Command {
+        let binary = env!("CARGO_BIN_EXE_trunkline");
+        let mut command = Command::new(binary);
+        if let Some(limit) = self.open_file_limit {
+            command = Command::new("sh");
+            command.args(["-c", &format!("ulimit -n {limit} && exec \"$@\""), "sh", binary]);
+        }
+        command.args(["serve", "--listen", self.listen.as_deref().unwrap_or("127.0.0.1:0")]);
+        command.arg("--data-dir").arg(data_dir).args(&self.arguments);
+        // The broker would read the developer's own variables as settings.
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"KAFKA_"))
+        {
+            command.env_remove(name);
+        }
+        command.envs(self.environment.iter().cloned());
+        command
+    }
+}
+
+/// A broker's directory and, while it runs, its process. Dropping it kills the process.
+pub struct Broker {
+    /// Used by the next start.
+    pub launch: Launch,
+    scratch: TempDir,
+    process: Option<Child>,
+    address: Option<SocketAddr>,
+}
+
+impl Broker {
+    pub fn start() -> Broker {
+        Launch::new().start()
+    }
+
+    /// Starts with `KEY=VALUE` overrides.
+    pub fn start_with(settings: &[&str]) -> Broker {
+        settings.iter().fold(Launch::new(), |launch, setting| launch.set(setting)).start()
+    }
+
+    fn not_started(launch: Launch) -> Broker {
+        // The system's temporary directory may be in memory, where a sync costs nothing.
+        let scratch = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        Broker { launch, scratch, process: None, address: None }
+    }
+
+    /// The port changes with each start.
+    pub fn address(&self) -> SocketAddr {
+        self.address.expect("the broker is not running")
+    }
+
+    pub fn connect(&self) -> Client {
+        Client::connect(self.address())
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.launch.data_dir.clone().unwrap_or_else(|| self.scratch.path().join("data"))
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.process.as_ref().expect("the broker is not running").id()
+    }
+
+    /// What the broker has written to stderr since its latest start.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.log_path()).unwrap_or_default()).into_owned()
+    }
+
+    /// Sends SIGTERM and expects a clean exit.
+    pub fn stop(&mut self) {
+        let status = self.end_with(Signal::TERM);
+        assert!(status.success(), "the broker did not stop cleanly: {status}");
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        let status = self.end_with(Signal::KILL);
+        assert_eq!(status.code(), None, "the broker had already exited");
+    }
+
+    /// Sends a signal and waits for the exit.
+    pub fn end_with(&mut self, signal: Signal) -> ExitStatus {
+        kill_process(Pid::from_child(self.process.as_ref().expect("the broker is not running")), signal)
+            .unwrap();
+        wait_for("the broker to exit", || self.exit_status())
+    }
+
+    /// Starts a stopped or killed broker again on the same directory.
+    pub fn restart(&mut self) {
+        if let Err(status) = self.try_start() {
+            panic!("the broker did not start: {status}");
+        }
+    }
+
+    /// Like [`Launch::refusal`], for the directory of a stopped or killed broker.
+    pub fn refusal(&mut self) -> String {
+        let status = self.try_start().expect_err("the broker started");
+        let log = self.log();
+        assert!(status.code().is_some_and(|code| code != 0), "a refusal is an exit with an error: {status}");
+        assert!(!log.contains("panicked"), "a refusal is no panic");
+        log
+    }
+
+    fn try_start(&mut self) -> Result<(), ExitStatus> {
+        assert!(self.process.is_none(), "stop or kill the broker first");
+        let mut command = self.launch.command(&self.data_dir());
+        command.stdin(Stdio::null()).stderr(File::create(self.log_path()).unwrap());
+        self.process = Some(command.spawn().unwrap());
+        self.address = Some(wait_for("the broker to be ready", || match self.exit_status() {
+            Some(status) => Some(Err(status)),
+            None => ready_address(&self.log()).map(Ok),
+        })?);
+        Ok(())
+    }
+
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        let status = self.process.as_mut()?.try_wait().unwrap()?;
+        (self.process, self.address) = (None, None);
+        Some(status)
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.scratch.path().join("log")
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            // Both fail only if the process is already gone.
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+        let log = self.log();
+        if std::thread::panicking() || log.contains("panicked") {
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("The broker's log ends:\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+            // A debug build outlives a panic in one of its tasks.
+            assert!(std::thread::panicking(), "the broker panicked");
+        }
+    }
+}
+
+fn ready_address(log: &str) -> Option<SocketAddr> {
+    let mut whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+    let line = whole_lines.find(|line| line.contains("ready") && line.contains("address="))?;
+    line.split_whitespace().find_map(|word| word.strip_prefix("address=")?.parse().ok())
+}
