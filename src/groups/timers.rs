@@ -1,0 +1,63 @@
+//! Every deadline of every group, in one ordered map.
+//!
+//! A timer's owner keeps its [`TimerSlot`] and cancels it before it goes away, so no timer outlives
+//! the member or the phase that it watches.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(super) struct Timer {
+    pub group: Arc<str>,
+    pub event: Event,
+}
+
+pub(super) enum Event {
+    /// The time for joining, or for asking for an assignment, is up.
+    PhaseEnded,
+    /// This member, or the holder of this reserved id, may have gone silent.
+    SessionEnded(Arc<str>),
+}
+
+/// The deadline, and a serial number that keeps equal deadlines apart and in order.
+type TimerKey = (i64, u64);
+
+/// An owner's handle on its one timer.
+#[derive(Default)]
+pub(super) struct TimerSlot(Option<TimerKey>);
+
+impl TimerSlot {
+    pub fn fires_by(&self, deadline_ms: i64) -> bool {
+        self.0.is_some_and(|(set_ms, _)| set_ms <= deadline_ms)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Timers {
+    pending: BTreeMap<TimerKey, Timer>,
+    serial: u64,
+}
+
+impl Timers {
+    /// Replaces the slot's timer.
+    pub fn set(&mut self, slot: &mut TimerSlot, deadline_ms: i64, group: &Arc<str>, event: Event) {
+        self.cancel(slot);
+        self.serial += 1;
+        let key = (deadline_ms, self.serial);
+        self.pending.insert(key, Timer { group: group.clone(), event });
+        slot.0 = Some(key);
+    }
+
+    pub fn cancel(&mut self, slot: &mut TimerSlot) {
+        if let Some(key) = slot.0.take() {
+            self.pending.remove(&key);
+        }
+    }
+
+    pub fn next_deadline_ms(&self) -> Option<i64> {
+        self.pending.first_key_value().map(|(&(deadline_ms, _), _)| deadline_ms)
+    }
+
+    pub fn pop_due(&mut self, now_ms: i64) -> Option<Timer> {
+        self.pending.first_entry().filter(|first| first.key().0 <= now_ms).map(|first| first.remove())
+    }
+}
