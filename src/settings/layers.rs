@@ -74,7 +74,7 @@ impl Layer {
             return Err(refuse("the file is larger than 1 MiB".to_owned()));
         }
         // The parser drops a last line that ends in a backslash unless a newline follows.
-        let text = encoding_rs::UTF_8.decode(&bytes).0 + "\n";
+        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n") + "\n";
         let lines: Vec<&str> = text.lines().collect();
 
         let mut entries = Vec::new();

@@ -9,8 +9,12 @@ mod describe;
 mod error;
 mod layers;
 mod listeners;
+#[cfg(test)]
+mod manual;
 mod schema;
 mod store;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod values;
 mod warnings;
