@@ -10,6 +10,8 @@
 mod classic;
 mod offsets;
 mod record;
+#[cfg(test)]
+mod tests;
 mod timers;
 
 use std::sync::Arc;
