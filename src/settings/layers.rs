@@ -32,6 +32,24 @@ impl Given {
         Self { key: key.trim().to_owned(), text: text.trim().to_owned(), origin }
     }
 
+    /// Properties have no quotes, trailing comments or `~`. Taken literally in a path, each would start
+    /// an empty broker in a directory that nobody meant.
+    pub fn refuse_shell_syntax(&self) -> Result<(), SettingsError> {
+        let text = &self.text;
+        // An explicit value is exact, which leaves a way to name any directory.
+        let is_exact = self.origin.is_empty();
+        let is_quoted = ['"', '\''].into_iter().any(|quote| text.starts_with(quote) && text.ends_with(quote));
+        if text.starts_with("~/") {
+            Err(self.invalid("~ is not expanded here; write the full path"))
+        } else if !is_exact && (text.starts_with('#') || text.contains(" #") || text.contains("\t#")) {
+            Err(self.invalid("the comment would be part of the value; put it on a line of its own"))
+        } else if !is_exact && is_quoted {
+            Err(self.invalid("the quotes would be part of the value; remove them"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn invalid(&self, why: &str) -> SettingsError {
         SettingsError::new(format!("{self}: {why}"))
     }

@@ -19,6 +19,7 @@ impl Values {
         let mut values = Self::default();
         for (name, given) in merged {
             let Some(setting) = broker::find(name) else { continue };
+            given.refuse_shell_syntax()?;
             let Some(mut text) = setting.kind.normalize(&given.text) else {
                 return Err(given.invalid(&format!("expected {}", setting.kind.expected())));
             };

@@ -115,7 +115,10 @@ fn the_way_a_file_was_saved_does_not_change_its_meaning() {
 #[test]
 fn an_error_names_the_file_and_the_line() {
     for (content, message) in [
-        (&b"\n\nnode.id=1 # first"[..], r#"node.id="1 # first" (FILE, line 3): expected a whole number"#),
+        (&b"\n\nnode.id=one"[..], r#"node.id="one" (FILE, line 3): expected a whole number"#),
+        (b"log.dirs=/data # big disk", "line 1): the comment would be part of the value"),
+        (b"log.dirs=\"/data\"", "line 1): the quotes would be part of the value"),
+        (b"log.dirs=~/data", "line 1): ~ is not expanded"),
         (b"log.dirs=/caf\xe9", "(FILE, line 1): the value is not UTF-8"),
         (b"a=1\nlog.dirs=C:\\users", r"FILE: line 2 has a bad \u escape"),
         (b"log.dirs=C:\\tmp", r#"log.dirs="C:\tmp" (FILE, line 1): expected a path"#),

@@ -106,7 +106,7 @@ fn control_characters_are_escaped_in_errors_and_warnings() {
 fn several_data_directories_are_refused_with_the_reason() {
     assert!(refusal(&["log.dirs=/a, /b"]).contains("all partitions share one log"));
     assert_eq!(settings(&["log.dirs=/a,"]).store.root, Path::new("/a"));
-    assert_eq!(settings(&["storePathRootDir=/a,b"]).store.root, Path::new("/a,b"));
+    assert_eq!(settings(&["storePathRootDir=/a,b #1"]).store.root, Path::new("/a,b #1"));
 }
 
 #[test]
