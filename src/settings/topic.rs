@@ -158,6 +158,8 @@ pub struct TopicConfig {
 
 impl TopicConfig {
     /// This config with a topic's own keys applied. The error is a message for INVALID_CONFIG.
+    ///
+    /// Only the overrides decide whether it fails, so a stored topic loads under any broker settings.
     pub fn with_overrides(&self, overrides: &BTreeMap<String, String>) -> Result<TopicConfig, String> {
         let mut config = self.clone();
         for (name, text) in overrides {
@@ -173,11 +175,18 @@ impl TopicConfig {
             }
             config.apply(name, &value);
         }
-        if config.min_compaction_lag_ms > config.max_compaction_lag_ms {
-            return Err(format!(
-                "min.compaction.lag.ms ({}) must not exceed max.compaction.lag.ms ({})",
-                config.min_compaction_lag_ms, config.max_compaction_lag_ms
-            ));
+        let (min_ms, max_ms) = (config.min_compaction_lag_ms, config.max_compaction_lag_ms);
+        if min_ms > max_ms {
+            // An inherited bound gives way to the topic's own.
+            if !overrides.contains_key("max.compaction.lag.ms") {
+                config.max_compaction_lag_ms = min_ms;
+            } else if !overrides.contains_key("min.compaction.lag.ms") {
+                config.min_compaction_lag_ms = max_ms;
+            } else {
+                return Err(format!(
+                    "min.compaction.lag.ms ({min_ms}) must not exceed max.compaction.lag.ms ({max_ms})"
+                ));
+            }
         }
         Ok(config)
     }

@@ -128,3 +128,14 @@ fn a_broker_key_is_described_with_the_value_in_force() {
     assert_eq!(describe("message.max.bytes"), (Some("1048588".into()), Source::Default, ValueType::Int));
     assert_eq!(describe("log.retention.ms"), (None, Source::Default, ValueType::Long));
 }
+
+#[test]
+fn a_change_of_broker_defaults_cannot_invalidate_a_topic() {
+    let broker = settings(&["log.cleaner.min.compaction.lag.ms=10", "log.cleaner.max.compaction.lag.ms=20"]);
+    let lags_ms = |pair| {
+        let config = broker.topic_defaults.with_overrides(&overrides(&[pair])).unwrap();
+        (config.min_compaction_lag_ms, config.max_compaction_lag_ms)
+    };
+    assert_eq!(lags_ms("min.compaction.lag.ms=30"), (30, 30));
+    assert_eq!(lags_ms("max.compaction.lag.ms=5"), (5, 5));
+}
