@@ -10,6 +10,10 @@
 
 mod disk;
 mod page_cache;
+#[cfg(feature = "unstable")]
+mod simulated;
+#[cfg(test)]
+mod tests;
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -21,6 +25,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use disk::DiskFs;
+#[cfg(feature = "unstable")]
+pub use simulated::SimulatedFs;
 
 pub const SECTOR_BYTES: usize = 512;
 
