@@ -8,6 +8,8 @@ pub mod cli;
 
 pub mod groups;
 
+pub mod kafka;
+
 pub mod settings;
 
 pub mod store;
