@@ -28,7 +28,7 @@ impl GroupState {
     }
 }
 
-/// The protocol, and the members' metadata and assignments, are empty unless the group is stable.
+/// The protocol and the members' metadata are empty unless the group is stable.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Description {
     pub state: GroupState,
@@ -63,15 +63,15 @@ impl Classic {
         }
     }
 
-    pub(super) fn describe_members(&self, with_bytes: bool) -> Vec<MemberDescription> {
-        let protocol = self.protocol.as_deref().filter(|_| with_bytes);
+    pub(super) fn describe_members(&self, with_metadata: bool) -> Vec<MemberDescription> {
+        let protocol = self.protocol.as_deref().filter(|_| with_metadata);
         let describe = |member: &Member| MemberDescription {
             member_id: member.id.clone(),
             instance_id: member.instance_id.clone(),
             client_id: member.client_id.clone(),
             client_host: member.client_host.clone(),
             metadata: protocol.and_then(|name| member.metadata(name)).cloned().unwrap_or_default(),
-            assignment: if with_bytes { member.assignment.clone() } else { Bytes::new() },
+            assignment: member.assignment.clone(),
         };
         self.members.iter().map(describe).collect()
     }

@@ -92,10 +92,15 @@ impl Join {
 
 impl Classic {
     pub fn join(&mut self, mut join: Join, ticket: Ticket, turn: &mut Turn<'_>) {
+        let is_first = join.member_id.is_empty();
         let mut names = HashSet::default();
         join.protocols.retain(|protocol| names.insert(protocol.name.clone()));
         if let Err(refused) = self.admit(join, ticket, turn) {
             turn.effects.joins.push((ticket, Err(refused)));
+        }
+        // As in Kafka, a first join founds the group even if it admits nobody.
+        if self.phase == Phase::Empty && self.settled_time_ms.is_none() && is_first {
+            turn.effects.records.push(self.record(turn.now.wall_ms, |_| &[]));
         }
     }
 

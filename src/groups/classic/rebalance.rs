@@ -23,8 +23,12 @@ impl Classic {
             },
             Phase::Gathering { .. } | Phase::Joining => self.end_joining_if_complete(turn),
             Phase::Syncing | Phase::Stable => {
+                let was_syncing = self.phase == Phase::Syncing;
                 self.members.update_all(|member| {
                     member.owes_sync = false;
+                    if was_syncing {
+                        member.assignment.clear();
+                    }
                     if let Some(ticket) = member.parked_sync.take() {
                         turn.effects.syncs.push((ticket, Err(ResponseError::RebalanceInProgress)));
                         member.renew_session(&self.id, now_ms, turn.timers);

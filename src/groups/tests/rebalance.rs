@@ -137,11 +137,10 @@ fn a_sync_must_name_the_groups_protocol() {
 }
 
 #[test]
-fn a_refused_first_join_leaves_no_group_behind() {
+fn an_invalid_join_founds_no_group() {
     let mut bench = Bench::new();
     assert_eq!(bench.join_with("a", |join| join.session_timeout_ms = 5_999), ["a InvalidSessionTimeout"]);
     assert_eq!(bench.join_with("a", |join| join.session_timeout_ms = 1_800_001), ["a InvalidSessionTimeout"]);
-    assert_eq!(bench.join_with("a", |join| join.protocols.clear()), ["a InconsistentGroupProtocol"]);
     assert_eq!(bench.join_with("a", |join| join.member_id = "stale".into()), ["a UnknownMemberId"]);
     assert_eq!(
         bench.join_with("a", |join| join.protocol_type = "x".repeat(40_000).into()),
@@ -187,10 +186,11 @@ fn a_reserved_id_holds_up_a_rebalance_until_it_is_used_or_expires() {
 }
 
 #[test]
-fn a_group_of_only_reserved_ids_goes_with_them() {
+fn a_first_join_that_admits_nobody_still_founds_the_group() {
     let mut bench = Bench::new();
-    bench.join_with("a", |join| join.can_reserve_id = true);
+    assert_eq!(bench.join_with("a", |join| join.protocols.clear()), ["a InconsistentGroupProtocol"]);
+    assert_eq!(bench.join_with("a", |join| join.can_reserve_id = true), ["a MemberIdRequired"]);
+    assert_eq!(bench.log.len(), 1);
+    bench.restart();
     assert_eq!(bench.state(), "Empty []");
-    bench.wait(SESSION_MS);
-    assert_eq!(bench.state(), "absent");
 }
