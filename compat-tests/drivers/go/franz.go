@@ -1,0 +1,188 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// franz-go is also the suite's witness, so it alone reports codecs, producer ids and commits.
+var franzOperations = map[string]operation{
+	"produce": franzProduce,
+	"read":    franzRead,
+	"join":    franzJoin,
+	"offset_at": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
+		listed, err := admin.ListOffsetsAfterMilli(ctx, r.Timestamp, r.Topic)
+		found, _ := listed.Lookup(r.Topic, r.Partition)
+		if r.Timestamp >= 0 && found.Timestamp < 0 {
+			found.Offset = -1 // kadm puts the end offset in place of "no such record".
+		}
+		return found.Offset, errors.Join(err, listed.Error())
+	}),
+	"create_topic": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
+		_, err := admin.CreateTopic(ctx, r.Partitions, 1, r.Configs, r.Topic)
+		return nil, err
+	}),
+	"list_topics": franzAdmin(func(ctx context.Context, admin *kadm.Client, _ *request) (any, error) {
+		topics, err := admin.ListTopics(ctx)
+		return topics.Names(), err
+	}),
+	"partition_count": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
+		topics, err := admin.ListTopics(ctx, r.Topic)
+		return len(topics[r.Topic].Partitions), errors.Join(err, topics.Error())
+	}),
+	"topic_configs": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
+		resources, err := admin.DescribeTopicConfigs(ctx, r.Topic)
+		configs := map[string]*string{}
+		for _, resource := range resources {
+			err = errors.Join(err, resource.Err)
+			for _, config := range resource.Configs {
+				configs[config.Key] = config.Value
+			}
+		}
+		return configs, err
+	}),
+	"grow_topic": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
+		replies, err := admin.UpdatePartitions(ctx, int(r.Partitions), r.Topic)
+		return nil, errors.Join(err, replies.Error())
+	}),
+	"delete_topic": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
+		_, err := admin.DeleteTopic(ctx, r.Topic)
+		return nil, err
+	}),
+	"list_groups": franzAdmin(func(ctx context.Context, admin *kadm.Client, _ *request) (any, error) {
+		groups, err := admin.ListGroups(ctx)
+		return groups.Groups(), err
+	}),
+	"describe_group": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
+		groups, err := admin.DescribeGroups(ctx, r.Group)
+		group := groups[r.Group]
+		return groupDescription{group.State, len(group.Members)}, errors.Join(err, group.Err)
+	}),
+	"committed": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
+		fetched, err := admin.FetchOffsets(ctx, r.Group)
+		offsets := map[int32]int64{}
+		fetched.Each(func(o kadm.OffsetResponse) { offsets[o.Partition] = o.At })
+		return offsets, errors.Join(err, fetched.Error())
+	}),
+	"cluster_id": franzAdmin(func(ctx context.Context, admin *kadm.Client, _ *request) (any, error) {
+		metadata, err := admin.BrokerMetadata(ctx)
+		return metadata.Cluster, err
+	}),
+}
+
+// codecNames is indexed by the codec bits of a batch's attributes.
+var codecNames = []string{"none", "gzip", "snappy", "lz4", "zstd"}
+
+func franzClient(options ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(bootstrap), kgo.FetchMaxWait(fetchWait),
+		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)))...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return client
+}
+
+func franzAdmin(run func(context.Context, *kadm.Client, *request) (any, error)) operation {
+	return func(ctx context.Context, r *request) (any, error) {
+		client := franzClient()
+		defer client.Close()
+		return run(ctx, kadm.NewClient(client), r)
+	}
+}
+
+func franzProduce(ctx context.Context, r *request) (any, error) {
+	acks := map[int16]kgo.Acks{0: kgo.NoAck(), 1: kgo.LeaderAck(), -1: kgo.AllISRAcks()}
+	codecs := []kgo.CompressionCodec{
+		kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
+	}
+	options := []kgo.Opt{
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.RequiredAcks(acks[r.Acks]),
+		kgo.ProducerBatchCompression(codecs[slices.Index(codecNames, r.Codec)]),
+	}
+	if !r.Idempotent {
+		options = append(options, kgo.DisableIdempotentWrite())
+	}
+	client := franzClient(options...)
+	defer client.Close()
+	var offsets []int64
+	for _, batch := range r.Batches {
+		var records []*kgo.Record
+		for _, in := range batch {
+			out := &kgo.Record{
+				Topic: r.Topic, Partition: in.Partition, Timestamp: time.UnixMilli(in.Timestamp), Key: in.Key, Value: in.Value,
+			}
+			for _, header := range in.Headers {
+				out.Headers = append(out.Headers, kgo.RecordHeader{Key: string(header[0]), Value: header[1]})
+			}
+			records = append(records, out)
+		}
+		if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+			return nil, err
+		}
+		for _, sent := range records {
+			offsets = append(offsets, sent.Offset)
+		}
+	}
+	return offsets, nil
+}
+
+func franzRead(ctx context.Context, r *request) (any, error) {
+	start := map[string]map[int32]kgo.Offset{r.Topic: {r.Partition: kgo.NewOffset().At(r.Offset)}}
+	return nil, franzPoll(ctx, r, franzClient(kgo.ConsumePartitions(start)))
+}
+
+func franzJoin(ctx context.Context, r *request) (any, error) {
+	report := func(kind string) func(context.Context, *kgo.Client, map[string][]int32) {
+		return func(_ context.Context, _ *kgo.Client, changed map[string][]int32) { r.emit(kind, changed[r.Topic]) }
+	}
+	balancer := kgo.RangeBalancer()
+	if r.Cooperative {
+		balancer = kgo.CooperativeStickyBalancer()
+	}
+	options := []kgo.Opt{
+		kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(r.Topic), kgo.Balancers(balancer), kgo.DisableAutoCommit(),
+		kgo.SessionTimeout(r.session()), kgo.HeartbeatInterval(heartbeat),
+		kgo.OnPartitionsAssigned(report("assigned")),
+		kgo.OnPartitionsRevoked(report("revoked")), kgo.OnPartitionsLost(report("revoked")),
+	}
+	if r.Instance != "" {
+		options = append(options, kgo.InstanceID(r.Instance))
+	}
+	return nil, franzPoll(ctx, r, franzClient(options...))
+}
+
+func franzPoll(ctx context.Context, r *request, client *kgo.Client) error {
+	defer client.Close()
+	for {
+		fetches := client.PollFetches(ctx)
+		for _, failed := range fetches.Errors() {
+			// The client rejoins by itself after it loses its session.
+			if _, rejoining := errors.AsType[*kgo.ErrGroupSession](failed.Err); !rejoining {
+				return failed.Err
+			}
+		}
+		for _, in := range fetches.Records() {
+			out := record{
+				Partition: in.Partition, Offset: in.Offset, Timestamp: in.Timestamp.UnixMilli(), Key: in.Key, Value: in.Value,
+				Codec: codecNames[in.Attrs.CompressionType()], ProducerID: &in.ProducerID,
+			}
+			for _, header := range in.Headers {
+				out.Headers = append(out.Headers, [2]text{text(header.Key), header.Value})
+			}
+			r.emit("record", out)
+		}
+		if r.Group != "" {
+			if err := client.CommitRecords(context.WithoutCancel(ctx), fetches.Records()...); err != nil {
+				return err
+			}
+		}
+	}
+}

@@ -1,0 +1,1 @@
+"""Runs the same scenarios through real Kafka clients and prints what passed."""

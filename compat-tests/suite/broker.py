@@ -1,0 +1,82 @@
+"""Starts, kills and restarts the broker under test: Trunkline, or Apache Kafka as the judge."""
+
+import json
+import os
+import random
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from .checks import TIMEOUT_S, Failure
+from .processes import JVM_OPTIONS, SUITE_DIR, Process, install, spawn
+
+# Both brokers get the same settings.
+SETTINGS = ["group.initial.rebalance.delay.ms=0"]
+
+
+class Broker:
+    def __init__(self, kind: str, directory: Path, overrides: list[str]) -> None:
+        self._port = _free_port()
+        self.address = f"127.0.0.1:{self._port}"
+        self.log = directory / "broker.log"
+        self._process: Process | None = None
+        data, settings = directory / "data", SETTINGS + overrides
+        self._command: list[object]
+        if kind == "kafka":
+            install("jars")
+            self._command = [SUITE_DIR / "kafka", "serve", data, self._port, *settings]
+        else:
+            binary = os.environ.get("TRUNKLINE_BIN") or _build_trunkline()
+            flags = [word for setting in settings for word in ("--override", setting)]
+            self._command = [binary, "serve", "--listen", self.address, "--data-dir", data, *flags]
+
+    def start(self) -> None:
+        env = os.environ | {"JAVA_OPTS": " ".join(JVM_OPTIONS)}
+        with self.log.open("a") as log:
+            self._process = spawn(self._command, log, log, env)
+        deadline = time.monotonic() + TIMEOUT_S
+        while not _accepts(self._port):
+            self.check_alive()
+            if time.monotonic() > deadline:
+                raise Failure(f"the broker did not listen on {self.address}; see {self.log}")
+            time.sleep(0.05)
+
+    def check_alive(self) -> None:
+        if self._process and (status := self._process.poll()) is not None:
+            last = self.log.read_text(errors="replace").splitlines()[-5:]
+            raise Failure(f"the broker exited with {status}: {last!r}")
+
+    def kill_and_restart(self) -> None:
+        self.check_alive()
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+        self.start()
+
+
+def _build_trunkline() -> str:
+    command = ["cargo", "build", "--bin", "trunkline", "--message-format=json-render-diagnostics"]
+    messages = subprocess.check_output(command, cwd=SUITE_DIR.parent).splitlines()
+    return next(str(path) for line in messages if (path := json.loads(line).get("executable")))
+
+
+def _accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _free_port() -> int:
+    """A free port with a free successor, which Kafka's controller takes.
+
+    It lies below the ephemeral range, so no outgoing connection takes it during a restart.
+    """
+    for port in random.sample(range(20_000, 32_000), 100):
+        with socket.socket() as first, socket.socket() as second:
+            try:
+                first.bind(("127.0.0.1", port))
+                second.bind(("127.0.0.1", port + 1))
+            except OSError:
+                continue
+            return port
+    raise Failure("found no free port")

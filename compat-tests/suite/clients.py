@@ -1,0 +1,64 @@
+"""The clients under test: how each one starts, and which scenarios it cannot run."""
+
+import shutil
+from pathlib import Path
+
+from .checks import Failure
+from .client import Client
+from .driver import Driver
+from .kcat import Kcat
+from .processes import SUITE_DIR, install, java
+from .tools import Tools
+
+WITNESS = "franz-go"
+PYTHON_DRIVERS = {
+    "confluent-kafka": "confluent_driver.py",
+    "kafka-python": "kafka_python_driver.py",
+    "aiokafka": "aiokafka_driver.py",
+}
+GO_CLIENTS = ["franz-go", "sarama", "kafka-go"]
+NAMES = ["java", "tools", "kcat", *PYTHON_DRIVERS, *GO_CLIENTS, "kafkajs"]
+
+# A scenario belongs here only if the client lacks the feature, or fails it on Apache Kafka too.
+SKIPS: dict[str, dict[str, str]] = {
+    "kcat": dict.fromkeys(
+        ["create-topic", "describe-configs", "add-partitions", "delete-topic", "describe-groups"],
+        "has no admin commands beyond listing metadata",
+    ),
+    "kafka-python": {"null-headers": "its producer refuses a null header value"},
+    "aiokafka": {"cooperative": "has no cooperative assignor"},
+    "kafka-go": {
+        "idempotent": "its Writer has no idempotent mode",
+        "empty": "its Reader returns an empty key or value as nil, from Kafka too",
+        "cooperative": "has no cooperative assignor",
+        "static-members": "its consumer has no group instance id",
+    },
+    "kafkajs": {
+        "lz4": "ships without this codec",
+        "zstd": "ships without this codec",
+        "null-headers": "its encoder throws on a null header value",
+        "cooperative": "has no cooperative assignor",
+        "static-members": "its consumer has no group instance id",
+    },
+}
+
+
+def start_client(name: str, bootstrap: str, log: Path) -> Client:
+    """Installs the client if need be. It connects only when it is given an operation."""
+    command: list[object]
+    if name == "tools":
+        return Tools(bootstrap, log)
+    if name == "kcat":
+        if not shutil.which("kcat"):
+            raise Failure("kcat is not on PATH: install your system's kcat package")
+        return Kcat(bootstrap, log)
+    if name == "java":
+        command = [*java(install("java")), "Driver"]
+    elif name in PYTHON_DRIVERS:
+        script = SUITE_DIR / "drivers/python" / PYTHON_DRIVERS[name]
+        command = [install("python") / "bin/python", "-B", script]
+    elif name in GO_CLIENTS:
+        command = [install("go") / "driver", name]
+    else:
+        command = ["node", install("node") / "driver.js"]
+    return Driver([*command, bootstrap], log)

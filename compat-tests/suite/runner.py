@@ -1,0 +1,94 @@
+"""Runs cases side by side, with one restart of the broker for all that ask for one."""
+
+import secrets
+import time
+import traceback
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from .broker import Broker
+from .case import Case
+from .checks import Failure
+from .client import Client
+from .clients import SKIPS
+from .scenario import Scenario
+
+
+@dataclass
+class Cell:
+    """A scenario with a client: one cell of the table."""
+
+    scenario: Scenario
+    client: str
+    verdict: Literal["pass", "FAIL", "skip"] | None = None
+    reason: str = ""
+    elapsed_s: float = 0
+
+
+class Runner:
+    def __init__(self, clients: dict[str, Client], witness: Client, broker: Broker | None) -> None:
+        self._clients = clients
+        self._witness = witness
+        self._broker = broker
+        self._prefix = f"compat-{secrets.token_hex(3)}"
+
+    def run(self, scenarios: list[Scenario], jobs: int) -> list[Cell]:
+        cells = [
+            Cell(s, name) for s in scenarios for name in self._clients if s.only in (None, name)
+        ]
+        for cell in cells:
+            cell.reason = SKIPS.get(cell.client, {}).get(cell.scenario.name, "")
+            if cell.scenario.restarts and not self._broker:
+                cell.reason = "the suite did not start this broker, so it cannot restart it"
+            if cell.reason:
+                cell.verdict = "skip"
+
+        pool = ThreadPoolExecutor(jobs)
+        work = [(cell, self._phases(cell)) for cell in cells if not cell.verdict]
+        list(pool.map(lambda each: self._advance(*each), work))
+        if self._broker and (work := [each for each in work if not each[0].verdict]):
+            print("killing and restarting the broker", flush=True)
+            try:
+                self._broker.kill_and_restart()
+            except Failure as failure:
+                print(failure, flush=True)
+            list(pool.map(lambda each: self._advance(*each), work))
+        if not self._broker:
+            self._delete_topics()
+        return cells
+
+    def _phases(self, cell: Cell) -> Iterator[None]:
+        name = f"{self._prefix}-{cell.client}-{cell.scenario.name}"
+        case = Case(name, self._clients[cell.client], self._witness)
+        try:
+            yield from cell.scenario.body(case) or ()
+        finally:
+            case.close()
+
+    def _advance(self, cell: Cell, phases: Iterator[None]) -> None:
+        """Runs a case up to the restart or to its end."""
+        started = time.monotonic()
+        try:
+            if self._broker:
+                self._broker.check_alive()
+            next(phases)
+        except StopIteration:
+            cell.verdict = "pass"
+        except Failure as failure:
+            cell.verdict, cell.reason = "FAIL", str(failure)
+        except Exception:  # noqa: BLE001 - output that a scenario cannot parse fails that case alone
+            cell.verdict, cell.reason = "FAIL", traceback.format_exc()
+        cell.elapsed_s += time.monotonic() - started
+        if cell.verdict:
+            line = f"{cell.verdict} {cell.client} {cell.scenario.name} ({cell.elapsed_s:.1f} s)"
+            print(f"{line} {cell.reason}".rstrip() + "\n", end="", flush=True)
+
+    def _delete_topics(self) -> None:
+        """Leaves none of this run's topics on a broker that is someone else's."""
+        with suppress(Failure):
+            for topic in self._witness.call("list_topics") or ():
+                if topic.startswith(f"{self._prefix}-"):
+                    self._witness.call("delete_topic", topic=topic)
