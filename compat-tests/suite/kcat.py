@@ -42,7 +42,8 @@ class Kcat(CommandLine):
     ) -> Stream:
         settings: dict[str, object] = {
             "auto.offset.reset": "earliest",
-            "auto.commit.interval.ms": 200,
+            # A commit that was queued while the broker was away holds up the next join this long.
+            "socket.timeout.ms": 15_000,
             "session.timeout.ms": session_ms,
             "heartbeat.interval.ms": 500,
             "partition.assignment.strategy": "cooperative-sticky" if cooperative else "range",

@@ -57,7 +57,7 @@ def consumer(r: Request, **settings: Any) -> closing[KafkaConsumer]:
 
 def poll(r: Request, client: KafkaConsumer) -> None:
     while not r.stopped:
-        fetched = client.poll(timeout_ms=200)
+        fetched = client.poll(timeout_ms=1000)
         for records in fetched.values():
             for record in records:
                 r.emit_record(record)
@@ -92,6 +92,8 @@ def join(r: Request) -> None:
         partition_assignment_strategy=[assignor],
     ) as client:
         client.subscribe([r.topic], listener=Listener())
+        # A leader that joins before it has metadata assigns nothing, and may never notice.
+        client.partitions_for_topic(r.topic)
         poll(r, client)
 
 
