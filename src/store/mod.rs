@@ -1,6 +1,63 @@
-//! The store.
+//! The store: one CommitLog for all queues, the indexes into it, and the state derived from it.
+//!
+//! The log is the only truth. Appends go through the [`Sequencer`] and become durable in commit groups;
+//! reads go through a [`LogView`] and need no lock. The store has no thread and no clock of its own: it
+//! offers steps, which [`Threads`] takes in production and a seed takes in tests.
 
+mod block;
+mod checkpoint;
+mod commit;
+mod commit_log;
+mod consume_queue;
+mod derived;
+mod directory;
+mod error;
+mod files;
 pub mod fs;
 mod ids;
+mod machine;
+mod meta;
+pub mod read;
+mod recovery;
+mod segments;
+mod sequencer;
+mod starts;
+mod tail;
+mod threads;
+mod upkeep;
+mod watch;
 
-pub use ids::{Position, QueueId};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use self::consume_queue::lookup::QueueView;
+pub use self::error::StoreError;
+pub use self::ids::{Position, QueueId};
+pub use self::machine::{Machine, QueueState, Record};
+pub use self::meta::{Identity, LogId};
+pub use self::segments::LogView;
+pub use self::sequencer::Sequencer;
+pub use self::threads::Threads;
+pub use self::watch::Watch;
+use crate::settings::StoreSettings;
+
+/// Its locks are taken in this order: `upkeep`, the writer in `commits`, `state`.
+pub struct Store<M: Machine> {
+    settings: StoreSettings,
+    identity: Identity,
+    files: files::Files,
+    data_files: Arc<commit_log::data_file::DataFiles>,
+    indexes: Arc<segments::Indexes>,
+    upkeep: Mutex<upkeep::Upkeep>,
+    commits: commit::Commits,
+    state: Mutex<sequencer::State<M>>,
+    bells: threads::Bells,
+    _claim: directory::Claim,
+}
+
+impl<M: Machine> Store<M> {
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+}

@@ -1,0 +1,134 @@
+//! A segment's data file, opened on demand.
+//!
+//! Only a bounded number of sealed files are open and mapped at once, so neither descriptors nor page
+//! tables follow the backlog. A file that is being written, or whose name is about to be taken by a
+//! rewrite, is pinned open instead.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::header::{Header, MAX_FILE_BYTES, Seal};
+use crate::store::error::{Result, StoreError};
+use crate::store::files::{Files, NamedFile, segment_path};
+use crate::store::fs::{Access, Mapping};
+
+const MAX_CACHED_FILES: usize = 64;
+
+pub struct OpenFile {
+    pub file: NamedFile,
+    pub mapping: Arc<dyn Mapping>,
+    /// How much of the file may be read through the mapping.
+    pub mapped_bytes: u64,
+}
+
+/// The directory of data files, and which of them are open.
+pub struct DataFiles {
+    files: Files,
+    dir: PathBuf,
+    cached: Mutex<VecDeque<Weak<DataFile>>>,
+}
+
+impl DataFiles {
+    pub fn new(files: Files, dir: &Path) -> Arc<Self> {
+        Arc::new(Self { files, dir: dir.to_owned(), cached: Mutex::default() })
+    }
+
+    /// Names a data file, which need not exist yet.
+    pub fn name(self: &Arc<Self>, header: Header) -> Arc<DataFile> {
+        let path = segment_path(&self.dir, header.base);
+        let reported_place = AtomicU64::new(0);
+        Arc::new(DataFile { header, path, home: self.clone(), state: Mutex::default(), reported_place })
+    }
+
+    fn admit(&self, file: &Arc<DataFile>) {
+        let mut cached = self.cached.lock();
+        cached.push_back(Arc::downgrade(file));
+        let oldest = if cached.len() > MAX_CACHED_FILES { cached.pop_front() } else { None };
+        drop(cached);
+        if let Some(oldest) = oldest.and_then(|oldest| oldest.upgrade()) {
+            let mut state = oldest.state.lock();
+            let closed = if state.pinned { None } else { state.open.take() };
+            // Unmapping can be slow, and readers of this file wait for the lock.
+            drop(state);
+            drop(closed);
+        }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    open: Option<Arc<OpenFile>>,
+    pinned: bool,
+}
+
+pub struct DataFile {
+    pub header: Header,
+    pub path: PathBuf,
+    home: Arc<DataFiles>,
+    state: Mutex<State>,
+    reported_place: AtomicU64,
+}
+
+impl DataFile {
+    /// Creates the file, durably, as the log's open segment.
+    pub fn create(&self) -> Result<Arc<OpenFile>> {
+        let draft = self.home.files.draft(&self.path)?;
+        self.header.write(&draft)?;
+        Seal::write(None, &draft)?;
+        self.pin_for_writing(draft.install()?)
+    }
+
+    pub fn pin_for_writing(&self, file: NamedFile) -> Result<Arc<OpenFile>> {
+        let open =
+            Arc::new(OpenFile { mapping: file.map(MAX_FILE_BYTES)?, mapped_bytes: MAX_FILE_BYTES, file });
+        *self.state.lock() = State { open: Some(open.clone()), pinned: true };
+        Ok(open)
+    }
+
+    /// Keeps the file readable for those who hold it, whatever happens to its name.
+    pub fn pin(self: &Arc<Self>) -> Result<()> {
+        let open = self.open()?;
+        *self.state.lock() = State { open: Some(open), pinned: true };
+        Ok(())
+    }
+
+    pub fn unpin(self: &Arc<Self>) {
+        self.state.lock().pinned = false;
+        self.home.admit(self);
+    }
+
+    pub fn if_open(&self) -> Option<Arc<OpenFile>> {
+        self.state.try_lock()?.open.clone()
+    }
+
+    /// May wait for the disk.
+    pub fn open(self: &Arc<Self>) -> Result<Arc<OpenFile>> {
+        let mut state = self.state.lock();
+        if let Some(open) = &state.open {
+            return Ok(open.clone());
+        }
+        let file = self.home.files.open(&self.path, Access::Read)?;
+        let mapped_bytes = file.size()?;
+        let open = Arc::new(OpenFile { mapping: file.map(mapped_bytes)?, mapped_bytes, file });
+        state.open = Some(open.clone());
+        drop(state);
+        self.home.admit(self);
+        Ok(open)
+    }
+
+    pub fn damage(&self, place: u64, reason: impl ToString) -> StoreError {
+        let reason = format!("{} at byte {place} of the file", reason.to_string());
+        StoreError::damaged(&self.path, Some(self.header.position_near(place)), reason)
+    }
+
+    /// Logs a failed read, once however often a consumer retries it.
+    pub fn report(&self, place: u64, error: &StoreError) {
+        if self.reported_place.swap(place, Ordering::Relaxed) != place {
+            tracing::error!("{error}");
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The envelope around each record batch in the log. Its layout is in `docs/file-format.md`.
+//!
+//! The envelope's CRC-32 covers the envelope and the start of the batch, which Kafka's CRC-32C leaves
+//! out. That start holds Kafka's checksum, so the two together cover every byte and bind one to the other.
+
+use bytes::{Buf, BufMut};
+
+use crate::batch::{self, Batch, Epoch, Stamp};
+use crate::store::{Position, QueueId};
+
+pub const ENVELOPE_BYTES: usize = 35;
+/// Enough of an entry to check any envelope, however long its header.
+pub const MAX_CHECKED_BYTES: usize = u8::MAX as usize + batch::UNCHECKED_BYTES;
+pub const MAX_TIME_MS: i64 = (1 << 48) - 1;
+
+const CHECKSUM_BYTES: usize = 4;
+const TYPE_BATCH: u8 = 1;
+const FLAG_UNIT_CONTINUES: u8 = 1;
+const FLAG_IGNORABLE: u8 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    pub position: Position,
+    pub queue: QueueId,
+    pub epoch: Epoch,
+    /// When it was appended. It never decreases along the log.
+    pub time_ms: i64,
+    /// The next entry belongs to the same unit.
+    pub unit_continues: bool,
+}
+
+impl Envelope {
+    /// Appends a whole entry to `out`: this envelope, then the batch with its stamp.
+    pub fn encode(&self, batch: &[u8], stamp: Stamp, out: &mut Vec<u8>) {
+        let mut header = [0; ENVELOPE_BYTES];
+        let mut fields = &mut header[CHECKSUM_BYTES..];
+        fields.put_u32_le((ENVELOPE_BYTES + batch.len()) as u32);
+        fields.put_u8(ENVELOPE_BYTES as u8);
+        fields.put_u8(TYPE_BATCH);
+        fields.put_u8(if self.unit_continues { FLAG_UNIT_CONTINUES } else { 0 });
+        fields.put_u64_le(self.position.0);
+        fields.put_uint_le(self.queue.0, 6);
+        fields.put_i32_le(self.epoch.0);
+        fields.put_uint_le(self.time_ms as u64, 6);
+
+        let start = out.len();
+        out.extend_from_slice(&header);
+        out.extend_from_slice(batch);
+        let entry = &mut out[start..];
+        stamp.apply(&mut entry[ENVELOPE_BYTES..]);
+        let checksum = crc32fast::hash(&entry[CHECKSUM_BYTES..ENVELOPE_BYTES + batch::UNCHECKED_BYTES]);
+        entry[..CHECKSUM_BYTES].copy_from_slice(&checksum.to_le_bytes());
+    }
+}
+
+/// Why some bytes are not an entry that this version can use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("an entry is cut short")]
+    Short,
+    #[error("an envelope fails its checksum")]
+    Envelope,
+    #[error("a record batch fails its checksum")]
+    Batch,
+    #[error("an entry belongs somewhere else")]
+    Misplaced,
+    #[error("entry type {0}")]
+    UnknownType(u8),
+}
+
+/// An envelope whose checksum holds, so its length can be trusted.
+#[derive(Clone, Copy)]
+pub struct Checked {
+    pub envelope: Envelope,
+    pub entry_bytes: usize,
+    header_bytes: usize,
+    entry_type: u8,
+    ignorable: bool,
+}
+
+impl Checked {
+    /// Reads the envelope that `bytes` start with.
+    pub fn read(bytes: &[u8]) -> Result<Self, Fault> {
+        let mut fields = bytes.get(..ENVELOPE_BYTES).ok_or(Fault::Short)?;
+        let checksum = fields.get_u32_le();
+        let entry_bytes = fields.get_u32_le() as usize;
+        let header_bytes = fields.get_u8() as usize;
+        if header_bytes < ENVELOPE_BYTES || entry_bytes < header_bytes {
+            return Err(Fault::Envelope);
+        }
+        let checked_bytes = entry_bytes.min(header_bytes + batch::UNCHECKED_BYTES);
+        if crc32fast::hash(bytes.get(CHECKSUM_BYTES..checked_bytes).ok_or(Fault::Short)?) != checksum {
+            return Err(Fault::Envelope);
+        }
+        let (entry_type, flags) = (fields.get_u8(), fields.get_u8());
+        let envelope = Envelope {
+            position: Position(fields.get_u64_le()),
+            queue: QueueId(fields.get_uint_le(6)),
+            epoch: Epoch(fields.get_i32_le()),
+            time_ms: fields.get_uint_le(6) as i64,
+            unit_continues: flags & FLAG_UNIT_CONTINUES != 0,
+        };
+        Ok(Self { envelope, entry_bytes, header_bytes, entry_type, ignorable: flags & FLAG_IGNORABLE != 0 })
+    }
+
+    /// Verifies the rest of the entry that `bytes` start with. `None` is an entry of a later version
+    /// that may be skipped.
+    pub fn batch<'a>(&self, bytes: &'a [u8]) -> Result<Option<Batch<'a>>, Fault> {
+        let body = bytes.get(self.header_bytes..self.entry_bytes).ok_or(Fault::Short)?;
+        match self.entry_type {
+            TYPE_BATCH => {
+                Batch::parse(body).ok().filter(|batch| batch.crc_is_valid()).ok_or(Fault::Batch).map(Some)
+            }
+            _ if self.ignorable => Ok(None),
+            unknown => Err(Fault::UnknownType(unknown)),
+        }
+    }
+}
+
+/// A verified entry.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub envelope: Envelope,
+    pub batch: Batch<'a>,
+    /// Where in its data file the envelope starts.
+    pub place: u64,
+    /// The bytes of the envelope and the batch.
+    pub size: usize,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::batch::{Builder, Offset};
+
+    const ENVELOPE: Envelope = Envelope {
+        position: Position(0x0807_0605_0403_0201),
+        queue: QueueId(0x1615_1413_1211),
+        epoch: Epoch(0x2423_2221),
+        time_ms: 0x3635_3433_3231,
+        unit_continues: true,
+    };
+
+    fn entry() -> Vec<u8> {
+        let mut builder = Builder::new(7);
+        builder.push(Some(b"key"), Some(b"value"));
+        let mut entry = Vec::new();
+        ENVELOPE.encode(
+            &builder.finish(),
+            Stamp { base_offset: Offset(9), epoch: ENVELOPE.epoch },
+            &mut entry,
+        );
+        entry
+    }
+
+    #[test]
+    fn the_layout_is_the_documented_one() {
+        let entry = entry();
+        let fields = [
+            &[111, 0, 0, 0, 35, 1, 1][..],
+            &[1, 2, 3, 4, 5, 6, 7, 8],
+            &[0x11, 0x12, 0x13, 0x14, 0x15, 0x16],
+            &[0x21, 0x22, 0x23, 0x24],
+            &[0x31, 0x32, 0x33, 0x34, 0x35, 0x36],
+        ];
+        assert_eq!(entry[4..35], fields.concat());
+        assert_eq!(entry[..4], crc32fast::hash(&entry[4..56]).to_le_bytes());
+        let checked = Checked::read(&entry).unwrap();
+        assert_eq!(checked.envelope, ENVELOPE);
+        assert_eq!(checked.batch(&entry).unwrap().unwrap().base_offset(), Offset(9));
+    }
+
+    #[test]
+    fn every_flipped_bit_and_every_cut_is_noticed() {
+        let entry = entry();
+        let is_refused =
+            |bytes: &[u8]| Checked::read(bytes).and_then(|checked| checked.batch(bytes)).is_err();
+        for bit in 0..entry.len() * 8 {
+            let mut flipped = entry.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert!(is_refused(&flipped), "bit {bit}");
+        }
+        assert!((0..entry.len()).all(|length| is_refused(&entry[..length])));
+    }
+
+    #[test]
+    fn an_unknown_type_is_skipped_only_if_flagged_ignorable() {
+        let read_with_flags = |flags| {
+            let mut entry = entry();
+            (entry[9], entry[10]) = (77, flags);
+            let checksum = crc32fast::hash(&entry[4..56]);
+            entry[..4].copy_from_slice(&checksum.to_le_bytes());
+            Checked::read(&entry).unwrap().batch(&entry).map(|batch| batch.is_some())
+        };
+        assert_eq!(read_with_flags(0), Err(Fault::UnknownType(77)));
+        assert_eq!(read_with_flags(FLAG_IGNORABLE), Ok(false));
+    }
+}

@@ -1,0 +1,102 @@
+//! What a queue keeps in memory. Its size is bounded however long the queue's backlog grows.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::open::Chain;
+use crate::batch::Offset;
+use crate::store::Position;
+
+const MAX_SPANS: usize = 8;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Head {
+    /// The log start offset.
+    pub start: Offset,
+    /// The offset that the next batch gets.
+    pub end: Offset,
+    /// Readers see the batches below this.
+    #[serde(skip)]
+    pub committed_end: Offset,
+    pub spans: Spans,
+    #[serde(skip)]
+    pub chain: Chain,
+}
+
+/// The stretches of the log in which a queue has entries: the positions of the first and last of each.
+///
+/// They are kept as positions, which stay true when the cleaner merges segments. Beyond a few, the two
+/// closest are joined; a lookup then also asks some segments that turn out not to hold the queue.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Spans(SmallVec<[(Position, Position); 1]>);
+
+impl Spans {
+    /// Notes an entry. It extends the last span if that reaches `neighbour`, the start of the segment
+    /// before the entry's own.
+    pub fn note(&mut self, position: Position, neighbour: Position) {
+        match self.0.last_mut() {
+            Some((_, last)) if *last >= neighbour => *last = position.max(*last),
+            _ => {
+                if self.0.len() == MAX_SPANS {
+                    self.join_closest();
+                }
+                self.0.push((position, position));
+            }
+        }
+    }
+
+    fn join_closest(&mut self) {
+        if let Some(later) = (1..self.0.len()).min_by_key(|&later| self.0[later].0.since(self.0[later - 1].1))
+        {
+            self.0[later - 1].1 = self.0.remove(later).1;
+        }
+    }
+
+    /// The positions of the queue's first and last entries.
+    pub fn bounds(&self) -> Option<(Position, Position)> {
+        Some((self.0.first()?.0, self.0.last()?.1))
+    }
+
+    pub fn overlap(&self, range: &Range<Position>) -> bool {
+        self.0.iter().any(|&(first, last)| first < range.end && last >= range.start)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn segment(number: u64) -> Range<Position> {
+        Position(number * 100)..Position(number * 100 + 100)
+    }
+
+    fn spans_over(segments: &[u64]) -> Spans {
+        let mut spans = Spans::default();
+        for &number in segments {
+            spans.note(segment(number).start.plus(5), segment(number.saturating_sub(1)).start);
+        }
+        spans
+    }
+
+    #[test]
+    fn a_queue_in_every_segment_takes_one_span() {
+        assert_eq!(spans_over(&Vec::from_iter(0..1000)).0.len(), 1);
+    }
+
+    #[test]
+    fn segments_without_the_queue_are_left_out() {
+        let spans = spans_over(&[1, 2, 7]);
+        let found: Vec<_> = (0..10).filter(|&number| spans.overlap(&segment(number))).collect();
+        assert_eq!(found, [1, 2, 7]);
+    }
+
+    #[test]
+    fn a_sparse_queue_stays_bounded_and_misses_no_segment() {
+        let segments: Vec<_> = (0..500).map(|step| step * step).collect();
+        let spans = spans_over(&segments);
+        assert_eq!(spans.0.len(), MAX_SPANS);
+        assert!(segments.iter().all(|&number| spans.overlap(&segment(number))));
+    }
+}

@@ -1,0 +1,196 @@
+//! Finding a queue's batches: a binary search over segments and then within one run, or a walk back
+//! along its chain in memory. None of it needs the store's lock.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use super::IndexEntry;
+use super::head::Head;
+use super::open::SlotNumber;
+use super::sealed::{Run, partition_point};
+use crate::batch::Offset;
+use crate::store::QueueId;
+use crate::store::commit_log::data_file::DataFile;
+use crate::store::error::Result;
+use crate::store::segments::{LogView, SealedSegment};
+
+/// One queue at one moment. It must be used with the [`LogView`] of the same moment.
+#[derive(Clone, Debug)]
+pub struct QueueView {
+    pub id: QueueId,
+    pub(in crate::store) head: Head,
+}
+
+impl QueueView {
+    /// The log start offset.
+    pub fn start(&self) -> Offset {
+        self.head.start
+    }
+
+    /// The high watermark: the end of what is committed.
+    pub fn end(&self) -> Offset {
+        self.head.committed_end
+    }
+
+    /// The end of what is appended, committed or not.
+    pub fn appended_end(&self) -> Offset {
+        self.head.end
+    }
+}
+
+/// A walk over a queue's committed batches. It starts at the last batch for which `is_at_or_before`
+/// holds, or at the first batch if there is none; that test must not turn true again once false.
+pub struct Walk<'a, F> {
+    log: &'a LogView,
+    queue: &'a QueueView,
+    is_at_or_before: F,
+    /// The newest slot of each stretch of the chain that the walk covers, newest first.
+    stretches: Vec<SlotNumber>,
+    /// The slot that it starts at, if that is in memory.
+    first_slot: Option<SlotNumber>,
+}
+
+/// Walks from the batch that holds `offset`, or from the one before a gap that holds it.
+pub fn walk_from<'a>(
+    log: &'a LogView,
+    queue: &'a QueueView,
+    offset: Offset,
+) -> Walk<'a, impl Fn(&IndexEntry) -> bool + use<>> {
+    Walk::new(log, queue, move |entry: &IndexEntry| entry.first_offset <= offset)
+}
+
+impl<'a, F: Fn(&IndexEntry) -> bool> Walk<'a, F> {
+    pub fn new(log: &'a LogView, queue: &'a QueueView, is_at_or_before: F) -> Self {
+        let (mut stretches, mut first_slot) = (Vec::new(), None);
+        let mut number = queue.head.chain.last;
+        let mut skipping = true;
+        while let Some((_, slot)) = log.slot(number) {
+            if skipping {
+                stretches.push(number);
+            }
+            if is_at_or_before(&slot.entry) {
+                first_slot = Some(number);
+                break;
+            }
+            skipping = skipping && log.slot(slot.skip).is_some_and(|(_, far)| !is_at_or_before(&far.entry));
+            number = if skipping { slot.skip } else { slot.previous };
+        }
+        Self { log, queue, is_at_or_before, stretches, first_slot }
+    }
+
+    /// Whether it reads sealed indexes, and so may wait for the disk.
+    pub fn needs_disk(&self) -> bool {
+        !self.sealed_segments().is_empty()
+    }
+
+    fn sealed_segments(&self) -> &'a [Arc<SealedSegment>] {
+        let sealed = &self.log.sealed;
+        match self.queue.head.spans.bounds() {
+            Some((first, last)) if self.first_slot.is_none() => {
+                let from = sealed.partition_point(|segment| segment.positions().end <= first);
+                &sealed[from..sealed.partition_point(|segment| segment.positions().start <= last)]
+            }
+            _ => &[],
+        }
+    }
+
+    fn run_in(&self, segment: &SealedSegment) -> Result<Option<Run>> {
+        if !self.queue.head.spans.overlap(&segment.positions()) {
+            return Ok(None);
+        }
+        segment.with_index(|index| index.run_of(self.queue.id))
+    }
+
+    /// The first of the numbered segments that holds the queue.
+    fn next_run(
+        &self,
+        segments: &[Arc<SealedSegment>],
+        numbers: Range<usize>,
+    ) -> Result<Option<(usize, Run)>> {
+        for number in numbers {
+            if let Some(run) = self.run_in(&segments[number])? {
+                return Ok(Some((number, run)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The segment that the walk starts in, and the part of the run that it covers there.
+    fn first_run(&self, segments: &[Arc<SealedSegment>]) -> Result<Option<(usize, Run)>> {
+        let (mut candidates, mut found) = (0..segments.len(), None);
+        while !candidates.is_empty() {
+            let middle = candidates.start.midpoint(candidates.end);
+            match self.next_run(segments, middle..candidates.end)? {
+                Some((number, run)) if self.holds_at(&segments[number], run.entries.start)? => {
+                    candidates.start = number + 1;
+                    found = Some((number, run));
+                }
+                _ => candidates.end = middle,
+            }
+        }
+        let Some((number, mut run)) = found else { return self.next_run(segments, 0..segments.len()) };
+        run.entries.start =
+            partition_point(run.entries.clone(), |at| self.holds_at(&segments[number], at))? - 1;
+        Ok(Some((number, run)))
+    }
+
+    fn holds_at(&self, segment: &SealedSegment, entry: u32) -> Result<bool> {
+        Ok((self.is_at_or_before)(&segment.with_index(|index| index.entry(entry))?))
+    }
+
+    /// Visits batches in order until `each` breaks. Sealed runs that `wants_run` refuses are skipped.
+    pub fn visit<T>(
+        &self,
+        mut wants_run: impl FnMut(&SealedSegment, &Run) -> bool,
+        mut each: impl FnMut(&'a Arc<DataFile>, IndexEntry) -> ControlFlow<T>,
+    ) -> Result<Option<T>> {
+        let mut each = |data, entry: IndexEntry| {
+            if entry.first_offset >= self.queue.end() {
+                ControlFlow::Break(None)
+            } else {
+                each(data, entry).map_break(Some)
+            }
+        };
+        let segments = self.sealed_segments();
+        let mut next = self.first_run(segments)?;
+        while let Some((number, mut run)) = next {
+            let segment = &segments[number];
+            if wants_run(segment, &run) {
+                let flow = segment.with_index(|index| {
+                    while !run.entries.is_empty() {
+                        if let ControlFlow::Break(result) =
+                            each(&segment.data, index.entry(run.entries.start)?)
+                        {
+                            return Ok(ControlFlow::Break(result));
+                        }
+                        run.entries.start += 1;
+                    }
+                    Ok(ControlFlow::Continue(()))
+                });
+                if let ControlFlow::Break(result) = flow? {
+                    return Ok(result);
+                }
+            }
+            next = self.next_run(segments, number + 1..segments.len())?;
+        }
+        Ok(self.visit_memory(each).break_value().flatten())
+    }
+
+    fn visit_memory<T>(
+        &self,
+        mut each: impl FnMut(&'a Arc<DataFile>, IndexEntry) -> ControlFlow<T>,
+    ) -> ControlFlow<T> {
+        let mut floor = self.first_slot.unwrap_or(0);
+        let mut stretch = Vec::new();
+        for &top in self.stretches.iter().rev() {
+            let mut number = top;
+            while let Some((data, slot)) = self.log.slot(number).filter(|_| number >= floor) {
+                stretch.push((data, slot.entry));
+                number = slot.previous;
+            }
+            stretch.drain(..).rev().try_for_each(|(data, entry)| each(data, entry))?;
+            floor = top + 1;
+        }
+        ControlFlow::Continue(())
+    }
+}

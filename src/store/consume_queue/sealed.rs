@@ -1,0 +1,257 @@
+//! The index of a sealed segment: one immutable, mapped file.
+//!
+//! After the header come the entries, sorted by queue and offset; then the directory, one run per queue;
+//! then a checksum for every page of both. Pages are verified when first read, so opening an index costs
+//! the same whatever its size.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytes::{Buf, BufMut};
+
+use super::{INDEX_ENTRY_BYTES, IndexEntry, join, split};
+use crate::store::block::{BLOCK_BYTES, Format};
+use crate::store::commit_log::header::{Header, Seal};
+use crate::store::error::{Result, StoreError};
+use crate::store::files::{Appender, Draft, Files, NamedFile, segment_path};
+use crate::store::fs::{Access, Mapping};
+use crate::store::meta::LogId;
+use crate::store::{Position, QueueId};
+
+const FORMAT: Format = Format { magic: *b"TRNKcque", version: 1, name: "header" };
+/// Entries and runs are both items of this size.
+const ITEM_BYTES: u64 = INDEX_ENTRY_BYTES;
+const PAGE_ITEMS: u64 = 128;
+
+/// One queue's entries in one segment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub queue: QueueId,
+    /// The numbers of its entries. Never empty.
+    pub entries: Range<u32>,
+    /// The bytes of its batches, without their envelopes.
+    pub batch_bytes: u64,
+    pub max_timestamp_ms: i64,
+}
+
+impl Run {
+    fn to_words(&self) -> [u64; 4] {
+        [
+            self.queue.0,
+            join(self.entries.start, self.entries.end),
+            self.batch_bytes,
+            self.max_timestamp_ms as u64,
+        ]
+    }
+
+    fn from_words([queue, entries, batch_bytes, max_timestamp_ms]: [u64; 4]) -> Self {
+        let (start, end) = split(entries);
+        Self {
+            queue: QueueId(queue),
+            entries: start..end,
+            batch_bytes,
+            max_timestamp_ms: max_timestamp_ms as i64,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Summary {
+    pub entry_count: u32,
+    pub run_count: u32,
+    /// The append time of the segment's newest entry.
+    pub newest_time_ms: i64,
+}
+
+impl Summary {
+    fn item_count(&self) -> u64 {
+        u64::from(self.entry_count) + u64::from(self.run_count)
+    }
+
+    fn page_count(&self) -> u64 {
+        self.item_count().div_ceil(PAGE_ITEMS)
+    }
+
+    fn checksums_place(&self) -> u64 {
+        BLOCK_BYTES + self.item_count() * ITEM_BYTES
+    }
+
+    fn file_bytes(&self) -> u64 {
+        self.checksums_place() + self.page_count() * 4
+    }
+}
+
+pub struct SealedIndex {
+    path: PathBuf,
+    pub summary: Summary,
+    mapping: Arc<dyn Mapping>,
+    verified_pages: Box<[AtomicBool]>,
+}
+
+impl SealedIndex {
+    /// Opens the index of a data file. One that was made for another generation counts as damaged.
+    pub fn open(files: &Files, dir: &Path, header: &Header, seal: Seal) -> Result<Option<Self>> {
+        let path = segment_path(dir, header.base);
+        let Some(file) = files.open_if_exists(&path, Access::Read)? else { return Ok(None) };
+        let (made_for, summary) = FORMAT.read(&file, 0, |body| {
+            let log = LogId::get(body)?;
+            let header =
+                Header { log, base: Position(body.try_get_u64_le()?), generation: body.try_get_u64_le()? };
+            let seal = Seal { end: Position(body.try_get_u64_le()?), end_place: body.try_get_u64_le()? };
+            let (entry_count, run_count) = (body.try_get_u32_le()?, body.try_get_u32_le()?);
+            Ok(((header, seal), Summary { entry_count, run_count, newest_time_ms: body.try_get_i64_le()? }))
+        })?;
+        if made_for != (header.clone(), seal) {
+            return Err(StoreError::damaged(&path, None, "it was made for another data file"));
+        }
+        if file.size()? != summary.file_bytes() {
+            return Err(StoreError::damaged(&path, None, "it has the wrong size"));
+        }
+        Self::map(&file, summary).map(Some)
+    }
+
+    fn map(file: &NamedFile, summary: Summary) -> Result<Self> {
+        let verified_pages = (0..summary.page_count()).map(|_| AtomicBool::new(false)).collect();
+        Ok(Self {
+            path: file.path().to_owned(),
+            summary,
+            mapping: file.map(summary.file_bytes())?,
+            verified_pages,
+        })
+    }
+
+    fn item(&self, number: u64) -> Result<[u64; 4]> {
+        if number >= self.summary.item_count() {
+            return Err(StoreError::damaged(&self.path, None, "a run lies outside it"));
+        }
+        let page = number / PAGE_ITEMS;
+        if !self.verified_pages[page as usize].load(Relaxed) {
+            self.verify(page)?;
+        }
+        let place = BLOCK_BYTES + number * ITEM_BYTES;
+        let bytes = self.mapping.view(place..place + ITEM_BYTES);
+        let mut words = &bytes[..];
+        Ok(std::array::from_fn(|_| words.get_u64_le()))
+    }
+
+    #[cold]
+    fn verify(&self, page: u64) -> Result<()> {
+        let checksums = self.summary.checksums_place();
+        let start = BLOCK_BYTES + page * PAGE_ITEMS * ITEM_BYTES;
+        let found =
+            crc32fast::hash(&self.mapping.view(start..checksums.min(start + PAGE_ITEMS * ITEM_BYTES)));
+        if self.mapping.view(checksums + page * 4..checksums + page * 4 + 4)[..] != found.to_le_bytes() {
+            return Err(StoreError::damaged(&self.path, None, format!("page {page} fails its checksum")));
+        }
+        self.verified_pages[page as usize].store(true, Relaxed);
+        Ok(())
+    }
+
+    pub fn entry(&self, number: u32) -> Result<IndexEntry> {
+        self.item(number.into()).map(IndexEntry::from_words)
+    }
+
+    /// The directory's `number`th run.
+    pub fn run(&self, number: u32) -> Result<Run> {
+        self.item(u64::from(self.summary.entry_count) + u64::from(number)).map(Run::from_words)
+    }
+
+    pub fn run_of(&self, queue: QueueId) -> Result<Option<Run>> {
+        let count = self.summary.run_count;
+        let number = partition_point(0..count, |number| Ok(self.run(number)?.queue < queue))?;
+        if number == count { Ok(None) } else { Ok(Some(self.run(number)?).filter(|run| run.queue == queue)) }
+    }
+}
+
+/// The first number for which `is_before` is false.
+pub fn partition_point(mut numbers: Range<u32>, is_before: impl Fn(u32) -> Result<bool>) -> Result<u32> {
+    while !numbers.is_empty() {
+        let middle = numbers.start.midpoint(numbers.end);
+        if is_before(middle)? {
+            numbers.start = middle + 1;
+        } else {
+            numbers.end = middle;
+        }
+    }
+    Ok(numbers.start)
+}
+
+/// Writes an index from entries that arrive sorted by queue and offset.
+pub struct IndexWriter {
+    draft: Draft,
+    appender: Appender,
+    page: Vec<u8>,
+    checksums: Vec<u8>,
+    runs: Vec<Run>,
+    entry_count: u32,
+}
+
+impl IndexWriter {
+    pub fn new(files: &Files, dir: &Path, base: Position) -> Result<Self> {
+        let (draft, appender) = (files.draft(&segment_path(dir, base))?, Appender::at(BLOCK_BYTES));
+        Ok(Self {
+            draft,
+            appender,
+            page: Vec::new(),
+            checksums: Vec::new(),
+            runs: Vec::new(),
+            entry_count: 0,
+        })
+    }
+
+    pub fn push(&mut self, queue: QueueId, entry: IndexEntry) -> Result<()> {
+        let number = self.entry_count;
+        self.entry_count += 1;
+        let (batch_bytes, max_timestamp_ms) = (entry.batch_bytes() as u64, entry.max_timestamp_ms);
+        match self.runs.last_mut() {
+            Some(run) if run.queue == queue => {
+                run.entries.end += 1;
+                run.batch_bytes += batch_bytes;
+                run.max_timestamp_ms = run.max_timestamp_ms.max(max_timestamp_ms);
+            }
+            last => {
+                assert!(last.is_none_or(|last| last.queue < queue), "an index is written in queue order");
+                self.runs.push(Run { queue, entries: number..number + 1, batch_bytes, max_timestamp_ms });
+            }
+        }
+        self.push_item(entry.to_words())
+    }
+
+    fn push_item(&mut self, words: [u64; 4]) -> Result<()> {
+        self.page.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        if self.page.len() as u64 == PAGE_ITEMS * ITEM_BYTES { self.end_page() } else { Ok(()) }
+    }
+
+    fn end_page(&mut self) -> Result<()> {
+        if !self.page.is_empty() {
+            self.checksums.put_u32_le(crc32fast::hash(&self.page));
+            self.appender.append(&self.draft, &self.page)?;
+            self.page.clear();
+        }
+        Ok(())
+    }
+
+    pub fn install(mut self, header: &Header, seal: Seal, newest_time_ms: i64) -> Result<SealedIndex> {
+        let summary =
+            Summary { entry_count: self.entry_count, run_count: self.runs.len() as u32, newest_time_ms };
+        for run in std::mem::take(&mut self.runs) {
+            self.push_item(run.to_words())?;
+        }
+        self.end_page()?;
+        self.appender.append(&self.draft, &self.checksums)?;
+        self.appender.flush(&self.draft)?;
+        let block = FORMAT.encode(|body| {
+            header.log.put(body);
+            for number in [header.base.0, header.generation, seal.end.0, seal.end_place] {
+                body.put_u64_le(number);
+            }
+            body.put_u32_le(summary.entry_count);
+            body.put_u32_le(summary.run_count);
+            body.put_i64_le(summary.newest_time_ms);
+        });
+        self.draft.write_at(&block, 0)?;
+        SealedIndex::map(&self.draft.install()?, summary)
+    }
+}

@@ -1,0 +1,128 @@
+//! Claiming the data directory: refusing another product's files, the lock, and the abort file.
+
+use std::any::Any;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use bytes::BufMut;
+
+use super::Position;
+use super::block::{BLOCK_BYTES, Format};
+use super::commit_log::header;
+use super::error::{Result, StoreError};
+use super::files::{Files, NamedFile, parent_of, segment_path};
+use super::fs::Access;
+use super::meta::Meta;
+use crate::settings::StoreSettings;
+
+const LOCK: Format = Format { magic: *b"TRNKlock", version: 1, name: "lock" };
+const ABORT: Format = Format { magic: *b"TRNKabrt", version: 1, name: "abort mark" };
+const SET_ASIDE: Format = Format { magic: *b"TRNKcopy", version: 1, name: "header" };
+
+const KAFKA_NAMES: [&str; 5] = [
+    "meta.properties",
+    "__cluster_metadata-0",
+    "bootstrap.checkpoint",
+    "log-start-offset-checkpoint",
+    "recovery-point-offset-checkpoint",
+];
+
+/// Exclusive use of a data directory, until dropped.
+pub struct Claim(#[expect(dead_code, reason = "held for its drop")] Box<dyn Any + Send + Sync>);
+
+/// Locks the directory, and creates it if it is new. A foreign one is left untouched.
+pub fn claim(files: &Files, settings: &StoreSettings) -> Result<Claim> {
+    refuse_foreign(files, settings)?;
+    files.ensure_dir(&settings.root)?;
+    let path = settings.root.join("lock");
+    let claim = Claim(files.lock(&path)?);
+    let file = files.open(&path, Access::Write)?;
+    if file.size()? == 0 {
+        file.write_at(&LOCK.encode(|_| ()), 0)?;
+    }
+    Ok(claim)
+}
+
+fn refuse_foreign(files: &Files, settings: &StoreSettings) -> Result<()> {
+    let names = files.list(&settings.root)?;
+    if let Some(name) = names.iter().find(|name| KAFKA_NAMES.contains(&name.as_str())) {
+        return Err(StoreError::Foreign { path: settings.root.join(name), owner: "Apache Kafka" });
+    }
+    if files.open_if_exists(&Meta::path(&settings.root), Access::Read)?.is_some() {
+        return Ok(());
+    }
+    // RocketMQ uses the same names as we do. Of ours, `meta` is made first, so without it anything
+    // here is either RocketMQ's or a store that has lost its `meta`.
+    let rocketmq = |path: &Path| Err(StoreError::Foreign { path: path.to_owned(), owner: "RocketMQ" });
+    if let Some(&base) = files.list_segments(&settings.commit_log_dir)?.first() {
+        let file = files.open(&segment_path(&settings.commit_log_dir, base), Access::Read)?;
+        return if header::is_segment(&file)? { Ok(()) } else { rocketmq(file.path()) };
+    }
+    for dir in [&settings.consume_queue_dir, &settings.index_dir] {
+        if let Some(name) = files.list(dir)?.iter().find(|name| *name != "lost+found") {
+            return rocketmq(&dir.join(name));
+        }
+    }
+    for path in [&settings.checkpoint_path, &settings.abort_path, &settings.root.join("config/topics.json")] {
+        if files.open_if_exists(path, Access::Read)?.is_some() {
+            return rocketmq(path);
+        }
+    }
+    Ok(())
+}
+
+/// Creates the store's directories. This also makes durable whatever a killed run left in them.
+pub fn prepare(files: &Files, settings: &StoreSettings) -> Result<()> {
+    let mut dirs = vec![
+        settings.commit_log_dir.as_path(),
+        &settings.consume_queue_dir,
+        parent_of(&settings.checkpoint_path),
+        parent_of(&settings.abort_path),
+    ];
+    dirs.retain(|dir| *dir != settings.root);
+    for dir in dirs {
+        files.ensure_dir(dir)?;
+    }
+    files.sync_dir(&settings.root)?;
+    files.sync_dir(&settings.commit_log_dir)
+}
+
+/// Marks the store as running, and returns whether it already was. This only informs the operator, so
+/// it is not synced.
+pub fn mark_running(files: &Files, settings: &StoreSettings) -> Result<bool> {
+    let was_running = files.open_if_exists(&settings.abort_path, Access::Read)?.is_some();
+    files.open(&settings.abort_path, Access::Create)?.write_at(&ABORT.encode(|_| ()), 0)?;
+    Ok(was_running)
+}
+
+pub fn mark_stopped(files: &Files, settings: &StoreSettings) -> Result<()> {
+    files.remove(&settings.abort_path).map(drop)
+}
+
+/// Keeps a copy of bytes that are about to leave the log, under `set-aside/`, and returns its path.
+pub fn set_aside(
+    files: &Files,
+    root: &Path,
+    file: &NamedFile,
+    places: Range<u64>,
+    position: Position,
+) -> Result<PathBuf> {
+    let dir = root.join("set-aside");
+    files.ensure_dir(&dir)?;
+    let taken = files.list(&dir)?;
+    let mut names = (0..).map(|attempt| format!("{:020}.{attempt}", position.0));
+    let name = names.find(|name| !taken.contains(name)).expect("the names never run out");
+    let draft = files.draft(&dir.join(name))?;
+    let mut checksum = crc32fast::Hasher::new();
+    file.read_pieces(places.clone(), |bytes, at| {
+        checksum.update(bytes);
+        draft.write_at(bytes, BLOCK_BYTES + at - places.start)
+    })?;
+    let block = SET_ASIDE.encode(|body| {
+        body.put_u64_le(position.0);
+        body.put_u64_le(places.end - places.start);
+        body.put_u32_le(checksum.finalize());
+    });
+    draft.write_at(&block, 0)?;
+    Ok(draft.install()?.path().to_owned())
+}

@@ -1,0 +1,52 @@
+//! What can go wrong with stored data. Each message is one line that names the file.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Position;
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot {action} {path:?}: {source}")]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+
+    #[error(
+        "{path:?} is damaged{}: {reason}. Restore it from a copy, or run `trunkline repair` with the same \
+         settings to set the damaged part aside",
+        .position.map(|position| format!(" at position {position}")).unwrap_or_default()
+    )]
+    Damaged { path: PathBuf, position: Option<Position>, reason: String },
+
+    #[error("{path:?} was written by a newer Trunkline ({what}); run that version or a later one")]
+    Newer { path: PathBuf, what: String },
+
+    #[error(
+        "the data directory {path:?} is locked by another process; stop it, or choose another --data-dir"
+    )]
+    Locked { path: PathBuf },
+
+    #[error("{path:?} belongs to {owner}, whose files Trunkline cannot use; choose an empty --data-dir")]
+    Foreign { path: PathBuf, owner: &'static str },
+
+    #[error("{path:?} belongs to {what} {found:?}, not {expected:?}")]
+    Identity { path: PathBuf, what: &'static str, found: String, expected: String },
+
+    #[error("an earlier write or sync of the log failed")]
+    Poisoned,
+}
+
+impl StoreError {
+    pub(super) fn damaged(path: &Path, position: Option<Position>, reason: impl Into<String>) -> Self {
+        Self::Damaged { path: path.to_owned(), position, reason: reason.into() }
+    }
+
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. })
+    }
+
+    pub(super) fn is_io(&self, kind: io::ErrorKind) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == kind)
+    }
+}

@@ -1,0 +1,272 @@
+//! Files that know their names, and the one way to put a new file in place.
+//!
+//! A new file is written as a [`Draft`] under a temporary name, synced, renamed and its directory synced.
+//! So a file that has its final name is whole, and a draft found at start is always safe to remove.
+
+use std::io::{self, ErrorKind};
+use std::ops::{Deref, Range};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Position;
+use super::error::{Result, StoreError};
+use super::fs::{Access, Advice, File, Fs, Mapping, Space};
+
+const DRAFT_SUFFIX: &str = ".draft";
+const COPY_BYTES: u64 = 1 << 20;
+
+fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> StoreError {
+    move |source| StoreError::Io { action, path: path.to_owned(), source }
+}
+
+fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_io(ErrorKind::NotFound) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub fn parent_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The file in `dir` that belongs to the segment that starts at `base`.
+pub fn segment_path(dir: &Path, base: Position) -> PathBuf {
+    dir.join(format!("{:020}", base.0))
+}
+
+fn segment_base(name: &str) -> Option<Position> {
+    let is_ours = name.len() == 20 && name.bytes().all(|byte| byte.is_ascii_digit());
+    name.parse().ok().filter(|_| is_ours).map(Position)
+}
+
+#[derive(Clone)]
+pub struct Files(Arc<dyn Fs>);
+
+impl Files {
+    pub fn new(fs: Arc<dyn Fs>) -> Self {
+        Self(fs)
+    }
+
+    pub fn open(&self, path: &Path, access: Access) -> Result<NamedFile> {
+        let file = self.0.open(path, access).map_err(failed("open", path))?;
+        Ok(NamedFile { file, path: path.to_owned() })
+    }
+
+    pub fn open_if_exists(&self, path: &Path, access: Access) -> Result<Option<NamedFile>> {
+        if_found(self.open(path, access))
+    }
+
+    /// The names in a directory; none if it does not exist.
+    pub fn list(&self, dir: &Path) -> Result<Vec<String>> {
+        Ok(if_found(self.0.list(dir).map_err(failed("list", dir)))?.unwrap_or_default())
+    }
+
+    /// The first positions of the segments that have a file in `dir`, in order.
+    pub fn list_segments(&self, dir: &Path) -> Result<Vec<Position>> {
+        let mut bases: Vec<_> = self.list(dir)?.iter().filter_map(|name| segment_base(name)).collect();
+        bases.sort_unstable();
+        Ok(bases)
+    }
+
+    /// Returns whether there was such a file.
+    pub fn remove(&self, path: &Path) -> Result<bool> {
+        Ok(if_found(self.0.remove(path).map_err(failed("remove", path)))?.is_some())
+    }
+
+    pub fn remove_draft_of(&self, path: &Path) -> Result<bool> {
+        self.remove(&draft_path(path))
+    }
+
+    pub fn remove_segment_drafts(&self, dir: &Path) -> Result<()> {
+        for name in self.list(dir)? {
+            if name.strip_suffix(DRAFT_SUFFIX).and_then(segment_base).is_some() {
+                self.remove(&dir.join(name))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn sync_dir(&self, dir: &Path) -> Result<()> {
+        self.0.sync_dir(dir).map_err(failed("sync", dir))
+    }
+
+    /// Creates a directory and its missing parents, durably.
+    pub fn ensure_dir(&self, dir: &Path) -> Result<()> {
+        let parent = parent_of(dir);
+        match self.0.create_dir(dir) {
+            Ok(()) => self.sync_dir(parent),
+            // A run that was killed may have made it and not synced it. But the parent of a directory
+            // that an operator made need not be readable.
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => match self.sync_dir(parent) {
+                Err(error) if error.is_io(ErrorKind::PermissionDenied) => Ok(()),
+                other => other,
+            },
+            Err(error) if error.kind() == ErrorKind::NotFound && parent != dir => {
+                self.ensure_dir(parent)?;
+                self.0.create_dir(dir).map_err(failed("create", dir))?;
+                self.sync_dir(parent)
+            }
+            Err(error) => Err(failed("create", dir)(error)),
+        }
+    }
+
+    pub fn lock(&self, path: &Path) -> Result<Box<dyn std::any::Any + Send + Sync>> {
+        self.0.lock(path).map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock => StoreError::Locked { path: parent_of(path).to_owned() },
+            _ => failed("lock", path)(error),
+        })
+    }
+
+    pub fn space(&self, dir: &Path) -> Result<Space> {
+        self.0.space(dir).map_err(failed("measure", dir))
+    }
+
+    /// Starts a file that will replace whatever is at `path`.
+    pub fn draft(&self, path: &Path) -> Result<Draft> {
+        let file = self.open(&draft_path(path), Access::Create)?;
+        let name = DraftName { files: self.clone(), path: Some(file.path.clone()) };
+        Ok(Draft { file, name, target: path.to_owned() })
+    }
+}
+
+fn draft_path(path: &Path) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(DRAFT_SUFFIX);
+    name.into()
+}
+
+pub struct NamedFile {
+    file: Box<dyn File>,
+    path: PathBuf,
+}
+
+impl NamedFile {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        self.file.size().map_err(failed("measure", &self.path))
+    }
+
+    pub fn read_at(&self, buffer: &mut [u8], at: u64) -> Result<()> {
+        self.file.read_at(buffer, at).map_err(failed("read", &self.path))
+    }
+
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_at(&mut bytes, range.start)?;
+        Ok(bytes)
+    }
+
+    /// Reads a range of any size piece by piece, and gives each piece's place with it.
+    pub fn read_pieces(
+        &self,
+        range: Range<u64>,
+        mut each: impl FnMut(&[u8], u64) -> Result<()>,
+    ) -> Result<()> {
+        for at in range.clone().step_by(COPY_BYTES as usize) {
+            each(&self.read(at..range.end.min(at + COPY_BYTES))?, at)?;
+        }
+        Ok(())
+    }
+
+    pub fn write_at(&self, bytes: &[u8], at: u64) -> Result<()> {
+        self.file.write_at(bytes, at).map_err(failed("write", &self.path))
+    }
+
+    pub fn set_size(&self, size: u64) -> Result<()> {
+        self.file.set_size(size).map_err(failed("resize", &self.path))
+    }
+
+    pub fn allocate(&self, range: Range<u64>) -> Result<()> {
+        self.file.allocate(range).map_err(failed("reserve space for", &self.path))
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync().map_err(failed("sync", &self.path))
+    }
+
+    pub fn advise(&self, range: Range<u64>, advice: Advice) {
+        self.file.advise(range, advice);
+    }
+
+    pub fn map(&self, size: u64) -> Result<Arc<dyn Mapping>> {
+        self.file.map(size).map_err(failed("map", &self.path))
+    }
+}
+
+/// A file that is being written. Dropping it removes it.
+pub struct Draft {
+    file: NamedFile,
+    name: DraftName,
+    target: PathBuf,
+}
+
+struct DraftName {
+    files: Files,
+    path: Option<PathBuf>,
+}
+
+impl Drop for DraftName {
+    fn drop(&mut self) {
+        if let Some(path) = &self.path {
+            // If this fails, the next start removes it.
+            let _ = self.files.remove(path);
+        }
+    }
+}
+
+impl Deref for Draft {
+    type Target = NamedFile;
+
+    fn deref(&self) -> &NamedFile {
+        &self.file
+    }
+}
+
+impl Draft {
+    /// Gives the file its final name, durably.
+    pub fn install(mut self) -> Result<NamedFile> {
+        let files = self.name.files.clone();
+        self.file.sync()?;
+        files.0.rename(&self.file.path, &self.target).map_err(failed("rename", &self.file.path))?;
+        self.name.path = None;
+        files.sync_dir(parent_of(&self.target))?;
+        Ok(NamedFile { file: self.file.file, path: self.target })
+    }
+}
+
+/// Writes a file from front to back in large pieces.
+pub struct Appender {
+    buffer: Vec<u8>,
+    buffer_at: u64,
+}
+
+impl Appender {
+    pub fn at(place: u64) -> Self {
+        Self { buffer: Vec::new(), buffer_at: place }
+    }
+
+    /// Where the next byte goes.
+    pub fn place(&self) -> u64 {
+        self.buffer_at + self.buffer.len() as u64
+    }
+
+    pub fn append(&mut self, file: &NamedFile, bytes: &[u8]) -> Result<()> {
+        self.buffer.extend_from_slice(bytes);
+        if self.buffer.len() as u64 >= COPY_BYTES { self.flush(file) } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self, file: &NamedFile) -> Result<()> {
+        if !self.buffer.is_empty() {
+            file.write_at(&self.buffer, self.buffer_at)?;
+            // A steady trickle disturbs the log's syncs less than one burst at the end.
+            file.advise(self.buffer_at..self.place(), Advice::WillSync);
+            self.buffer_at = self.place();
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+}

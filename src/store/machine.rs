@@ -1,0 +1,49 @@
+//! What the store asks of the state that is built from its log.
+//!
+//! The store calls these for every entry, in the same way for live traffic and for recovery. There is no
+//! other way for durable state to change.
+
+use std::ops::Range;
+
+use super::QueueId;
+use crate::batch::Batch;
+
+pub trait Machine: Send + 'static {
+    type QueueState: QueueState;
+
+    /// Applies a record of an internal queue, and returns the queues that it drops.
+    ///
+    /// The state must be a function of the latest record of each key, because the checkpoint and
+    /// compaction keep no others. An error means that the record comes from a later version.
+    fn apply_record(
+        &mut self,
+        queue: QueueId,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<Vec<Range<QueueId>>, String>;
+
+    /// Applies a batch of a user's queue to that queue's own state.
+    fn apply_batch(&self, state: &mut Self::QueueState, batch: Batch<'_>, time_ms: i64);
+
+    /// Whether a user's queue exists.
+    fn owns(&self, queue: QueueId) -> bool;
+}
+
+/// State that belongs to one queue. It lives beside the queue's head, and in the checkpoint.
+pub trait QueueState: Clone + Default + Send + Sync + 'static {
+    /// Writes at least the parts that changed at or after the given append time.
+    fn save(&self, since_ms: i64, out: &mut Vec<u8>) -> postcard::Result<()>;
+
+    /// Merges in what `save` wrote, and returns the bytes after it.
+    fn load<'a>(&mut self, bytes: &'a [u8]) -> postcard::Result<&'a [u8]>;
+
+    fn heap_bytes(&self) -> usize;
+}
+
+/// A record for an internal queue. No value is a tombstone.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub queue: QueueId,
+    pub key: Vec<u8>,
+    pub value: Option<Vec<u8>>,
+}

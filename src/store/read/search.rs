@@ -1,0 +1,118 @@
+//! Finding an offset by time or by epoch. Each of these may wait for the disk.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::gather::verify;
+use crate::batch::{Epoch, Offset};
+use crate::store::commit_log::data_file::DataFile;
+use crate::store::consume_queue::IndexEntry;
+use crate::store::consume_queue::lookup::{QueueView, Walk, walk_from};
+use crate::store::error::Result;
+use crate::store::segments::LogView;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub offset: Offset,
+    pub timestamp_ms: i64,
+    pub epoch: Epoch,
+}
+
+/// Folds over the records of one batch that lie at or after the queue's start.
+fn fold_records<T>(
+    queue: &QueueView,
+    data: &Arc<DataFile>,
+    entry: &IndexEntry,
+    mut value: T,
+    fold: impl Fn(T, Found) -> T,
+) -> Result<T> {
+    let bytes = data.open()?.file.read(entry.places())?;
+    let unreadable = |error| data.damage(entry.place.into(), error);
+    let batch =
+        verify(data, queue.id, entry, &bytes).inspect_err(|error| data.report(entry.place.into(), error))?;
+    for record in batch.records().map_err(unreadable)?.iter() {
+        let record = record.map_err(unreadable)?;
+        if record.offset >= queue.start() {
+            value = fold(
+                value,
+                Found { offset: record.offset, timestamp_ms: record.timestamp_ms, epoch: entry.epoch },
+            );
+        }
+    }
+    Ok(value)
+}
+
+/// The first record whose timestamp is at or after `time_ms`. Producers' timestamps follow no order, so
+/// this is a walk, which skips every run and batch whose largest timestamp is too small.
+pub fn first_at_or_after(log: &LogView, queue: &QueueView, time_ms: i64) -> Result<Option<Found>> {
+    let found = walk_from(log, queue, queue.start()).visit(
+        |_, run| run.max_timestamp_ms >= time_ms,
+        |data, entry| {
+            if entry.max_timestamp_ms < time_ms || entry.last_offset() < queue.start() {
+                return ControlFlow::Continue(());
+            }
+            let first = |first: Option<Found>, record: Found| {
+                first.or((record.timestamp_ms >= time_ms).then_some(record))
+            };
+            fold_records(queue, data, &entry, None, first)
+                .transpose()
+                .map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        },
+    );
+    found?.transpose()
+}
+
+/// The first record that has the queue's largest timestamp.
+pub fn largest_timestamp(log: &LogView, queue: &QueueView) -> Result<Option<Found>> {
+    let largest = std::cell::Cell::new(-1);
+    let failure = walk_from(log, queue, queue.start()).visit(
+        |_, run| run.max_timestamp_ms > largest.get(),
+        |data, entry| {
+            if entry.first_offset >= queue.start() {
+                largest.set(largest.get().max(entry.max_timestamp_ms));
+            } else if entry.last_offset() >= queue.start() {
+                match fold_records(queue, data, &entry, -1, |largest, record| {
+                    largest.max(record.timestamp_ms)
+                }) {
+                    Ok(timestamp_ms) => largest.set(timestamp_ms),
+                    Err(error) => return ControlFlow::Break(error),
+                }
+            }
+            ControlFlow::Continue(())
+        },
+    );
+    match failure? {
+        Some(error) => Err(error),
+        None if largest.get() < 0 => Ok(None),
+        None => first_at_or_after(log, queue, largest.get()),
+    }
+}
+
+/// The epoch of the batch at `offset`, or of the next one after it.
+pub fn epoch_at(log: &LogView, queue: &QueueView, offset: Offset) -> Result<Option<Epoch>> {
+    walk_from(log, queue, offset).visit(
+        |_, _| true,
+        |_, entry| {
+            if entry.last_offset() < offset {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(entry.epoch)
+            }
+        },
+    )
+}
+
+/// Where an epoch ended in a queue: at its first batch of a later one, or else at its end.
+pub fn end_of_epoch(log: &LogView, queue: &QueueView, epoch: Epoch) -> Result<Offset> {
+    let later = Walk::new(log, queue, |entry| entry.epoch <= epoch).visit(
+        |_, _| true,
+        |_, entry| {
+            if entry.epoch <= epoch {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(entry.first_offset)
+            }
+        },
+    );
+    Ok(later?.unwrap_or(queue.end()).max(queue.start()))
+}

@@ -1,0 +1,88 @@
+//! The log's last segment: the only one whose end is not known, and the only one that is ever cut.
+
+use std::path::Path;
+
+use crate::batch::Batch;
+use crate::store::commit_log::data_file::DataFile;
+use crate::store::commit_log::envelope::{Entry, Envelope, Fault};
+use crate::store::commit_log::scan::Scanner;
+use crate::store::error::Result;
+use crate::store::files::{Files, NamedFile};
+use crate::store::{Position, directory};
+
+/// An entry of a unit whose end has not been seen yet.
+struct Held {
+    envelope: Envelope,
+    batch: Vec<u8>,
+    place: u64,
+    size: usize,
+}
+
+/// Applies whole units from `from` on, and returns the position after the last. The log is known to have
+/// been durable up to `mark`, so to end before that is damage.
+pub fn replay(
+    data: &DataFile,
+    file: &NamedFile,
+    from: Position,
+    mark: Position,
+    mut apply: impl FnMut(&Entry<'_>) -> Result<()>,
+) -> Result<Position> {
+    let (start, size) = (data.header.place_of(from), file.size()?);
+    if size < start {
+        return Err(data.damage(size, "the file ends before the checkpoint"));
+    }
+    let mut unit: Vec<Held> = Vec::new();
+    let stop = Scanner::new(data, file, size).scan(start, |entry| {
+        let Entry { envelope, batch, place, size } = entry;
+        if envelope.unit_continues {
+            unit.push(Held { envelope, batch: batch.bytes().to_vec(), place, size });
+            return Ok(());
+        }
+        for Held { envelope, batch, place, size } in unit.drain(..) {
+            apply(&Entry {
+                envelope,
+                batch: Batch::parse(&batch).expect("it was parsed before"),
+                place,
+                size,
+            })?;
+        }
+        apply(&entry)
+    })?;
+    let end = data.header.position_near(unit.first().map_or(stop.place, |first| first.place));
+    if end < mark {
+        let fault = stop.fault.unwrap_or(Fault::Short);
+        return Err(data.damage(stop.place, format!("the log was synced up to {mark}, but {fault}")));
+    }
+    Ok(end)
+}
+
+/// Makes the file hold exactly the entries up to `end`, durably.
+pub fn settle(
+    files: &Files,
+    root: &Path,
+    data: &DataFile,
+    file: &NamedFile,
+    mark: Position,
+    end: Position,
+) -> Result<()> {
+    let end_place = data.header.place_of(end);
+    let mut torn_end = end_place;
+    file.read_pieces(end_place..file.size()?, |bytes, at| {
+        // Space reserved ahead reads as zeros. The fold has no early exit, so it is vectorised.
+        if bytes.iter().fold(0, |seen, byte| seen | byte) != 0 {
+            torn_end = at + 1 + bytes.iter().rposition(|byte| *byte != 0).unwrap_or(0) as u64;
+        }
+        Ok(())
+    })?;
+    if torn_end > end_place {
+        let copy = directory::set_aside(files, root, file, end_place..torn_end, end)?;
+        let (path, bytes) = (&data.path, torn_end - end_place);
+        tracing::warn!(?path, position = %end, bytes, ?copy, "cut off a write that a crash had torn");
+    }
+    // Whole entries may lie beyond a torn one. Left there, they could line up with new ones and return.
+    file.set_size(end_place)?;
+    // After a failed sync the page cache holds bytes that the disk lacks, and no longer counts them as
+    // dirty. Only writing them again makes the next sync mean something.
+    file.read_pieces(data.header.place_of(mark)..end_place, |bytes, at| file.write_at(bytes, at))?;
+    file.sync()
+}

@@ -1,0 +1,235 @@
+//! The sequencer: whoever holds it reads the state, decides, and appends.
+//!
+//! It is a lock rather than a task, so a request costs no hand-over. An append assigns offsets, copies
+//! the batch into the forming commit group and applies it; no I/O happens under the lock. State read here
+//! may be uncommitted, so a reply that depends on it must wait for [`Store::committed`].
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use indexmap::IndexMap;
+use parking_lot::MutexGuard;
+
+use super::commit_log::envelope::{ENVELOPE_BYTES, Entry, Envelope, MAX_TIME_MS};
+use super::commit_log::header::{FIRST_PLACE, Header, MAX_FILE_BYTES};
+use super::consume_queue::INDEX_ENTRY_BYTES;
+use super::consume_queue::lookup::QueueView;
+use super::consume_queue::open::OpenIndex;
+use super::derived::{Derived, Site};
+use super::machine::{Machine, Record};
+use super::segments::{LogView, UnsealedSegment};
+use super::tail::{Publication, Tail};
+use super::watch::Watchers;
+use super::{Position, QueueId, Store, starts};
+use crate::batch::{Batch, Builder, Epoch, Offset, Stamp};
+use crate::settings::StoreSettings;
+
+/// A unit has a batch for each internal queue that it touches, and one more for each of these.
+const INTERNAL_BATCH_BYTES: usize = 512 << 10;
+pub(super) const MAX_UNIT_ENTRIES: usize = 1 << 17;
+
+/// All that the store's lock guards.
+pub(super) struct State<M: Machine> {
+    pub derived: Derived<M>,
+    pub log: Arc<LogView>,
+    pub tail: Tail,
+    pub watchers: Watchers,
+    pub epoch: Epoch,
+    /// The first position of the segment before the open one.
+    pub neighbour: Position,
+}
+
+pub(super) fn max_segment_entries(settings: &StoreSettings) -> usize {
+    (settings.segment_index_bytes / INDEX_ENTRY_BYTES) as usize
+}
+
+pub struct Sequencer<'a, M: Machine> {
+    store: &'a Store<M>,
+    pub(super) state: MutexGuard<'a, State<M>>,
+    appended: bool,
+}
+
+impl<M: Machine> Store<M> {
+    pub fn lock(&self) -> Sequencer<'_, M> {
+        Sequencer { store: self, state: self.state.lock(), appended: false }
+    }
+
+    /// Lets `shed` drop what has expired from each queue's state. The lock is held for a page at a time.
+    pub fn sweep_queue_states(&self, shed: impl Fn(&mut M::QueueState)) {
+        let pages = self.state.lock().derived.queues.page_numbers();
+        for page in pages {
+            self.state.lock().derived.queues.retain_in_page(page, |_, queue| {
+                shed(&mut queue.state);
+                true
+            });
+        }
+    }
+}
+
+impl<M: Machine> Sequencer<'_, M> {
+    pub fn machine(&self) -> &M {
+        &self.state.derived.machine
+    }
+
+    /// For state that is not durable, such as who is waiting to join a group.
+    pub fn machine_mut(&mut self) -> &mut M {
+        &mut self.state.derived.machine
+    }
+
+    /// The position that the next entry gets.
+    pub fn end(&self) -> Position {
+        self.state.tail.end
+    }
+
+    /// The append time that an entry would get now. It never goes back, even if the clock does.
+    pub fn time_ms(&self, now_ms: i64) -> i64 {
+        now_ms.clamp(self.state.derived.time_ms, MAX_TIME_MS)
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.state.epoch
+    }
+
+    /// Stamps all later entries. The first of them must be the record that starts the epoch.
+    pub fn begin_epoch(&mut self, epoch: Epoch) {
+        self.state.epoch = epoch;
+    }
+
+    pub fn log(&self) -> Arc<LogView> {
+        self.state.log.clone()
+    }
+
+    pub fn queue(&self, id: QueueId) -> QueueView {
+        QueueView { id, head: self.state.derived.queues.get(id).head.clone() }
+    }
+
+    pub fn queue_start(&self, id: QueueId) -> Offset {
+        self.state.derived.queues.get(id).head.start
+    }
+
+    pub fn queue_state(&self, id: QueueId) -> &M::QueueState {
+        &self.state.derived.queues.get(id).state
+    }
+
+    /// The heap bytes of all queues' states.
+    pub fn queue_state_bytes(&self) -> usize {
+        self.state.derived.queues.state_bytes()
+    }
+
+    /// How far the log must be committed for all of a queue's entries to be.
+    pub fn changed_at(&self, id: QueueId) -> Position {
+        self.state.derived.queues.get(id).head.spans.bounds().map_or(Position(0), |(_, last)| last.plus(1))
+    }
+
+    /// Appends a batch that has been validated, and returns its base offset.
+    pub fn append(&mut self, queue: QueueId, batch: &[u8], now_ms: i64) -> Offset {
+        self.make_room(ENVELOPE_BYTES + batch.len(), 1);
+        self.append_entry(queue, batch, now_ms, false)
+    }
+
+    /// Appends batches as one unit: after a crash, all of them are there or none.
+    pub fn append_unit(&mut self, batches: &[(QueueId, Vec<u8>)], now_ms: i64) {
+        if batches.is_empty() {
+            return;
+        }
+        self.make_room(batches.iter().map(|(_, batch)| ENVELOPE_BYTES + batch.len()).sum(), batches.len());
+        let start = self.end();
+        for (number, (queue, batch)) in batches.iter().enumerate() {
+            self.append_entry(*queue, batch, now_ms, number + 1 < batches.len());
+        }
+        if batches.iter().any(|(queue, _)| matches!(*queue, QueueId::CATALOG | QueueId::STARTS)) {
+            let end = self.end();
+            self.state.tail.need_sync.push_back(start..end);
+        }
+    }
+
+    /// Appends records to internal queues as one unit.
+    pub fn append_records(&mut self, records: impl IntoIterator<Item = Record>, now_ms: i64) {
+        let time_ms = self.time_ms(now_ms);
+        let (mut batches, mut builders) = (Vec::new(), IndexMap::new());
+        for Record { queue, key, value } in records {
+            let builder = builders.entry(queue).or_insert_with(|| Builder::new(time_ms));
+            if builder.size_bytes() >= INTERNAL_BATCH_BYTES {
+                batches.push((queue, std::mem::replace(builder, Builder::new(time_ms)).finish()));
+            }
+            builder.push(Some(&key), value.as_deref());
+        }
+        batches.extend(builders.into_iter().map(|(queue, builder)| (queue, builder.finish())));
+        self.append_unit(&batches, now_ms);
+    }
+
+    /// Moves queues' starts forward, at most to their committed ends.
+    pub fn trim(&mut self, starts: impl IntoIterator<Item = (QueueId, Offset)>, now_ms: i64) {
+        let moves = starts.into_iter().filter_map(|(queue, start)| {
+            let head = &self.state.derived.queues.get(queue).head;
+            let start = start.min(head.committed_end);
+            (start > head.start).then(|| starts::encode(queue, start))
+        });
+        self.append_records(moves.collect::<Vec<_>>(), now_ms);
+    }
+
+    /// Rolls if a unit does not fit. One that is larger than a segment gets a segment to itself.
+    fn make_room(&mut self, bytes: usize, entries: usize) {
+        assert!(
+            FIRST_PLACE + bytes as u64 <= MAX_FILE_BYTES && entries <= MAX_UNIT_ENTRIES,
+            "a unit is too large"
+        );
+        let (settings, open) = (&self.store.settings, self.state.log.open_segment());
+        if self.end().since(open.data.header.base) + bytes as u64 > settings.segment_bytes
+            || open.index.entry_count() + entries > max_segment_entries(settings)
+        {
+            self.roll();
+        }
+    }
+
+    /// Starts a new segment, unless the open one is empty.
+    pub fn roll(&mut self) {
+        let state = &mut *self.state;
+        let old = state.log.open_segment().clone();
+        if old.data.header.base == state.tail.end {
+            return;
+        }
+        let data = self.store.data_files.name(Header { base: state.tail.end, ..old.data.header.clone() });
+        let capacity = max_segment_entries(&self.store.settings) + MAX_UNIT_ENTRIES;
+        let index = OpenIndex::new(old.index.numbers().end, capacity);
+        state.tail.buffer(&data, 0);
+        state.neighbour = old.data.header.base;
+        let segment = UnsealedSegment { data, index, newest_time_ms: AtomicI64::new(0) };
+        Arc::make_mut(&mut state.log).unsealed.push(Arc::new(segment));
+        self.appended = true;
+    }
+
+    fn append_entry(&mut self, queue: QueueId, batch: &[u8], now_ms: i64, unit_continues: bool) -> Offset {
+        let time_ms = self.time_ms(now_ms);
+        let State { derived, log, tail, watchers, epoch, neighbour } = &mut *self.state;
+        let (segment, position, size) = (log.open_segment(), tail.end, ENVELOPE_BYTES + batch.len());
+        let envelope = Envelope { position, queue, epoch: *epoch, time_ms, unit_continues };
+        let base_offset = derived.queues.get(queue).head.end;
+
+        let buffer = tail.buffer(&segment.data, size);
+        envelope.encode(batch, Stamp { base_offset, epoch: *epoch }, buffer);
+        let batch = Batch::parse(&buffer[buffer.len() - batch.len()..])
+            .expect("a batch is validated before its append");
+        let end = batch.last_offset().next();
+        let entry = Entry { envelope, batch, place: segment.data.header.place_of(position), size };
+        let affected = derived.apply(&entry, Site { neighbour: *neighbour, index: Some(&segment.index) });
+        for queues in affected.expect("the state accepts the records that it made") {
+            watchers.notify_range(queues);
+        }
+
+        segment.newest_time_ms.store(time_ms, Relaxed);
+        tail.end = position.plus(size as u64);
+        tail.unsaved_entries += 1;
+        tail.publications.push_back(Publication { after: tail.end, queue, end });
+        self.appended = true;
+        base_offset
+    }
+}
+
+impl<M: Machine> Drop for Sequencer<'_, M> {
+    fn drop(&mut self) {
+        if self.appended {
+            self.store.after_append(&self.state);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The threads that drive a store. They hold no logic but when to take which step.
+//!
+//! The sync thread writes and syncs each commit group itself, so a small one costs no hand-over. The write
+//! thread helps only with large groups, by writing the next while this one syncs; under `ASYNC_FLUSH` it
+//! does all the writing.
+
+#![expect(clippy::disallowed_methods, reason = "this is the one part of the store that keeps time")]
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::Store;
+use super::error::{Result, StoreError};
+use super::machine::Machine;
+use crate::settings::FlushMode;
+
+const UPKEEP_INTERVAL: Duration = Duration::from_millis(200);
+const FULL_DISK_PAUSE: Duration = Duration::from_secs(1);
+const PAGE_BYTES: u64 = 4096;
+
+/// Wakes one thread. A ring while it works is remembered.
+#[derive(Default)]
+pub(super) struct Bell {
+    rung: Mutex<bool>,
+    condition: Condvar,
+}
+
+impl Bell {
+    pub fn ring(&self) {
+        if !std::mem::replace(&mut *self.rung.lock(), true) {
+            self.condition.notify_one();
+        }
+    }
+
+    /// Returns whether it was rung.
+    fn wait(&self, timeout: Duration) -> bool {
+        let mut rung = self.rung.lock();
+        self.condition.wait_while_for(&mut rung, |rung| !*rung, timeout);
+        std::mem::take(&mut *rung)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Bells {
+    pub write: Bell,
+    pub sync: Bell,
+    pub upkeep: Bell,
+    stopping: AtomicBool,
+}
+
+/// Dropping it stops the threads and closes the store.
+pub struct Threads<M: Machine> {
+    store: Arc<Store<M>>,
+    handles: Vec<JoinHandle<()>>,
+}
+
+impl<M: Machine> Threads<M> {
+    pub fn start(store: &Arc<Store<M>>) -> io::Result<Self> {
+        let mut threads = Self { store: store.clone(), handles: Vec::new() };
+        threads.spawn("log-write", |store| {
+            store.bells.write.wait(Duration::MAX);
+            store.write()
+        })?;
+        let mut last_sync = Instant::now();
+        threads.spawn("log-sync", move |store| match store.settings.flush {
+            FlushMode::Sync => {
+                store.bells.sync.wait(Duration::MAX);
+                store.sync()
+            }
+            FlushMode::Async => sync_when_due(store, &mut last_sync),
+        })?;
+        threads.spawn("log-upkeep", |store| {
+            store.bells.upkeep.wait(UPKEEP_INTERVAL);
+            match store.upkeep() {
+                Err(error) if error.is_io(ErrorKind::StorageFull) => {
+                    tracing::warn!("{error}; trying again");
+                    std::thread::sleep(FULL_DISK_PAUSE);
+                    Ok(())
+                }
+                other => other,
+            }
+        })?;
+        Ok(threads)
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        mut step: impl FnMut(&Store<M>) -> Result<()> + Send + 'static,
+    ) -> io::Result<()> {
+        let store = self.store.clone();
+        let handle = std::thread::Builder::new().name(name.into()).spawn(move || {
+            while !store.bells.stopping.load(SeqCst) {
+                match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| step(&store))) {
+                    Ok(Ok(())) => {}
+                    Ok(Err(error)) => stop_process(&error),
+                    Err(_) => std::process::abort(),
+                }
+            }
+        });
+        self.handles.push(handle?);
+        Ok(())
+    }
+}
+
+fn sync_when_due<M: Machine>(store: &Store<M>, last_sync: &mut Instant) -> Result<()> {
+    let settings = &store.settings;
+    let is_asked = store.bells.sync.wait(Duration::from_millis(settings.flush_interval_ms));
+    let is_old = last_sync.elapsed() >= Duration::from_millis(settings.flush_thorough_interval_ms);
+    if is_asked || is_old || store.commits.unsynced_bytes() >= settings.flush_least_pages * PAGE_BYTES {
+        *last_sync = Instant::now();
+        store.sync()?;
+    }
+    Ok(())
+}
+
+/// After a failed write or sync, nobody knows what the disk holds. Recovery finds out.
+fn stop_process(error: &StoreError) -> ! {
+    tracing::error!("stopping, because nothing more can be made durable: {error}");
+    std::process::exit(1)
+}
+
+impl<M: Machine> Drop for Threads<M> {
+    fn drop(&mut self) {
+        let bells = &self.store.bells;
+        bells.stopping.store(true, SeqCst);
+        [&bells.write, &bells.sync, &bells.upkeep].into_iter().for_each(Bell::ring);
+        for handle in self.handles.drain(..) {
+            let _ = handle.join();
+        }
+        if let Err(error) = self.store.close() {
+            tracing::error!("the store was not closed cleanly, so the next start will recover it: {error}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The work that follows the log at a distance: sealing segments, checkpoints and the synced mark.
+//! No acknowledgement waits for any of it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::checkpoint::Checkpointer;
+use super::commit_log::header::Seal;
+use super::error::Result;
+use super::machine::Machine;
+use super::meta::Meta;
+use super::segments::SealedSegment;
+use super::{Store, directory};
+
+pub(super) struct Upkeep {
+    pub meta: Meta,
+    pub checkpointer: Checkpointer,
+}
+
+impl<M: Machine> Store<M> {
+    /// Does whatever is due.
+    pub fn upkeep(&self) -> Result<()> {
+        let upkeep = &mut *self.upkeep.lock();
+        upkeep.meta.advance_mark(self.synced_position())?;
+        self.seal_closed_segments()?;
+        if upkeep.checkpointer.is_due(self) {
+            upkeep.checkpointer.take(self)?;
+        }
+        Ok(())
+    }
+
+    /// Syncs and seals all there is, and takes a checkpoint at the end of the log.
+    pub fn checkpoint(&self) -> Result<()> {
+        let upkeep = &mut *self.upkeep.lock();
+        self.sync()?;
+        self.seal_closed_segments()?;
+        upkeep.checkpointer.take(self)?;
+        upkeep.meta.advance_mark(self.synced_position())
+    }
+
+    /// Leaves the files so that the next start has nothing to replay. Nothing may be appended after it.
+    pub fn close(&self) -> Result<()> {
+        self.checkpoint()?;
+        self.commits.release_space()?;
+        directory::mark_stopped(&self.files, &self.settings)
+    }
+
+    /// The caller holds the upkeep lock, so nothing else seals meanwhile.
+    fn seal_closed_segments(&self) -> Result<()> {
+        // Those that close meanwhile wait for the next round, or a busy log would starve the checkpoint.
+        let rolled = self.commits.rolled();
+        let unsealed = self.state.lock().log.unsealed.clone();
+        for [segment, successor] in unsealed.array_windows() {
+            let end = successor.data.header.base;
+            if end > rolled {
+                break;
+            }
+            let seal = Seal::close(&segment.data.header, end, &segment.data.open()?.file)?;
+            let entries = segment.index.sorted().map(|slot| (slot.queue, slot.entry));
+            let index =
+                self.indexes.write(&segment.data, seal, segment.newest_time_ms.load(Relaxed), entries)?;
+            segment.data.unpin();
+
+            let mut state = self.state.lock();
+            let log = Arc::make_mut(&mut state.log);
+            log.unsealed.remove(0);
+            log.sealed.push(SealedSegment::new(segment.data.clone(), seal, &self.indexes, index));
+            self.update_room(&state);
+        }
+        Ok(())
+    }
+}
