@@ -1,15 +1,43 @@
-//! Trunkline: a Kafka-compatible broker whose partitions are indexes into one shared commit log.
+//! Trunkline is a Kafka-compatible broker whose partitions are indexes into one shared commit log.
+//!
+//! Most people run the `trunkline` binary. This library starts the same broker inside another program:
+//!
+//! ```
+//! # let directory = tempfile::tempdir()?;
+//! # let directory = directory.path().to_str().unwrap();
+//! let settings = trunkline::Settings::builder()
+//!     .set("listeners", "PLAINTEXT://127.0.0.1:0")
+//!     .set("log.dirs", directory)
+//!     .build()?;
+//! let server = trunkline::Server::start(settings)?;
+//! println!("bootstrap.servers={}", server.address());
+//! server.stop();
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
-pub mod batch;
+mod batch;
+mod broker;
+mod catalog;
+mod groups;
+mod kafka;
+mod producers;
+mod server;
+mod settings;
+mod store;
 
-pub mod catalog;
-
+/// The binary's entry point. It is not part of the library's API.
+#[doc(hidden)]
 pub mod cli;
 
-pub mod groups;
+pub use server::{Server, StartError};
+pub use settings::{Settings, SettingsBuilder, SettingsError};
 
-pub mod kafka;
-
-pub mod settings;
-
-pub mod store;
+/// The crate's insides, for its own tests and benches. Any release may change them.
+#[cfg(feature = "unstable")]
+#[doc(hidden)]
+pub mod unstable {
+    macro_rules! expose {
+        ($($name:ident),*) => { $(pub mod $name { pub use crate::$name::*; })* };
+    }
+    expose!(batch, broker, catalog, groups, producers, settings, store);
+}

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{FetchRequest, ProduceRequest};
-use trunkline::batch::{Batch, Builder};
+use trunkline::unstable::batch::{Batch, Builder};
 
 use super::{Client, topic_name};
 

@@ -1,0 +1,76 @@
+//! Reading and changing the catalog.
+
+use foldhash::HashSet;
+use uuid::Uuid;
+
+use super::{Broker, Pending, Sequencer};
+use crate::catalog::{Catalog, CatalogRecord};
+use crate::groups::{self, GroupRecord};
+use crate::store::{QueueId, Record};
+
+/// Producer ids are reserved this many at a time, so that most are handed out without a write.
+const PRODUCER_ID_BLOCK: i64 = 1000;
+
+pub(super) fn to_record(record: &CatalogRecord) -> Record {
+    let (key, value) = record.encode();
+    Record { queue: QueueId::CATALOG, key, value }
+}
+
+/// The queue that holds a group's records.
+pub(super) fn group_queue(catalog: &Catalog, group: &str) -> QueueId {
+    QueueId::FIRST_GROUP.plus(groups::partition_of(group, catalog.group_queues()).into())
+}
+
+pub(super) fn to_group_record(catalog: &Catalog, record: GroupRecord) -> Record {
+    Record { queue: group_queue(catalog, &record.group), key: record.key, value: record.value }
+}
+
+fn pending<T>(log: &Sequencer<'_>, value: T) -> Pending<T> {
+    Pending { value, after: log.changed_at(QueueId::CATALOG) }
+}
+
+impl Broker {
+    /// Runs under the store's lock, so `read` must be short.
+    pub fn read_catalog<T>(&self, read: impl FnOnce(&Catalog) -> T) -> Pending<T> {
+        let log = self.store.lock();
+        pending(&log, read(&log.machine().catalog))
+    }
+
+    /// Appends what `decide` returns as one unit, with the removal of the offsets of any topic it deletes.
+    pub fn change_catalog<T>(&self, decide: impl FnOnce(&Catalog) -> (T, Vec<CatalogRecord>)) -> Pending<T> {
+        let mut log = self.store.lock();
+        let state = log.machine();
+        let (value, decided) = decide(&state.catalog);
+        let deleted = decided.iter().filter_map(|record| match record {
+            CatalogRecord::TopicDeleted { id } => state.catalog.topic_by_id(*id).map(|topic| &*topic.name),
+            _ => None,
+        });
+        let deleted: HashSet<&str> = deleted.collect();
+        let mut records: Vec<_> = decided.iter().map(to_record).collect();
+        if !deleted.is_empty() {
+            let tombstones = state.groups.forget_topics(|name| deleted.contains(name));
+            records.extend(tombstones.into_iter().map(|record| to_group_record(&state.catalog, record)));
+        }
+        log.append_records(records, self.clock.wall_ms());
+        pending(&log, value)
+    }
+
+    /// Makes the group queues visible as `__consumer_offsets`, if they are not yet.
+    pub fn ensure_offsets_topic(&self) -> Pending<()> {
+        self.change_catalog(|catalog| {
+            ((), catalog.create_offsets_topic(Uuid::new_v4()).into_iter().collect())
+        })
+    }
+
+    /// An id that no producer has had, in this run or an earlier one.
+    pub fn new_producer_id(&self) -> Pending<i64> {
+        let mut log = self.store.lock();
+        let id = log.machine().next_producer_id;
+        log.machine_mut().next_producer_id += 1;
+        if id >= log.machine().catalog.producer_ids_reserved_end() {
+            let record = CatalogRecord::ProducerIds { reserved_end: id + PRODUCER_ID_BLOCK };
+            log.append_records([to_record(&record)], self.clock.wall_ms());
+        }
+        pending(&log, id)
+    }
+}

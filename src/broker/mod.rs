@@ -1,0 +1,76 @@
+//! Wires the state machines to the store, and runs their timers.
+//!
+//! Every operation takes the store's lock, reads the state, appends what it decided and returns a
+//! [`Pending`] result, which must not reach a client before the log is committed far enough.
+
+mod append;
+mod catalog;
+mod clock;
+mod start;
+mod state;
+
+use std::sync::Arc;
+
+pub use self::append::{AppendError, Appended};
+pub use self::clock::{Clock, SystemClock};
+pub use self::state::State;
+use crate::settings::Settings;
+use crate::store::{self, Position, QueueId, Store};
+
+pub type Sequencer<'a> = store::Sequencer<'a, State>;
+
+/// A result, and the position up to which the log must be committed before anyone may learn of it.
+#[must_use]
+pub struct Pending<T> {
+    pub value: T,
+    pub after: Position,
+}
+
+impl<T> Pending<T> {
+    /// A result that depends on nothing in the log.
+    pub fn now(value: T) -> Self {
+        Self { value, after: Position(0) }
+    }
+
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Pending<U> {
+        Pending { value: change(self.value), after: self.after }
+    }
+}
+
+pub struct Broker {
+    pub settings: Settings,
+    pub store: Arc<Store<State>>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Broker {
+    pub fn cluster_id(&self) -> &str {
+        &self.store.identity().log.cluster_id
+    }
+
+    /// Starts the broker's timers on the current runtime.
+    pub fn spawn_timers(self: &Arc<Self>) {
+        tokio::spawn(self.clone().expire_producers());
+    }
+
+    /// Waits until the result may be told.
+    pub async fn settle<T>(&self, pending: Pending<T>) -> T {
+        self.store.committed(pending.after).await;
+        pending.value
+    }
+
+    /// Runs work that may wait for the disk, on the bounded pool that exists for it.
+    pub async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+        match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(result) => result,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is stopping, and will drop this task too.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+}
+
+/// What a reply that shows which queues exist, or where they start, must wait for.
+pub fn queues_changed_at(log: &Sequencer<'_>) -> Position {
+    log.changed_at(QueueId::CATALOG).max(log.changed_at(QueueId::STARTS))
+}

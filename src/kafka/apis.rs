@@ -1,0 +1,119 @@
+//! The table of requests that this broker serves. ApiVersions advertises exactly this.
+
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use kafka_protocol::messages::{self, RequestHeader};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, VersionRange};
+
+use super::decode::decode;
+use super::reply::encode;
+use super::{Call, Client, Reply, Violation, api_versions};
+use crate::broker::Pending;
+
+pub(super) struct Api {
+    pub key: i16,
+    pub versions: VersionRange,
+    effect: Effect,
+    serve: fn(Arc<Client>, Bytes, i16) -> Result<Reply, Violation>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    Reads,
+    /// It may append to the log, so it is held back while the log's buffers are full.
+    Appends,
+}
+
+/// A row names the request's module, its key and type, how its handler is called, and its effect.
+macro_rules! apis {
+    ($($module:ident: $key:ident, $request:ident, $style:ident, $effect:ident;)*) => {
+        pub(super) const APIS: &[Api] = &[$(Api {
+            key: messages::ApiKey::$key as i16,
+            versions: super::$module::VERSIONS,
+            effect: Effect::$effect,
+            serve: |client, frame, version| {
+                let (call, request) = open::<messages::$request>(client, frame, version)?;
+                $style(call, request, super::$module::handle)
+            },
+        }),*];
+    };
+}
+
+apis! {
+    produce: Produce, ProduceRequest, custom, Appends;
+    fetch: Fetch, FetchRequest, custom, Reads;
+    list_offsets: ListOffsets, ListOffsetsRequest, waiting, Reads;
+
+    api_versions: ApiVersions, ApiVersionsRequest, immediate, Reads;
+
+    init_producer_id: InitProducerId, InitProducerIdRequest, immediate, Appends;
+    offset_for_leader_epoch: OffsetForLeaderEpoch, OffsetForLeaderEpochRequest, waiting, Reads;
+}
+
+/// For a handler that decides at once. Its connection goes on reading while the reply waits for the log.
+fn immediate<Q, R>(call: Call, request: Q, handle: fn(&Call, Q) -> Pending<R>) -> Result<Reply, Violation>
+where
+    R: Encodable + HeaderVersion,
+{
+    let Pending { value, after } = handle(&call, request);
+    Ok(Reply::After(after, encode(&value, call.version, call.correlation_id)?))
+}
+
+/// For a handler that waits for other clients or for the disk. It must itself wait until what it tells is
+/// committed, and it is dropped if its connection closes.
+fn waiting<Q, R, F>(call: Call, request: Q, handle: fn(Call, Q) -> F) -> Result<Reply, Violation>
+where
+    R: Encodable + HeaderVersion,
+    F: Future<Output = R> + Send + 'static,
+{
+    let (version, correlation_id) = (call.version, call.correlation_id);
+    let response = handle(call, request);
+    Ok(Reply::Later(Box::pin(async move { encode(&response.await, version, correlation_id) })))
+}
+
+/// For a handler that makes its own frame.
+fn custom<Q>(
+    call: Call,
+    request: Q,
+    handle: fn(Call, Q) -> Result<Reply, Violation>,
+) -> Result<Reply, Violation> {
+    handle(call, request)
+}
+
+fn open<Q: Decodable + HeaderVersion>(
+    client: Arc<Client>,
+    mut frame: Bytes,
+    version: i16,
+) -> Result<(Call, Q), Violation> {
+    let header_version = Q::header_version(version);
+    let flexible = header_version >= 2;
+    let header: RequestHeader = decode(&mut frame, header_version, flexible)?;
+    let client_id = header.client_id.unwrap_or_default();
+    Ok((
+        Call { client, version, correlation_id: header.correlation_id, client_id },
+        decode(&mut frame, version, flexible)?,
+    ))
+}
+
+fn find(key: i16) -> Option<&'static Api> {
+    APIS.iter().find(|api| api.key == key)
+}
+
+/// Whether a request, given without its length, may append to the log.
+pub fn appends(mut frame: &[u8]) -> bool {
+    frame.try_get_i16().ok().and_then(find).is_some_and(|api| api.effect == Effect::Appends)
+}
+
+/// Serves a request of at least 8 bytes, given without its length.
+pub fn dispatch(client: &Arc<Client>, frame: Bytes) -> Result<Reply, Violation> {
+    let mut start = &frame[..];
+    let (key, version, correlation_id) = (start.get_i16(), start.get_i16(), start.get_i32());
+    match find(key) {
+        Some(api) if (api.versions.min..=api.versions.max).contains(&version) => {
+            (api.serve)(client.clone(), frame, version)
+        }
+        _ if key == messages::ApiKey::ApiVersions as i16 => api_versions::refuse(correlation_id),
+        _ => Err(Violation::Unsupported { key, version }),
+    }
+}

@@ -1,0 +1,88 @@
+//! Fetch: read what the client's partitions have, or wait until they have enough.
+//!
+//! Every fetch works on a [`Subscription`], which a session keeps from one request to the next.
+
+mod response;
+mod sessions;
+mod subscription;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::messages::FetchRequest;
+use kafka_protocol::protocol::VersionRange;
+use tokio::time::{Instant, timeout_at};
+
+use self::response::{Answer, Response};
+pub use self::sessions::Sessions;
+use self::subscription::{Pass, Subscription};
+use super::{Call, Frame, Reply, Violation};
+use crate::broker::Broker;
+use crate::store::LogView;
+use crate::store::read::{self, Batches, Limits, NeedsDisk, Reach, Want};
+
+pub const VERSIONS: VersionRange = VersionRange { min: 4, max: 18 };
+
+const FIRST_WITH_TOPIC_IDS: i16 = 13;
+const READ_COMMITTED: i8 = 1;
+
+pub fn handle(call: Call, request: FetchRequest) -> Result<Reply, Violation> {
+    Ok(Reply::Later(Box::pin(fetch(call, request))))
+}
+
+async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
+    let broker = call.broker();
+    let mut response =
+        Response { is_read_committed: request.isolation_level == READ_COMMITTED, ..Response::default() };
+    match call
+        .client
+        .service
+        .fetch_sessions
+        .open(broker, &request, call.version >= FIRST_WITH_TOPIC_IDS)
+        .await
+    {
+        Ok((session_id, mut subscription)) => {
+            let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+            let limits = Limits {
+                min_bytes: request.min_bytes.max(0) as usize,
+                max_bytes: broker.settings.fetch_max_bytes.min(request.max_bytes.max(0) as usize),
+            };
+            drop(request);
+            response.session_id = session_id;
+            response.answers = poll(broker, &mut subscription, limits, deadline).await;
+        }
+        Err(error) => response.error_code = error.code(),
+    }
+    response.encode(call.version, call.correlation_id)
+}
+
+async fn poll(
+    broker: &Broker,
+    subscription: &mut Subscription,
+    limits: Limits,
+    deadline: Instant,
+) -> Vec<Answer> {
+    let mut is_due = subscription.is_empty() || deadline <= Instant::now();
+    loop {
+        let Pass { log, wants, found, after } = subscription.look();
+        let min_bytes = if is_due || found.iter().any(Result::is_err) { 0 } else { limits.min_bytes };
+        if let Some(batches) = read(log, wants, Limits { min_bytes, ..limits }).await {
+            broker.store.committed(after).await;
+            return subscription.answer(found, batches);
+        }
+        if let Some(watch) = subscription.prepare_to_wait(&found) {
+            is_due = timeout_at(deadline, watch.changed()).await.is_err() || deadline <= Instant::now();
+        }
+    }
+}
+
+/// Reads on this thread if all of it is in memory and there is little of it.
+async fn read(log: Arc<LogView>, wants: Vec<Want>, limits: Limits) -> Option<Vec<Batches>> {
+    match read::read(&log, &wants, limits, Reach::Memory) {
+        Ok(batches) => batches,
+        Err(NeedsDisk) => {
+            let read = Broker::off_runtime(move || read::read(&log, &wants, limits, Reach::Disk));
+            read.await.expect("a read that may use the disk does not ask for it")
+        }
+    }
+}

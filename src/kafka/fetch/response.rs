@@ -1,0 +1,199 @@
+//! Encodes a Fetch response around its records, which go to the socket without another copy.
+//!
+//! It is written by hand because the generated type takes a partition's records as one buffer, and ours
+//! lie in many places of the log.
+
+use bytes::{BufMut, Bytes};
+use kafka_protocol::ResponseError;
+
+use super::subscription::{Bounds, TopicKey};
+use crate::kafka::reply::{put_header, set_length};
+use crate::kafka::{Frame, Violation};
+
+const FIRST_WITH_LOG_START: i16 = 5;
+const FIRST_WITH_STORAGE_ERROR: i16 = 6;
+const FIRST_WITH_SESSIONS: i16 = 7;
+const FIRST_WITH_READ_REPLICA: i16 = 11;
+const FIRST_FLEXIBLE: i16 = 12;
+/// A smaller part is cheaper to copy than to hand to the socket on its own.
+const MIN_PART_BYTES: usize = 2048;
+
+pub struct Answer {
+    pub topic: TopicKey,
+    pub index: i32,
+    pub bounds: Result<Bounds, ResponseError>,
+    pub records: Vec<Bytes>,
+}
+
+#[derive(Default)]
+pub struct Response {
+    pub error_code: i16,
+    pub session_id: i32,
+    pub is_read_committed: bool,
+    pub answers: Vec<Answer>,
+}
+
+struct Encoder {
+    version: i16,
+    fields: Vec<u8>,
+    /// Each with the place in `fields` that it goes before.
+    parts: Vec<(usize, Bytes)>,
+}
+
+impl Response {
+    pub fn encode(&self, version: i16, correlation_id: i32) -> Result<Frame, Violation> {
+        let mut out = Encoder { version, fields: Vec::new(), parts: Vec::new() };
+        put_header(&mut out.fields, correlation_id, (version >= FIRST_FLEXIBLE).into());
+        let throttle_time_ms = 0;
+        out.fields.put_i32(throttle_time_ms);
+        if version >= FIRST_WITH_SESSIONS {
+            out.fields.put_i16(self.error_code);
+            out.fields.put_i32(self.session_id);
+        }
+        let topics = || self.answers.chunk_by(|one, other| one.topic == other.topic);
+        out.length(Some(topics().count()));
+        for answers in topics() {
+            out.topic(&answers[0].topic);
+            out.length(Some(answers.len()));
+            answers.iter().for_each(|answer| out.partition(answer, self.is_read_committed));
+            out.end_struct();
+        }
+        out.end_struct();
+        out.finish()
+    }
+}
+
+impl Encoder {
+    fn length(&mut self, length: Option<usize>) {
+        if self.version < FIRST_FLEXIBLE {
+            return self.fields.put_i32(length.map_or(-1, |length| length as i32));
+        }
+        let mut varint = length.map_or(0, |length| length + 1);
+        while varint >= 0x80 {
+            self.fields.put_u8(varint as u8 | 0x80);
+            varint >>= 7;
+        }
+        self.fields.put_u8(varint as u8);
+    }
+
+    fn end_struct(&mut self) {
+        if self.version >= FIRST_FLEXIBLE {
+            let tagged_fields = 0;
+            self.fields.put_u8(tagged_fields);
+        }
+    }
+
+    fn topic(&mut self, topic: &TopicKey) {
+        match topic {
+            TopicKey::Id(id) => self.fields.put_slice(id.as_bytes()),
+            TopicKey::Name(name) => {
+                if self.version >= FIRST_FLEXIBLE {
+                    self.length(Some(name.len()));
+                } else {
+                    self.fields.put_i16(name.len() as i16);
+                }
+                self.fields.put_slice(name.as_bytes());
+            }
+        }
+    }
+
+    fn partition(&mut self, answer: &Answer, is_read_committed: bool) {
+        let (error_code, start, end) = match answer.bounds {
+            Ok(Bounds { start, end }) => (0, start.0, end.0),
+            Err(ResponseError::KafkaStorageError) if self.version < FIRST_WITH_STORAGE_ERROR => {
+                (ResponseError::NotLeaderOrFollower.code(), -1, -1)
+            }
+            Err(error) => (error.code(), -1, -1),
+        };
+        self.fields.put_i32(answer.index);
+        self.fields.put_i16(error_code);
+        let last_stable_offset = end;
+        self.fields.put_i64(end);
+        self.fields.put_i64(last_stable_offset);
+        if self.version >= FIRST_WITH_LOG_START {
+            self.fields.put_i64(start);
+        }
+        let aborted_transactions = (is_read_committed && error_code == 0).then_some(0);
+        self.length(aborted_transactions);
+        if self.version >= FIRST_WITH_READ_REPLICA {
+            let preferred_read_replica = -1;
+            self.fields.put_i32(preferred_read_replica);
+        }
+        self.length(Some(answer.records.iter().map(Bytes::len).sum()));
+        for part in &answer.records {
+            if part.len() < MIN_PART_BYTES {
+                self.fields.put_slice(part);
+            } else {
+                self.parts.push((self.fields.len(), part.clone()));
+            }
+        }
+        self.end_struct();
+    }
+
+    fn finish(mut self) -> Result<Frame, Violation> {
+        let frame_bytes = self.fields.len() + self.parts.iter().map(|(_, part)| part.len()).sum::<usize>();
+        set_length(&mut self.fields, frame_bytes)?;
+        let (fields, mut frame, mut done) = (Bytes::from(self.fields), Frame::new(), 0);
+        for (place, part) in self.parts {
+            frame.extend([fields.slice(done..place), part]);
+            done = place;
+        }
+        frame.push(fields.slice(done..));
+        frame.retain(|part| !part.is_empty());
+        Ok(frame)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+    use kafka_protocol::messages::{FetchResponse, TopicName};
+    use uuid::Uuid;
+
+    use super::*;
+    use crate::batch::Offset;
+    use crate::kafka::fetch::{FIRST_WITH_TOPIC_IDS, VERSIONS};
+    use crate::kafka::reply::encode;
+
+    #[test]
+    fn every_version_has_the_bytes_of_the_generated_encoder() {
+        let records =
+            vec![Bytes::from(vec![1; 300]), Bytes::from(vec![2; 20_000]), Bytes::from(vec![3; 4000])];
+        let id = Uuid::from_u128(77);
+        for version in VERSIONS.min..=VERSIONS.max {
+            let topic = if version >= FIRST_WITH_TOPIC_IDS {
+                TopicKey::Id(id)
+            } else {
+                TopicKey::Name("orders".into())
+            };
+            let session_id = if version >= FIRST_WITH_SESSIONS { 5 } else { 0 };
+            let bounds = Ok(Bounds { start: Offset(2), end: Offset(9) });
+            let answers = vec![
+                Answer { topic: topic.clone(), index: 3, bounds, records: records.clone() },
+                Answer { topic, index: 4, bounds: Err(ResponseError::OffsetOutOfRange), records: Vec::new() },
+            ];
+            let ours = Response { error_code: 0, session_id, is_read_committed: true, answers };
+
+            let served = PartitionData::default()
+                .with_partition_index(3)
+                .with_high_watermark(9)
+                .with_last_stable_offset(9)
+                .with_log_start_offset(2)
+                .with_records(Some(records.concat().into()));
+            let failed = PartitionData::default()
+                .with_partition_index(4)
+                .with_error_code(1)
+                .with_high_watermark(-1)
+                .with_aborted_transactions(None);
+            let topic = FetchableTopicResponse::default()
+                .with_topic(TopicName("orders".into()))
+                .with_topic_id(id)
+                .with_partitions(vec![served, failed]);
+            let generated = FetchResponse::default().with_session_id(session_id).with_responses(vec![topic]);
+            assert_eq!(
+                ours.encode(version, 8).unwrap().concat(),
+                encode(&generated, version, 8).unwrap().concat()
+            );
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Fetch sessions: subscriptions kept between requests, so that a client need only say what changed.
+//!
+//! A client that is declined a session, or whose session is evicted, falls back to full requests.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::FetchRequest;
+use parking_lot::Mutex;
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
+
+use super::subscription::Subscription;
+use crate::broker::Broker;
+
+const NO_SESSION: i32 = 0;
+const OPENING_EPOCH: i32 = 0;
+const CLOSING_EPOCH: i32 = -1;
+/// A session that has been unused for this long gives way to a new one.
+const STALE_MS: i64 = 120_000;
+/// Over all sessions.
+const MAX_PARTITIONS: usize = 4_000_000;
+
+type Shared = Arc<AsyncMutex<Subscription>>;
+
+struct Session {
+    subscription: Shared,
+    uses_ids: bool,
+    next_epoch: i32,
+    partition_count: usize,
+    used_ms: i64,
+}
+
+#[derive(Default)]
+struct Table {
+    sessions: HashMap<i32, Session>,
+    partition_count: usize,
+}
+
+pub struct Sessions {
+    slots: usize,
+    table: Mutex<Table>,
+}
+
+impl Sessions {
+    pub fn new(slots: usize) -> Self {
+        Self { slots, table: Mutex::default() }
+    }
+
+    /// Returns the session id to answer with, and the subscription brought up to date with the request.
+    pub(super) async fn open(
+        &self,
+        broker: &Broker,
+        request: &FetchRequest,
+        uses_ids: bool,
+    ) -> Result<(i32, OwnedMutexGuard<Subscription>), ResponseError> {
+        let now_ms = broker.clock.steady_ms();
+        if !matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH) {
+            let shared = self.table.lock().resume(request, uses_ids, now_ms)?;
+            let mut subscription = shared.lock_owned().await;
+            subscription.update(request);
+            subscription.forget(request);
+            let id = self.table.lock().resize(request.session_id, subscription.partition_count())?;
+            return Ok((id, subscription));
+        }
+
+        let wants_session = request.session_epoch == OPENING_EPOCH;
+        let mut subscription = Subscription::new(broker.store.clone(), uses_ids, wants_session);
+        subscription.update(request);
+        let partition_count = subscription.partition_count();
+        let shared = Arc::new(AsyncMutex::new(subscription));
+        let mut id = NO_SESSION;
+        if wants_session || request.session_id != NO_SESSION {
+            let mut table = self.table.lock();
+            table.remove(request.session_id);
+            if wants_session && partition_count > 0 && table.make_room(self.slots, partition_count, now_ms) {
+                let subscription = shared.clone();
+                id = table.insert(Session {
+                    subscription,
+                    uses_ids,
+                    next_epoch: 1,
+                    partition_count,
+                    used_ms: now_ms,
+                });
+            }
+        }
+        Ok((id, shared.lock_owned().await))
+    }
+}
+
+impl Table {
+    fn resume(
+        &mut self,
+        request: &FetchRequest,
+        uses_ids: bool,
+        now_ms: i64,
+    ) -> Result<Shared, ResponseError> {
+        let session =
+            self.sessions.get_mut(&request.session_id).ok_or(ResponseError::FetchSessionIdNotFound)?;
+        if session.next_epoch != request.session_epoch {
+            return Err(ResponseError::InvalidFetchSessionEpoch);
+        }
+        if session.uses_ids != uses_ids {
+            return Err(ResponseError::FetchSessionTopicIdError);
+        }
+        session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
+        session.used_ms = now_ms;
+        Ok(session.subscription.clone())
+    }
+
+    /// Returns the id, or none if the session has become empty.
+    fn resize(&mut self, id: i32, partition_count: usize) -> Result<i32, ResponseError> {
+        let session = self.sessions.get_mut(&id).ok_or(ResponseError::FetchSessionIdNotFound)?;
+        self.partition_count = self.partition_count - session.partition_count + partition_count;
+        session.partition_count = partition_count;
+        if self.partition_count > MAX_PARTITIONS {
+            self.remove(id);
+            return Err(ResponseError::FetchSessionIdNotFound);
+        }
+        if partition_count == 0 {
+            self.remove(id);
+            return Ok(NO_SESSION);
+        }
+        Ok(id)
+    }
+
+    fn make_room(&mut self, slots: usize, partition_count: usize, now_ms: i64) -> bool {
+        while self.sessions.len() >= slots || self.partition_count + partition_count > MAX_PARTITIONS {
+            match self.sessions.iter().min_by_key(|(_, session)| session.used_ms) {
+                Some((&id, session)) if now_ms - session.used_ms >= STALE_MS => self.remove(id),
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    fn insert(&mut self, session: Session) -> i32 {
+        // Random, so that a client from before a restart does not land in someone else's session.
+        let mut ids = std::iter::repeat_with(|| fastrand::i32(1..));
+        let id = ids.find(|id| !self.sessions.contains_key(id)).expect("there are more ids than slots");
+        self.partition_count += session.partition_count;
+        self.sessions.insert(id, session);
+        id
+    }
+
+    fn remove(&mut self, id: i32) {
+        self.partition_count -= self.sessions.remove(&id).map_or(0, |session| session.partition_count);
+    }
+}

@@ -1,0 +1,32 @@
+//! The checks that every request for a partition's data starts with.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+
+use crate::batch::Epoch;
+use crate::broker::Sequencer;
+use crate::catalog::Topic;
+use crate::store::{QueueView, StoreError};
+
+/// Finds a partition's queue, if the client's idea of the leader epoch is current or it has none.
+pub fn open_queue(
+    log: &Sequencer<'_>,
+    topic: Option<&Arc<Topic>>,
+    partition: i32,
+    leader_epoch: i32,
+) -> Result<QueueView, ResponseError> {
+    let queue =
+        topic.and_then(|topic| topic.queue(partition)).ok_or(ResponseError::UnknownTopicOrPartition)?;
+    match Epoch(leader_epoch).cmp(&log.epoch()) {
+        Ordering::Less if leader_epoch != -1 => Err(ResponseError::FencedLeaderEpoch),
+        Ordering::Greater => Err(ResponseError::UnknownLeaderEpoch),
+        _ => Ok(log.queue(queue)),
+    }
+}
+
+/// Damage will not pass, so it gets an error that reaches the application. Clients retry the other.
+pub fn read_error(error: &StoreError) -> ResponseError {
+    if error.is_damage() { ResponseError::CorruptMessage } else { ResponseError::KafkaStorageError }
+}

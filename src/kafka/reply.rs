@@ -1,0 +1,65 @@
+//! What a request leads to: a frame to send once the log is committed, a wait, or a closed connection.
+
+use std::pin::Pin;
+
+use bytes::{BufMut, Bytes};
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use smallvec::{SmallVec, smallvec};
+
+use super::decode::DecodeError;
+use crate::store::Position;
+
+/// A response with its length prefix, in parts that are written one after the other.
+pub type Frame = SmallVec<[Bytes; 1]>;
+
+pub enum Reply {
+    /// The request has had its effect, so the next may start at once. The frame is empty for `acks=0`.
+    After(Position, Frame),
+    /// The request starts when this is first polled, and no later one may start before it ends.
+    Later(Pin<Box<dyn Future<Output = Result<Frame, Violation>> + Send>>),
+}
+
+/// Why a connection is closed.
+#[derive(Debug, thiserror::Error)]
+pub enum Violation {
+    #[error("a request of {found} bytes, where 8 to {limit} (socket.request.max.bytes) are allowed")]
+    FrameSize { found: i32, limit: usize },
+    #[error("request {key} at version {version} is not supported")]
+    Unsupported { key: i16, version: i16 },
+    #[error("a malformed request: {0}")]
+    Malformed(#[from] DecodeError),
+    /// Closing is the only way to tell a producer that asked for no answer.
+    #[error("a produce request with acks=0 failed with error {0}")]
+    UnansweredFailure(i16),
+    #[error("the response could not be encoded: {0:?}")]
+    Unencodable(String),
+}
+
+/// Starts a frame. Its length is filled in by [`set_length`].
+pub(super) fn put_header(out: &mut impl BufMut, correlation_id: i32, header_version: i16) {
+    out.put_i32(0);
+    out.put_i32(correlation_id);
+    if header_version >= 1 {
+        out.put_u8(0);
+    }
+}
+
+pub(super) fn set_length(start: &mut [u8], frame_bytes: usize) -> Result<(), Violation> {
+    let length =
+        i32::try_from(frame_bytes - 4).map_err(|_| Violation::Unencodable("it is over 2 GiB".into()))?;
+    start[..4].copy_from_slice(&length.to_be_bytes());
+    Ok(())
+}
+
+pub(super) fn encode<R: Encodable + HeaderVersion>(
+    response: &R,
+    version: i16,
+    correlation_id: i32,
+) -> Result<Frame, Violation> {
+    let mut bytes = Vec::with_capacity(128);
+    put_header(&mut bytes, correlation_id, R::header_version(version));
+    response.encode(&mut bytes, version).map_err(|error| Violation::Unencodable(error.to_string()))?;
+    let frame_bytes = bytes.len();
+    set_length(&mut bytes, frame_bytes)?;
+    Ok(smallvec![bytes.into()])
+}

@@ -1,0 +1,175 @@
+//! One client's connection: it keeps taking requests while earlier ones wait, and answers in order.
+//!
+//! Requests take effect in the order they arrive. Everything held for a connection is bounded, and when a
+//! bound is reached it stops reading, which slows that client alone.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep_until};
+
+use super::inbox::Inbox;
+use super::outbox::{Outbox, frame_bytes};
+use crate::broker::State;
+use crate::kafka::{self, Client, Frame, Reply, Violation};
+use crate::store::Store;
+
+const MAX_WAITING_REPLIES: usize = 1024;
+const MAX_REPLY_BYTES: usize = 1 << 20;
+/// How long a parked request may keep the connection of a client that has closed its end.
+const CLOSED_GRACE: Duration = Duration::from_secs(2);
+const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+pub async fn serve(mut stream: TcpStream, client: Arc<Client>) {
+    let settings = &client.service.broker.settings;
+    let mut connection = Connection {
+        inbox: Inbox::new(settings.socket_request_max_bytes),
+        replies: VecDeque::new(),
+        waiting_bytes: 0,
+        outbox: Outbox::default(),
+        violation: None,
+        store: &client.service.broker.store,
+        client: &client,
+    };
+    let max_idle =
+        u64::try_from(settings.connections_max_idle_ms).map_or(NEVER, Duration::from_millis).min(NEVER);
+    if let Err(error) = connection.run(&mut stream, max_idle).await {
+        tracing::debug!(client = %client.address, "connection lost: {error}");
+    }
+    if let Some(violation) = connection.violation {
+        tracing::warn!(client = %client.address, "closed a connection: {violation}");
+    }
+}
+
+struct Connection<'a> {
+    client: &'a Arc<Client>,
+    store: &'a Store<State>,
+    inbox: Inbox,
+    replies: VecDeque<Reply>,
+    /// The bytes of the frames in `replies`.
+    waiting_bytes: usize,
+    outbox: Outbox,
+    /// The connection closes once the requests before this one are answered.
+    violation: Option<Violation>,
+}
+
+/// What keeps the next request from starting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Blocker {
+    NotArrived,
+    EarlierReplies,
+    FullLog,
+}
+
+impl Connection<'_> {
+    async fn run(&mut self, stream: &mut TcpStream, max_idle: Duration) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let (mut reader, writer) = stream.split();
+        let (mut active_at, mut is_closed) = (Instant::now(), false);
+        // Moved only when it fires, since moving a timer for every request is not free.
+        let mut timer = std::pin::pin!(sleep_until(active_at + max_idle));
+        loop {
+            self.release_committed();
+            if self.outbox.write(&writer)? {
+                active_at = Instant::now();
+            }
+            let blocker = self.start_requests();
+            let has_ended = self.violation.is_some() || is_closed && blocker == Blocker::NotArrived;
+            if has_ended && self.replies.is_empty() && self.outbox.bytes() == 0 {
+                return Ok(());
+            }
+            tokio::select! {
+                biased;
+                frame = first_reply(self.store, &mut self.replies), if self.outbox.bytes() < MAX_REPLY_BYTES => {
+                    self.finish_first(frame);
+                }
+                ready = writer.writable(), if self.outbox.bytes() > 0 => ready?,
+                read = self.inbox.fill(&mut reader), if blocker == Blocker::NotArrived && !has_ended => {
+                    (is_closed, active_at) = (read? == 0, Instant::now());
+                    if is_closed {
+                        timer.as_mut().reset(active_at + CLOSED_GRACE);
+                    }
+                }
+                () = self.store.room(), if blocker == Blocker::FullLog => {}
+                () = &mut timer => {
+                    let now = Instant::now();
+                    if self.outbox.bytes() == 0 && (!self.replies.is_empty() || blocker == Blocker::FullLog) {
+                        // The client is waiting for us, not we for it.
+                        active_at = now;
+                    }
+                    if is_closed && self.is_parked() || now >= active_at + max_idle {
+                        return Ok(());
+                    }
+                    timer.as_mut().reset(if is_closed { now + CLOSED_GRACE } else { active_at + max_idle });
+                }
+            }
+        }
+    }
+
+    fn is_parked(&self) -> bool {
+        matches!(self.replies.back(), Some(Reply::Later(_)))
+    }
+
+    fn start_requests(&mut self) -> Blocker {
+        while self.violation.is_none() {
+            let is_held = self.is_parked()
+                || self.replies.len() >= MAX_WAITING_REPLIES
+                || self.waiting_bytes + self.outbox.bytes() >= MAX_REPLY_BYTES;
+            let reply = match self.inbox.peek() {
+                Ok(None) => return Blocker::NotArrived,
+                Ok(Some(_)) if is_held => break,
+                Ok(Some(frame)) if !self.store.has_room() && kafka::appends(frame) => {
+                    return Blocker::FullLog;
+                }
+                Ok(Some(_)) => kafka::dispatch(self.client, self.inbox.take()),
+                Err(violation) => Err(violation),
+            };
+            match reply {
+                Ok(reply) => {
+                    if let Reply::After(_, frame) = &reply {
+                        self.waiting_bytes += frame_bytes(frame);
+                    }
+                    self.replies.push_back(reply);
+                }
+                Err(violation) => self.violation = Some(violation),
+            }
+        }
+        Blocker::EarlierReplies
+    }
+
+    /// Moves all the replies that one commit has freed, so that they leave in one write.
+    fn release_committed(&mut self) {
+        let is_free = |reply: &mut Reply| matches!(reply, Reply::After(position, _) if self.store.is_committed(*position));
+        while let Some(Reply::After(_, frame)) = self.replies.pop_front_if(is_free) {
+            self.waiting_bytes -= frame_bytes(&frame);
+            self.outbox.push(frame);
+        }
+    }
+
+    fn finish_first(&mut self, frame: Option<Result<Frame, Violation>>) {
+        let Some(frame) = frame else { return };
+        self.replies.pop_front();
+        match frame {
+            Ok(frame) => self.outbox.push(frame),
+            Err(violation) => self.violation = Some(violation),
+        }
+    }
+}
+
+/// Waits until the first reply can leave, and returns its frame if that had yet to be made.
+async fn first_reply(
+    store: &Store<State>,
+    replies: &mut VecDeque<Reply>,
+) -> Option<Result<Frame, Violation>> {
+    match replies.front_mut() {
+        Some(Reply::After(position, _)) => {
+            store.committed(*position).await;
+            None
+        }
+        Some(Reply::Later(frame)) => Some(frame.await),
+        None => std::future::pending().await,
+    }
+}
