@@ -1,1 +1,43 @@
-//! The command line.
+//! The command line. A command that fails prints one line to standard error and exits with 1.
+
+mod arguments;
+mod serve;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Why a command failed, as a line for the operator.
+type Failure = Box<dyn std::error::Error>;
+
+/// A Kafka-compatible broker whose partitions are indexes into one shared commit log
+#[derive(Parser)]
+#[command(name = "trunkline", version)]
+enum Command {
+    /// Run the broker until SIGTERM or Ctrl-C
+    ///
+    /// Flags beat KAFKA_* environment variables, which beat FILE, which beats the defaults.
+    Serve(serve::Arguments),
+}
+
+/// Runs the command that the process was started with.
+pub fn run() -> ExitCode {
+    let command = Command::parse();
+    // Reporting a failed write to standard error would panic, and a closed log pipe must not stop a broker.
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    let outcome = match command {
+        Command::Serve(arguments) => serve::run(arguments),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            let _ = writeln!(std::io::stderr(), "error: {failure}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The arguments by which a command finds a broker's settings.
+
+use std::path::PathBuf;
+
+use super::Failure;
+use crate::settings::{Settings, SettingsBuilder};
+
+#[derive(clap::Args)]
+pub(super) struct SettingsArguments {
+    /// Settings as Java properties, such as Kafka's server.properties or RocketMQ's broker.conf
+    file: Option<PathBuf>,
+
+    /// Where to keep data [default: ./data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+
+    /// Set one setting; may be repeated
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+}
+
+impl SettingsArguments {
+    /// The file, the process's environment and the flags, ready for a command to add its own.
+    pub fn into_builder(self) -> Result<SettingsBuilder, Failure> {
+        let mut builder = Settings::builder().environment(std::env::vars_os());
+        if let Some(file) = self.file {
+            builder = builder.file(file);
+        }
+        for pair in &self.overrides {
+            let (key, value) = pair
+                .split_once('=')
+                .filter(|(key, _)| !key.trim().is_empty())
+                .ok_or_else(|| format!("--override takes KEY=VALUE, not {pair:?}"))?;
+            builder = builder.set(key, value);
+        }
+        match self.data_dir {
+            Some(directory) if directory.trim().is_empty() => {
+                Err("--data-dir takes a path, and got none".into())
+            }
+            // Unlike its alias `log.dirs`, this key is not a list, so the path may hold a comma.
+            Some(directory) => Ok(builder.set("storePathRootDir", directory)),
+            None => Ok(builder),
+        }
+    }
+}

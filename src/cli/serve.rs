@@ -1,0 +1,75 @@
+//! `trunkline serve`: runs a broker until it is told to stop.
+
+use std::io;
+use std::sync::mpsc::{Receiver, channel};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Failure;
+use super::arguments::SettingsArguments;
+use crate::server::Server;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Accept plaintext clients at this address only; port 0 takes any free port [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+
+    #[command(flatten)]
+    settings: SettingsArguments,
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
+    let mut builder = arguments.settings.into_builder()?;
+    if let Some(address) = arguments.listen {
+        let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        if !has_port || address.contains('/') {
+            return Err(format!("--listen takes HOST:PORT, such as 127.0.0.1:9092, not {address:?}").into());
+        }
+        builder = builder.set("listeners", format!("PLAINTEXT://{address}"));
+    }
+    let settings = builder.build()?;
+    for warning in settings.warnings() {
+        tracing::warn!("{warning}");
+    }
+
+    // Watched before any port opens, so that whoever sees an open port can ask for a clean stop.
+    let stop_request = watch_signals().map_err(|error| format!("cannot watch for signals: {error}"))?;
+    let (flush, data) = (settings.store.flush, settings.store.root.clone());
+    let server = Server::start(settings)?;
+    let others: Vec<String> = server.addresses().iter().skip(1).map(ToString::to_string).collect();
+    let also = (!others.is_empty()).then(|| tracing::field::display(others.join(",")));
+    tracing::info!(address = %server.address(), also, %flush, ?data, "ready");
+
+    stop_request.recv()?;
+    server.stop();
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Reports the first SIGTERM or SIGINT. A second one ends the process at once, which the store treats
+/// as a crash, so that nobody has to sit through a long recovery or a stuck disk.
+fn watch_signals() -> io::Result<Receiver<()>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let (mut terminate, mut interrupt) = {
+        let _context = runtime.enter();
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+    };
+    let mut next_signal = move || {
+        runtime.block_on(async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        });
+    };
+    let (sender, receiver) = channel();
+    std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
+        next_signal();
+        tracing::info!("stopping; a second signal ends the process at once");
+        let _ = sender.send(());
+        next_signal();
+        std::process::exit(1);
+    })?;
+    Ok(receiver)
+}
