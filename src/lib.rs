@@ -17,12 +17,16 @@
 
 mod batch;
 mod broker;
+#[deny(clippy::disallowed_methods)]
 mod catalog;
+#[deny(clippy::disallowed_methods)]
 mod groups;
 mod kafka;
+#[deny(clippy::disallowed_methods)]
 mod producers;
 mod server;
 mod settings;
+#[deny(clippy::disallowed_methods)]
 mod store;
 
 /// The binary's entry point. It is not part of the library's API.

@@ -1,7 +1,5 @@
 //! The broker's two clocks. Everything below this module takes time as an argument.
 
-#![expect(clippy::disallowed_methods, reason = "this is where time comes from")]
-
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 pub trait Clock: Send + Sync + 'static {

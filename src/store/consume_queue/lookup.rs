@@ -28,6 +28,7 @@ impl QueueView {
     }
 
     /// The high watermark: the end of what is committed.
+    #[expect(clippy::misnamed_getters, reason = "to a reader, this is the end")]
     pub fn end(&self) -> Offset {
         self.head.committed_end
     }

@@ -2,6 +2,8 @@
 //!
 //! Writes go through `pwrite` and never through a mapping, which would dirty far more than was written.
 
+#![expect(clippy::disallowed_methods, reason = "this is the door to the disk")]
+
 use std::any::Any;
 use std::fs::{self, OpenOptions};
 use std::io;
