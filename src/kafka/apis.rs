@@ -46,6 +46,13 @@ apis! {
     list_offsets: ListOffsets, ListOffsetsRequest, waiting, Reads;
 
     api_versions: ApiVersions, ApiVersionsRequest, immediate, Reads;
+    metadata: Metadata, MetadataRequest, custom, Appends;
+    describe_cluster: DescribeCluster, DescribeClusterRequest, immediate, Reads;
+    find_coordinator: FindCoordinator, FindCoordinatorRequest, immediate, Appends;
+    create_topics: CreateTopics, CreateTopicsRequest, custom, Appends;
+    create_partitions: CreatePartitions, CreatePartitionsRequest, immediate, Appends;
+    delete_topics: DeleteTopics, DeleteTopicsRequest, immediate, Appends;
+    describe_configs: DescribeConfigs, DescribeConfigsRequest, custom, Reads;
 
     init_producer_id: InitProducerId, InitProducerIdRequest, immediate, Appends;
     offset_for_leader_epoch: OffsetForLeaderEpoch, OffsetForLeaderEpochRequest, waiting, Reads;

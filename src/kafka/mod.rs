@@ -5,14 +5,23 @@
 mod api_versions;
 mod apis;
 mod call;
+mod create_partitions;
+mod create_topics;
 mod decode;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
 mod fetch;
+mod find_coordinator;
 mod init_producer_id;
 mod list_offsets;
+mod long_reply;
+mod metadata;
 mod offset_for_leader_epoch;
 mod partition;
 mod produce;
 mod reply;
+mod topic_changes;
 
 pub use apis::{appends, dispatch};
 pub use call::{Call, Client, Service};
