@@ -3,3 +3,9 @@
 pub mod harness;
 
 mod cli;
+mod fetch;
+mod fetch_sessions;
+mod framing;
+mod idempotence;
+mod offsets;
+mod produce;

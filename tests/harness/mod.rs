@@ -4,6 +4,7 @@
 //! has a deadline, so a broken broker fails a test and does not hang it.
 
 mod client;
+mod fresh_topic;
 mod process;
 mod records;
 mod topics;
@@ -14,6 +15,7 @@ use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::{Message, StrBytes};
 
 pub use client::{Client, Sent, encode_request};
+pub use fresh_topic::{FOR_EVER_MS, Topic, error, fetched, offsets_in, produced};
 pub use process::{Broker, Launch};
 pub use records::{Record, batch_of, produce_request, records_in};
 pub use topics::new_topic;
