@@ -147,13 +147,13 @@ impl Groups {
         self.timers.next_deadline_ms()
     }
 
-    /// Handles the earliest deadline that has passed, if any has.
-    pub fn expire(&mut self, now: Now) -> Option<Effects> {
+    /// Handles the earliest deadline that has passed, if any has, and names its group.
+    pub fn expire(&mut self, now: Now) -> Option<(Arc<str>, Effects)> {
         let timer = self.timers.pop_due(now.steady_ms)?;
         let mut effects = Effects::default();
         self.visit(&timer.group, now, &mut effects, |group, turn| group.expire(timer.event, turn));
         self.drop_if_vacant(&timer.group);
-        Some(effects)
+        Some((timer.group, effects))
     }
 
     pub fn join(&mut self, group: &str, join: Join, ticket: Ticket, now: Now) -> Effects {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
@@ -101,7 +102,23 @@ impl Offsets {
 
     /// Every offset, ordered by topic and partition.
     pub fn topics(&self) -> impl Iterator<Item = (&str, impl Iterator<Item = (i32, &Committed)>)> {
-        self.topics.iter().map(|(topic, partitions)| (&**topic, partitions.iter()))
+        self.topics_from("", i32::MIN)
+    }
+
+    /// Like [`Offsets::topics`], starting at this partition or the next one that has an offset.
+    pub fn topics_from<'a>(
+        &'a self,
+        first_topic: &'a str,
+        first_partition: i32,
+    ) -> impl Iterator<Item = (&'a str, impl Iterator<Item = (i32, &'a Committed)>)> {
+        self.topics.range::<str, _>((Bound::Included(first_topic), Bound::Unbounded)).map(
+            move |(topic, partitions)| {
+                (
+                    &**topic,
+                    partitions.iter_from(if &**topic == first_topic { first_partition } else { i32::MIN }),
+                )
+            },
+        )
     }
 
     pub(super) fn insert(&mut self, topic: &str, partition: i32, committed: Committed) {
@@ -140,10 +157,10 @@ impl Partitions {
         }
     }
 
-    fn iter(&self) -> impl Iterator<Item = (i32, &Committed)> {
+    fn iter_from(&self, first: i32) -> impl Iterator<Item = (i32, &Committed)> {
         let (one, many) = match self {
-            Partitions::One(only, committed) => (Some((only, committed)), None),
-            Partitions::Many(partitions) => (None, Some(partitions)),
+            Partitions::One(only, committed) => ((*only >= first).then_some((only, committed)), None),
+            Partitions::Many(partitions) => (None, Some(partitions.range(first..))),
         };
         one.into_iter()
             .chain(many.into_iter().flatten())

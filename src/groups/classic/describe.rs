@@ -17,6 +17,13 @@ pub enum GroupState {
 }
 
 impl GroupState {
+    pub const ALL: [GroupState; 4] = [
+        GroupState::Empty,
+        GroupState::PreparingRebalance,
+        GroupState::CompletingRebalance,
+        GroupState::Stable,
+    ];
+
     /// As Kafka spells it.
     pub fn name(self) -> &'static str {
         match self {

@@ -7,7 +7,7 @@ use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
 use super::members::{Member, Protocol};
-use super::{Classic, MemberDescription, Phase};
+use super::{Classic, MAX_GROUP_BYTES, MemberDescription, Phase};
 use crate::groups::record::MAX_STRING_BYTES;
 use crate::groups::timers::{Event, TimerSlot};
 use crate::groups::{Identity, Ticket, Turn};
@@ -111,6 +111,11 @@ impl Classic {
                 self.end_joining_if_complete(turn);
             }
             return Err(JoinRefused { error: ResponseError::GroupMaxSizeReached, member_id: Arc::default() });
+        }
+        if self.members.size_bytes_without(&member_id) + Protocol::size_bytes(&join.protocols)
+            > MAX_GROUP_BYTES
+        {
+            return Err(JoinRefused { error: ResponseError::GroupMaxSizeReached, member_id });
         }
         if !self.shares_a_protocol_with(&join) {
             return Err(JoinRefused { error: ResponseError::InconsistentGroupProtocol, member_id });

@@ -20,6 +20,15 @@ pub struct Protocol {
     pub metadata: Bytes,
 }
 
+impl Protocol {
+    pub(super) fn size_bytes(protocols: &[Protocol]) -> usize {
+        protocols
+            .iter()
+            .map(|protocol| size_of::<Protocol>() + protocol.name.len() + protocol.metadata.len())
+            .sum()
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Member {
     pub id: Arc<str>,
@@ -50,6 +59,14 @@ pub(super) struct Session {
 impl Member {
     pub fn metadata(&self, protocol: &str) -> Option<&Bytes> {
         self.protocols.iter().find(|offered| &*offered.name == protocol).map(|offered| &offered.metadata)
+    }
+
+    /// About what it takes in memory and in a record, without its assignment.
+    fn size_bytes(&self) -> usize {
+        let texts = [&self.id, &self.client_id, &self.client_host].into_iter().chain(&self.instance_id);
+        size_of::<Member>()
+            + texts.map(|text| text.len()).sum::<usize>()
+            + Protocol::size_bytes(&self.protocols)
     }
 
     pub fn renew_session(&mut self, group: &Arc<str>, now_ms: i64, timers: &mut Timers) {
@@ -86,6 +103,7 @@ pub(super) struct Members {
     /// How many members offer each protocol.
     offers: HashMap<Arc<str>, usize>,
     progress: Progress,
+    size_bytes: usize,
 }
 
 /// How far the members are through a rebalance.
@@ -121,6 +139,11 @@ impl Members {
 
     pub fn is_empty(&self) -> bool {
         self.by_id.is_empty()
+    }
+
+    /// The size of all members but this one.
+    pub fn size_bytes_without(&self, id: &str) -> usize {
+        self.size_bytes - self.get(id).map_or(0, Member::size_bytes)
     }
 
     /// How many have a join parked.
@@ -171,6 +194,7 @@ impl Members {
     /// Adds a member whose id is not here yet.
     pub fn insert(&mut self, member: Member) {
         self.progress.add(&member);
+        self.size_bytes += member.size_bytes();
         for protocol in &member.protocols {
             *self.offers.entry(protocol.name.clone()).or_default() += 1;
         }
@@ -184,6 +208,7 @@ impl Members {
     pub fn take(&mut self, id: &str) -> Option<Member> {
         let member = self.by_id.swap_remove(id)?;
         self.progress.subtract(&member);
+        self.size_bytes -= member.size_bytes();
         for protocol in &member.protocols {
             match self.offers.get_mut(&protocol.name) {
                 Some(count) if *count > 1 => *count -= 1,

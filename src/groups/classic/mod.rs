@@ -30,6 +30,10 @@ pub use members::Protocol;
 use members::{Member, Members};
 pub use sync::{Assigned, Sync};
 
+/// The most that a group's members may say about themselves, and the most that their leader may assign. It
+/// bounds a generation's record, which Kafka limits to about 1 MiB.
+const MAX_GROUP_BYTES: usize = 256 << 20;
+
 pub(super) struct Classic {
     id: Arc<str>,
     phase: Phase,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 
-use super::{Classic, Phase};
+use super::{Classic, MAX_GROUP_BYTES, Phase};
 use crate::groups::{Caller, Ticket, Turn};
 
 /// A request for an assignment.
@@ -41,6 +41,9 @@ impl Classic {
             || differs(sync.protocol, self.protocol.as_deref())
         {
             return Err(ResponseError::InconsistentGroupProtocol);
+        }
+        if sync.assignments.values().map(|share| share.len()).sum::<usize>() > MAX_GROUP_BYTES {
+            return Err(ResponseError::InvalidRequest);
         }
         if self.is_collecting_joins() {
             return Err(ResponseError::RebalanceInProgress);

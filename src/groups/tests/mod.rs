@@ -192,7 +192,7 @@ impl Bench {
         let until_ms = self.now_ms + duration_ms;
         while let Some(deadline_ms) = self.groups.next_deadline_ms().filter(|&ms| ms <= until_ms) {
             self.now_ms = self.now_ms.max(deadline_ms);
-            let effects = self.groups.expire(self.now()).unwrap();
+            let (_, effects) = self.groups.expire(self.now()).unwrap();
             self.carry_out(effects);
         }
         self.now_ms = until_ms;

@@ -194,3 +194,18 @@ fn a_first_join_that_admits_nobody_still_founds_the_group() {
     bench.restart();
     assert_eq!(bench.state(), "Empty []");
 }
+
+#[test]
+fn a_group_is_bounded_in_bytes_too() {
+    let large = Bytes::from(vec![0; 100 << 20]);
+    let bulky = |join: &mut Join| join.protocols[0].metadata = large.clone();
+    let mut bench = Bench::stable(&["a", "b", "c"]);
+    let assignments = ["a", "b", "c"].into_iter().map(|id| (id, &large[..])).collect();
+    assert_eq!(bench.sync_with("a", &Sync { assignments, ..Sync::default() }), ["a InvalidRequest"]);
+
+    assert_eq!(bench.join_with("a", bulky), NOTHING);
+    assert_eq!(bench.join_with("b", bulky), NOTHING);
+    assert_eq!(bench.join_with("c", bulky), ["c GroupMaxSizeReached"]);
+    bench.leave("b");
+    assert_eq!(bench.join_with("c", bulky).len(), 2);
+}
