@@ -6,6 +6,7 @@
 mod append;
 mod catalog;
 mod clock;
+mod coordinator;
 mod start;
 mod state;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub use self::append::{AppendError, Appended};
 pub use self::clock::{Clock, SystemClock};
+pub use self::coordinator::OffsetCommit;
 pub use self::state::State;
 use crate::settings::Settings;
 use crate::store::{self, Position, QueueId, Store};
@@ -41,6 +43,7 @@ pub struct Broker {
     pub settings: Settings,
     pub store: Arc<Store<State>>,
     pub clock: Arc<dyn Clock>,
+    coordinator: coordinator::Coordinator,
 }
 
 impl Broker {
@@ -51,6 +54,7 @@ impl Broker {
     /// Starts the broker's timers on the current runtime.
     pub fn spawn_timers(self: &Arc<Self>) {
         tokio::spawn(self.clone().expire_producers());
+        tokio::spawn(self.clone().expire_groups());
     }
 
     /// Waits until the result may be told.

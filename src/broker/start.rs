@@ -34,7 +34,7 @@ impl Broker {
         log.append_records(records.iter().map(catalog::to_record), clock.wall_ms());
         drop(log);
         store.sync()?;
-        Ok(Self { settings, store: Arc::new(store), clock })
+        Ok(Self { settings, store: Arc::new(store), clock, coordinator: Default::default() })
     }
 }
 

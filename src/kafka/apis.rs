@@ -45,6 +45,15 @@ apis! {
     fetch: Fetch, FetchRequest, custom, Reads;
     list_offsets: ListOffsets, ListOffsetsRequest, waiting, Reads;
 
+    offset_commit: OffsetCommit, OffsetCommitRequest, custom, Appends;
+    offset_fetch: OffsetFetch, OffsetFetchRequest, custom, Reads;
+    join_group: JoinGroup, JoinGroupRequest, waiting, Appends;
+    heartbeat: Heartbeat, HeartbeatRequest, immediate, Reads;
+    leave_group: LeaveGroup, LeaveGroupRequest, immediate, Appends;
+    sync_group: SyncGroup, SyncGroupRequest, waiting, Appends;
+    describe_groups: DescribeGroups, DescribeGroupsRequest, custom, Reads;
+    list_groups: ListGroups, ListGroupsRequest, immediate, Reads;
+
     api_versions: ApiVersions, ApiVersionsRequest, immediate, Reads;
     metadata: Metadata, MetadataRequest, custom, Appends;
     describe_cluster: DescribeCluster, DescribeClusterRequest, immediate, Reads;
