@@ -9,3 +9,5 @@ mod framing;
 mod idempotence;
 mod offsets;
 mod produce;
+
+mod groups;
