@@ -207,8 +207,11 @@ impl<S: QueueState> Frozen<S> {
             write(Kind::Entries, &payload)?;
         }
 
-        // The commit must not reach the disk before the log that it speaks of.
-        if store.synced_position() < self.commit.position {
+        // The commit must not reach the disk before the log that it speaks of. That includes the open
+        // segment's file, even an empty one: without it, recovery would look here for the index of the
+        // segment before.
+        let base = self.segment.data.header.base;
+        if store.synced_position() < self.commit.position || store.commits.rolled() < base {
             store.sync()?;
         }
         payload.clear();
