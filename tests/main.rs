@@ -11,3 +11,4 @@ mod offsets;
 mod produce;
 
 mod groups;
+mod model;

@@ -71,6 +71,13 @@ impl Settings {
         &self.warnings
     }
 
+    /// For tests, which need sizes far below what an operator may set.
+    #[cfg(feature = "unstable")]
+    #[doc(hidden)]
+    pub fn store_mut(&mut self) -> &mut StoreSettings {
+        &mut self.store
+    }
+
     fn read(values: Values, warnings: Vec<String>) -> Result<Self, SettingsError> {
         Ok(Self {
             node_id: values.get("node.id"),

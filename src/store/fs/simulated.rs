@@ -86,6 +86,11 @@ impl SimulatedFs {
         self.with(|machine| machine.fail_sync_at = Some(machine.syncs.saturating_add(n)));
     }
 
+    /// Whether the failure that [`SimulatedFs::fail_sync_after`] ordered has happened.
+    pub fn has_failed_sync(&self) -> bool {
+        self.with(|machine| machine.fail_sync_at.is_some_and(|at| machine.syncs >= at))
+    }
+
     /// Makes syncs of the matching files and directories report success and do nothing, so that a test
     /// can prove that it would notice a missing sync. A file goes by the name it has at the time.
     pub fn ignore_syncs(&self, matches: impl Fn(&Path) -> bool + Send + Sync + 'static) {

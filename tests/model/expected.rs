@@ -1,0 +1,205 @@
+//! The model: what a broker should hold, in plain lists and maps, and the changes that lead there.
+//!
+//! It knows nothing of segments, indexes or checkpoints, and takes its rules from Kafka.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use trunkline::unstable::batch::{Epoch, Offset, Stamp};
+use trunkline::unstable::broker::{AppendError, Appended};
+use trunkline::unstable::store::QueueId;
+use uuid::Uuid;
+
+/// A group, a topic and a partition.
+pub type OffsetKey = (&'static str, &'static str, i32);
+
+#[derive(Clone, Default)]
+pub struct Model {
+    pub topics: BTreeMap<&'static str, Topic>,
+    pub queues: BTreeMap<QueueId, Queue>,
+    pub offsets: BTreeMap<OffsetKey, i64>,
+    /// How many queues there have ever been.
+    pub queues_made: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Topic {
+    pub id: Uuid,
+    pub queues: Vec<QueueId>,
+}
+
+#[derive(Clone, Default)]
+pub struct Queue {
+    pub batches: Vec<Rc<Stored>>,
+}
+
+/// A batch as its producer made it.
+pub struct Sent {
+    pub bytes: Vec<u8>,
+    pub records: Vec<Record>,
+    pub sequence: Option<Sequence>,
+}
+
+pub struct Record {
+    pub timestamp_ms: i64,
+    pub key: Vec<u8>,
+    pub value: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sequence {
+    pub producer: i64,
+    pub epoch: i16,
+    pub first: i32,
+}
+
+/// A batch in its queue.
+pub struct Stored {
+    pub sent: Rc<Sent>,
+    pub base: i64,
+    pub epoch: i32,
+}
+
+#[derive(Clone)]
+pub enum Change {
+    Create {
+        name: &'static str,
+        id: Uuid,
+        partitions: usize,
+    },
+    Grow {
+        name: &'static str,
+        partitions: usize,
+    },
+    Delete {
+        name: &'static str,
+    },
+    Append {
+        queue: QueueId,
+        batch: Rc<Stored>,
+    },
+    Commit {
+        offsets: Vec<(OffsetKey, i64)>,
+    },
+    /// It shows in nothing but the ids that later lives hand out.
+    ReserveProducerIds,
+    /// Changes that a crash must keep or lose together.
+    Unit(Vec<Change>),
+}
+
+impl Change {
+    /// Whether it is on disk once acknowledged, whatever the flush mode.
+    pub fn is_always_synced(&self) -> bool {
+        !matches!(self, Change::Append { .. } | Change::Commit { .. })
+    }
+}
+
+impl Model {
+    pub fn apply(&mut self, change: &Change) {
+        match *change {
+            Change::Create { name, id, partitions } => {
+                self.topics.insert(name, Topic { id, queues: Vec::new() });
+                self.apply(&Change::Grow { name, partitions });
+            }
+            Change::Grow { name, partitions } => {
+                let topic = self.topics.get_mut(name).unwrap();
+                while topic.queues.len() < partitions {
+                    let id = QueueId::FIRST_USER.plus(self.queues_made);
+                    self.queues_made += 1;
+                    self.queues.insert(id, Queue::default());
+                    topic.queues.push(id);
+                }
+            }
+            Change::Delete { name } => {
+                for id in self.topics.remove(name).unwrap().queues {
+                    self.queues.remove(&id);
+                }
+                self.offsets.retain(|(_, topic, _), _| *topic != name);
+            }
+            Change::Append { queue, ref batch } => {
+                self.queues.get_mut(&queue).unwrap().batches.push(batch.clone())
+            }
+            Change::Commit { ref offsets } => self.offsets.extend(offsets.iter().copied()),
+            Change::ReserveProducerIds => {}
+            Change::Unit(ref changes) => changes.iter().for_each(|change| self.apply(change)),
+        }
+    }
+}
+
+impl Queue {
+    pub fn end(&self) -> i64 {
+        self.batches.last().map_or(0, |batch| batch.end())
+    }
+
+    /// The batches by which a producer is known, newest first: up to five that follow one another.
+    pub fn remembered(&self, producer: i64) -> Vec<(Sequence, &Stored)> {
+        let mut remembered: Vec<(Sequence, &Stored)> = Vec::new();
+        for batch in self.batches.iter().rev() {
+            let Some(sequence) = batch.sent.sequence.filter(|own| own.producer == producer) else { continue };
+            let leads_on = remembered.last().is_none_or(|(later, _)| *later == sequence.after(&batch.sent));
+            if !leads_on || remembered.len() == 5 {
+                break;
+            }
+            remembered.push((sequence, batch));
+        }
+        remembered
+    }
+
+    /// The answer that a producer should get.
+    pub fn judge(&self, sent: &Sent) -> Result<Appended, AppendError> {
+        let appended = |base, sent: &Sent, is_duplicate| {
+            Ok(Appended { base_offset: Offset(base), timestamp_ms: sent.max_timestamp_ms(), is_duplicate })
+        };
+        let Some(sequence) = sent.sequence else { return appended(self.end(), sent, false) };
+        let remembered = self.remembered(sequence.producer);
+        let same = |(its, batch): &&(Sequence, &Stored)| {
+            *its == sequence && batch.sent.records.len() == sent.records.len()
+        };
+        if let Some((_, first)) = remembered.iter().find(same) {
+            return appended(first.base, &first.sent, true);
+        }
+        let expected = match remembered.first() {
+            None => sequence.first,
+            Some((last, _)) if sequence.epoch < last.epoch => {
+                return Err(AppendError::Fenced { epoch: last.epoch });
+            }
+            Some((last, _)) if sequence.epoch > last.epoch => 0,
+            Some((last, batch)) => last.after(&batch.sent).first,
+        };
+        if sequence.first == expected {
+            appended(self.end(), sent, false)
+        } else {
+            Err(AppendError::OutOfOrder { expected })
+        }
+    }
+}
+
+impl Sequence {
+    /// That of the batch which follows `sent`.
+    pub fn after(self, sent: &Sent) -> Sequence {
+        Sequence { first: self.first.wrapping_add(sent.records.len() as i32) & i32::MAX, ..self }
+    }
+}
+
+impl Sent {
+    pub fn max_timestamp_ms(&self) -> i64 {
+        self.records.iter().map(|record| record.timestamp_ms).max().unwrap()
+    }
+}
+
+impl Stored {
+    pub fn end(&self) -> i64 {
+        self.base + self.sent.records.len() as i64
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = (i64, &Record)> {
+        (self.base..).zip(&self.sent.records)
+    }
+
+    /// What a consumer should get.
+    pub fn bytes(&self) -> Vec<u8> {
+        let mut bytes = self.sent.bytes.clone();
+        Stamp { base_offset: Offset(self.base), epoch: Epoch(self.epoch) }.apply(&mut bytes);
+        bytes
+    }
+}

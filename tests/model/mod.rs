@@ -1,0 +1,128 @@
+//! The real broker on a simulated disk, compared with a model through seeded work and seeded faults.
+//!
+//! A seed is one data directory and several lives of a broker on it. Each life runs on one thread, which
+//! takes the store's steps itself, so a seed always unfolds the same way. `MODEL_SEEDS=17` runs one seed
+//! and prints what it did; `MODEL_SEEDS=0..100000` runs a range.
+
+mod expected;
+mod faults;
+mod history;
+mod reader;
+mod recovered;
+mod run;
+mod work;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
+use std::thread;
+
+use run::Run;
+
+#[test]
+fn power_cuts_lose_nothing_acknowledged() {
+    explore(
+        0..1000,
+        |run| run.live_and_die(),
+        &[
+            "power cut",
+            "power cut during the first start",
+            "power cut during recovery",
+            "power cut after a kill",
+            "kill",
+            "failed sync",
+            "failed sync during recovery",
+            "clean stop",
+            "derived file removed",
+            "derived file damaged",
+            "derived file put back as it once was",
+            "torn tail set aside",
+            "unacknowledged change lost",
+            "unacknowledged change kept",
+            "acknowledged change lost before its sync under ASYNC_FLUSH",
+            "topic grown",
+            "topic deleted with its committed offsets",
+            "batch larger than a segment",
+            "duplicate recognised",
+            "duplicate recognised after a restart",
+            "lost batch sent again",
+            "batch out of order",
+            "producer fenced",
+            "uncommitted batch hidden",
+            "read from memory",
+            "read that needed the disk",
+            "read cut short by a limit",
+            "read below its minimum",
+        ],
+    );
+}
+
+#[test]
+fn without_the_commits_sync_an_acknowledged_record_is_lost() {
+    let is_caught = (0..1000).any(|seed| {
+        let mut run = Run::new(seed);
+        run.disk.ignore_syncs(|path| {
+            path.parent() == Some(run::COMMIT_LOG.as_ref()) && path.extension().is_none()
+        });
+        attempt(|| run.live_and_die()).is_err_and(|failure| failure.contains(recovered::RECORDS_LOST))
+    });
+    assert!(is_caught, "the model does not notice a log that is never synced");
+}
+
+#[test]
+fn a_seed_unfolds_the_same_way_each_time() {
+    for seed in 0..10 {
+        let [first, second] = [(); 2].map(|()| {
+            let mut run = Run::new(seed);
+            run.live_and_die();
+            (run.disk.operations(), run.disk.bytes_written(), run.rng.get_seed())
+        });
+        assert_eq!(first, second, "seed {seed}");
+    }
+}
+
+/// Runs every seed. The usual seeds must between them reach all of `events`, or they prove too little.
+fn explore(usual: Range<u64>, scenario: impl Fn(&mut Run) + Sync, events: &[&str]) {
+    let chosen = chosen_seeds();
+    let seeds = chosen.clone().unwrap_or(usual);
+    let is_single = seeds.end - seeds.start == 1;
+    let (seeds, reached, failures) = (Mutex::new(seeds), Mutex::new(BTreeSet::new()), Mutex::new(Vec::new()));
+    let next_seed = || seeds.lock().unwrap().next().filter(|_| failures.lock().unwrap().len() < 5);
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                while let Some(seed) = next_seed() {
+                    let mut run = Run::new(seed);
+                    run.is_verbose = is_single;
+                    if let Err(failure) = attempt(|| scenario(&mut run)) {
+                        failures.lock().unwrap().push(format!("MODEL_SEEDS={seed}: {failure}"));
+                    }
+                    reached.lock().unwrap().append(&mut run.events);
+                }
+            });
+        }
+    });
+    let (reached, failures) = (reached.into_inner().unwrap(), failures.into_inner().unwrap());
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    let missed: Vec<_> = events.iter().filter(|event| !reached.contains(*event)).collect();
+    assert!(chosen.is_some() || missed.is_empty(), "no seed reached {missed:?}");
+}
+
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var("MODEL_SEEDS").ok()?;
+    let number =
+        |text: &str| text.parse::<u64>().expect("MODEL_SEEDS is a number, or a range such as 0..500");
+    Some(match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    })
+}
+
+/// Turns a panic, the model's or the broker's, into its message.
+fn attempt(scenario: impl FnOnce()) -> Result<(), String> {
+    panic::catch_unwind(AssertUnwindSafe(scenario)).map_err(|payload| {
+        let literal = payload.downcast_ref::<&str>().map(ToString::to_string);
+        literal.or_else(|| payload.downcast_ref::<String>().cloned()).unwrap_or_default()
+    })
+}

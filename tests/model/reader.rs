@@ -1,0 +1,176 @@
+//! A reader: views of some queues at one moment, and what the model held at that moment.
+//!
+//! It may read at once or much later, and must get the same answers either way.
+
+use std::sync::Arc;
+
+use trunkline::unstable::batch::{Epoch, Offset};
+use trunkline::unstable::broker::Broker;
+use trunkline::unstable::store::read::search::{self, Found};
+use trunkline::unstable::store::read::{self, Batches, Limits, Reach, Want};
+use trunkline::unstable::store::{LogView, QueueId, QueueView, StoreError};
+
+use super::expected::Queue;
+use super::run::Run;
+
+const NO_LIMITS: Limits = Limits { min_bytes: 0, max_bytes: usize::MAX };
+
+pub struct Reader {
+    log: Arc<LogView>,
+    /// Each with only its committed batches.
+    queues: Vec<(QueueView, Queue)>,
+}
+
+/// A batch that was read and found right.
+struct Served {
+    bytes: Vec<u8>,
+    base: i64,
+    end: i64,
+    epoch: i32,
+    records: Vec<Found>,
+}
+
+impl Reader {
+    pub fn new(run: &mut Run, broker: &Broker, ids: &[QueueId]) -> Reader {
+        let log = broker.store.lock();
+        let queues = ids.iter().map(|&id| {
+            let (view, mut queue) = (log.queue(id), run.history.latest.queues[&id].clone());
+            let end = run.history.committed_end(id);
+            assert_eq!((view.end().0, view.appended_end().0), (end, queue.end()), "the ends of queue {id}");
+            run.note_if(end < queue.end(), "uncommitted batch hidden");
+            queue.batches.retain(|batch| batch.base < end);
+            (view, queue)
+        });
+        Reader { queues: queues.collect(), log: log.log() }
+    }
+
+    /// Gives up if a fault strikes, which it can because a read may rebuild an index.
+    pub fn check(&self, run: &mut Run) -> Option<()> {
+        let served = self.queues.iter().map(|(view, queue)| self.read_all(run, view, queue));
+        let served = served.collect::<Option<Vec<_>>>()?;
+        for ((view, _), served) in self.queues.iter().zip(&served) {
+            self.check_lookups(run, view, served)?;
+        }
+        (0..2).try_for_each(|_| self.check_limited_read(run, &served))
+    }
+
+    fn read(&self, run: &mut Run, wants: &[Want], limits: Limits) -> Option<Option<Vec<Batches>>> {
+        let mut results = read::read(&self.log, wants, limits, Reach::Memory);
+        run.events.insert(if results.is_ok() { "read from memory" } else { "read that needed the disk" });
+        if results.is_err() || run.one_in(4) {
+            results = read::read(&self.log, wants, limits, Reach::Disk);
+        }
+        let results = results.expect("a read that may use the disk needs nothing more");
+        (!run.is_stricken()).then_some(results)
+    }
+
+    fn read_all(&self, run: &mut Run, view: &QueueView, queue: &Queue) -> Option<Vec<Served>> {
+        let id = view.id;
+        let want = Want { queue: view.clone(), from: view.start(), max_bytes: usize::MAX };
+        let result = self.read(run, &[want], NO_LIMITS)?.unwrap().remove(0);
+        assert!(result.error.is_none() && !result.is_partial, "reading queue {id}: {:?}", result.error);
+        let bytes = result.parts.concat();
+        let mut rest = &bytes[..];
+        let served = queue.batches.iter().map(|batch| {
+            let (bytes, epoch) = (batch.bytes(), batch.epoch);
+            rest = rest
+                .strip_prefix(&bytes[..])
+                .unwrap_or_else(|| panic!("queue {id} is wrong at offset {}", batch.base));
+            let records = batch.records().map(|(offset, record)| Found {
+                offset: Offset(offset),
+                timestamp_ms: record.timestamp_ms,
+                epoch: Epoch(epoch),
+            });
+            Served { bytes, base: batch.base, end: batch.end(), epoch, records: records.collect() }
+        });
+        let served = served.collect();
+        assert!(rest.is_empty(), "queue {id} shows more than is committed");
+        Some(served)
+    }
+
+    fn check_limited_read(&self, run: &mut Run, served: &[Vec<Served>]) -> Option<()> {
+        let size = |run: &mut Run| run.rng.choice([0, 1, 150, 400, 1500, 30_000, 1 << 30]).unwrap();
+        let limits = Limits { min_bytes: if run.one_in(3) { size(run) } else { 0 }, max_bytes: size(run) };
+        let wants = self.queues.iter().map(|(view, _)| {
+            let from = Offset(run.rng.i64(view.start().0..=view.end().0));
+            Want { queue: view.clone(), from, max_bytes: size(run) }
+        });
+        let wants: Vec<_> = wants.collect();
+
+        // Kafka's rule: whole batches that fit both limits, and the very first whatever its size.
+        let mut total_bytes = 0;
+        let expected = wants.iter().zip(served).map(|(want, served)| {
+            let mut bytes = Vec::new();
+            for batch in served.iter().filter(|batch| batch.end > want.from.0) {
+                let size = batch.bytes.len();
+                if total_bytes > 0
+                    && (bytes.len() + size > want.max_bytes || total_bytes + size > limits.max_bytes)
+                {
+                    return (bytes, true);
+                }
+                bytes.extend_from_slice(&batch.bytes);
+                total_bytes += size;
+            }
+            (bytes, false)
+        });
+        let expected: Vec<_> = expected.collect();
+        let is_cut_short = expected.iter().any(|(_, is_partial)| *is_partial);
+        let is_too_little = total_bytes < limits.min_bytes && !is_cut_short;
+        run.note_if(is_cut_short, "read cut short by a limit");
+        run.note_if(is_too_little, "read below its minimum");
+
+        let results = self.read(run, &wants, limits)?;
+        assert_eq!(
+            results.is_none(),
+            is_too_little,
+            "{total_bytes} bytes, with a minimum of {}",
+            limits.min_bytes
+        );
+        for ((result, want), (bytes, is_partial)) in results.iter().flatten().zip(&wants).zip(expected) {
+            let (id, from) = (want.queue.id, want.from);
+            assert!(result.error.is_none(), "queue {id} from {from}: {:?}", result.error);
+            assert_eq!(
+                (result.bytes, result.is_partial),
+                (bytes.len(), is_partial),
+                "queue {id} from {from}"
+            );
+            assert!(result.parts.concat() == bytes, "queue {id} from {from} gives the wrong batches");
+        }
+        Some(())
+    }
+
+    fn check_lookups(&self, run: &mut Run, view: &QueueView, served: &[Served]) -> Option<()> {
+        let (log, id, start, end) = (&self.log, view.id, view.start().0, view.end().0);
+        let records =
+            served.iter().flat_map(|batch| &batch.records).filter(|record| record.offset.0 >= start);
+        let records: Vec<_> = records.copied().collect();
+        let first_at = |time_ms| records.iter().copied().find(|record| record.timestamp_ms >= time_ms);
+
+        let time_ms = run.rng.choice(&records).map_or(0, |record| record.timestamp_ms) + run.rng.i64(-1..=1);
+        let found = answer(run, search::first_at_or_after(log, view, time_ms))?;
+        assert_eq!(found, first_at(time_ms), "time {time_ms} in queue {id}");
+
+        let largest_ms = records.iter().map(|record| record.timestamp_ms).max();
+        let found = answer(run, search::largest_timestamp(log, view))?;
+        assert_eq!(found, largest_ms.and_then(first_at), "the largest timestamp in queue {id}");
+
+        let offset = run.rng.i64(start..=end);
+        let found = answer(run, search::epoch_at(log, view, Offset(offset)))?;
+        let holder = served.iter().find(|batch| batch.end > offset);
+        assert_eq!(found, holder.map(|batch| Epoch(batch.epoch)), "the epoch at {offset} in queue {id}");
+
+        let epoch = run.rng.i32(-1..=run.epoch);
+        let found = answer(run, search::end_of_epoch(log, view, Epoch(epoch)))?;
+        let later = served.iter().find(|batch| batch.epoch > epoch);
+        assert_eq!(
+            found.0,
+            later.map_or(end, |batch| batch.base.max(start)),
+            "the end of epoch {epoch} in queue {id}"
+        );
+        Some(())
+    }
+}
+
+fn answer<T>(run: &Run, result: Result<T, StoreError>) -> Option<T> {
+    (!run.is_stricken()).then(|| result.unwrap_or_else(|error| panic!("a lookup failed: {error}")))
+}

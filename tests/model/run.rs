@@ -1,0 +1,134 @@
+//! One seed's world: the disk, the clock, the model and the clients, which all outlive the broker.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+
+use fastrand::Rng;
+use trunkline::Settings;
+use trunkline::unstable::broker::{Broker, Clock, Pending};
+use trunkline::unstable::settings::FlushMode;
+use trunkline::unstable::store::fs::SimulatedFs;
+use trunkline::unstable::store::{QueueId, StoreError};
+
+use super::expected::Sent;
+use super::history::History;
+use super::reader::Reader;
+
+pub const ROOT: &str = "/data";
+pub const COMMIT_LOG: &str = "/data/commitlog";
+pub const CONSUME_QUEUE: &str = "/data/consumequeue";
+pub const CHECKPOINT: &str = "/data/checkpoint";
+pub const GROUP_QUEUES: u32 = 2;
+
+static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+    let builder = Settings::builder().set("log.dirs", ROOT).set("cluster.id", "AAAAAAAAAAAAAAAAAAAAAQ");
+    builder.set("offsets.topic.num.partitions", GROUP_QUEUES).build().unwrap()
+});
+
+pub struct ManualClock(pub AtomicI64);
+
+impl Clock for ManualClock {
+    fn wall_ms(&self) -> i64 {
+        self.0.load(Relaxed)
+    }
+
+    fn steady_ms(&self) -> i64 {
+        0
+    }
+}
+
+pub struct Run {
+    pub rng: Rng,
+    pub disk: SimulatedFs,
+    pub clock: Arc<ManualClock>,
+    pub settings: Settings,
+    pub history: History,
+    /// That of the last broker to have served.
+    pub epoch: i32,
+    /// The producer ids that clients were told, each with its present epoch.
+    pub producers: BTreeMap<i64, i16>,
+    pub untold_producers: Vec<Pending<i64>>,
+    /// Idempotent batches that may be sent again, each with the epoch in which it was first sent.
+    pub retries: Vec<(QueueId, Rc<Sent>, i32)>,
+    /// Readers that have their views and have not read yet.
+    pub readers: Vec<Reader>,
+    /// An earlier copy of a derived file.
+    pub backup: Option<(PathBuf, Vec<u8>)>,
+    /// Acknowledged changes that the last power cut was free to take.
+    pub at_risk: usize,
+    /// The kinds of event that have happened.
+    pub events: BTreeSet<&'static str>,
+    pub is_verbose: bool,
+}
+
+impl Run {
+    pub fn new(seed: u64) -> Run {
+        let mut rng = Rng::with_seed(seed);
+        let mut run = Run {
+            disk: SimulatedFs::new(rng.u64(..)),
+            rng,
+            clock: Arc::new(ManualClock(AtomicI64::new(1_700_000_000_000))),
+            settings: SETTINGS.clone(),
+            history: History::default(),
+            epoch: -1,
+            producers: BTreeMap::new(),
+            untold_producers: Vec::new(),
+            retries: Vec::new(),
+            readers: Vec::new(),
+            backup: None,
+            at_risk: 0,
+            events: BTreeSet::new(),
+            is_verbose: false,
+        };
+        run.choose_settings();
+        run
+    }
+
+    pub fn choose_settings(&mut self) {
+        let (rng, store) = (&mut self.rng, self.settings.store_mut());
+        store.flush = if rng.u8(..3) == 0 { FlushMode::Async } else { FlushMode::Sync };
+        store.segment_bytes = rng.choice([700, 2000, 2000, 6000, 100_000]).unwrap();
+        store.segment_index_bytes = 32 * rng.choice([4, 16, 1000, 1000]).unwrap();
+        store.checkpoint_bytes = rng.choice([500, 4000, 20_000, 1 << 30]).unwrap();
+    }
+
+    pub fn open(&self, disk: &SimulatedFs) -> Result<Broker, StoreError> {
+        Broker::open(self.settings.clone(), Arc::new(disk.clone()), self.clock.clone())
+    }
+
+    /// Whether the fault that this life was given has struck.
+    pub fn is_stricken(&self) -> bool {
+        self.disk.is_off() || self.disk.has_failed_sync()
+    }
+
+    /// Returns whether a step succeeded. Nothing but a fault may make it fail.
+    pub fn survives(&self, step: &str, result: Result<(), StoreError>) -> bool {
+        self.trace(format_args!("{step}: {result:?}"));
+        result.inspect_err(|error| assert!(self.is_stricken(), "{step} failed: {error}")).is_ok()
+    }
+
+    pub fn one_in(&mut self, cases: u32) -> bool {
+        self.rng.u32(..cases) == 0
+    }
+
+    pub fn note(&mut self, event: &'static str) {
+        self.trace(event);
+        self.events.insert(event);
+    }
+
+    pub fn note_if(&mut self, happened: bool, event: &'static str) {
+        if happened {
+            self.note(event);
+        }
+    }
+
+    pub fn trace(&self, line: impl Display) {
+        if self.is_verbose {
+            println!("{:5} {line}", self.disk.operations());
+        }
+    }
+}
