@@ -17,7 +17,7 @@ use super::topic::QueueRanges;
 use super::{Catalog, CatalogRecord, Topic};
 use crate::store::QueueId;
 
-/// These two keep a topic's record under 256 KiB, far below the smallest segment.
+/// These two keep a topic's record small beside the smallest segment.
 const MAX_OVERRIDES_BYTES: usize = 64 << 10;
 const MAX_GROWTHS: usize = 10_000;
 

@@ -65,10 +65,8 @@ pub fn create_default(
     plan: &mut Plan<'_>,
     name: &StrBytes,
 ) -> Result<(), Refusal> {
-    // The offsets topic lies over queues that exist already, whatever the default factor.
-    let factor = if **name == *OFFSETS_TOPIC { 1 } else { UNSET };
     let topic = CreatableTopic::default().with_name(name.clone().into()).with_num_partitions(UNSET.into());
-    create(broker, catalog, plan, &topic.with_replication_factor(factor)).map(drop)
+    create(broker, catalog, plan, &topic.with_replication_factor(UNSET)).map(drop)
 }
 
 fn create(
