@@ -6,9 +6,10 @@ mod cli;
 mod fetch;
 mod fetch_sessions;
 mod framing;
+mod groups;
 mod idempotence;
+mod model;
 mod offsets;
 mod produce;
-
-mod groups;
-mod model;
+mod scale;
+mod topics;

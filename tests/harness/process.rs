@@ -212,6 +212,6 @@ impl Drop for Broker {
 
 fn ready_address(log: &str) -> Option<SocketAddr> {
     let mut whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-    let line = whole_lines.find(|line| line.contains("ready") && line.contains("address="))?;
+    let line = whole_lines.find(|line| line.split_whitespace().any(|word| word == "ready"))?;
     line.split_whitespace().find_map(|word| word.strip_prefix("address=")?.parse().ok())
 }
