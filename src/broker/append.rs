@@ -26,6 +26,8 @@ pub enum AppendError {
     Fenced { epoch: i16 },
     #[error("The broker has no room to remember another producer; see producer.state.max.bytes.")]
     TooManyProducers,
+    #[error("The broker's disk is nearly full. Writes resume once retention or a deletion has freed space.")]
+    DiskFull,
 }
 
 impl Broker {
@@ -42,6 +44,9 @@ impl Broker {
         match log.queue_state(queue).check(batch, live_since_ms) {
             Verdict::AppendFirst if log.queue_state_bytes() >= self.settings.producer_state_max_bytes => {
                 Err(AppendError::TooManyProducers)
+            }
+            Verdict::Append | Verdict::AppendFirst if !log.has_space_for(batch.bytes().len()) => {
+                Err(AppendError::DiskFull)
             }
             Verdict::Append | Verdict::AppendFirst => {
                 let base_offset = log.append(queue, batch.bytes(), now_ms);

@@ -11,6 +11,9 @@ use crate::store::{QueueId, Record};
 /// Producer ids are reserved this many at a time, so that most are handed out without a write.
 const PRODUCER_ID_BLOCK: i64 = 1000;
 
+/// Beyond this, the tombstones of a deleted topic's offsets go into further units.
+const MAX_UNIT_BYTES: usize = 256 << 20;
+
 pub(super) fn to_record(record: &CatalogRecord) -> Record {
     let (key, value) = record.encode();
     Record { queue: QueueId::CATALOG, key, value }
@@ -51,7 +54,18 @@ impl Broker {
             let tombstones = state.groups.forget_topics(|name| deleted.contains(name));
             records.extend(tombstones.into_iter().map(|record| to_group_record(&state.catalog, record)));
         }
-        log.append_records(records, self.clock.wall_ms());
+        // A crash could part a deletion from some of a vast number of tombstones. Kafka's can too.
+        let mut records = records.into_iter().peekable();
+        while records.peek().is_some() {
+            let mut unit_bytes = 0;
+            let unit = std::iter::from_fn(|| {
+                let record =
+                    records.next_if(|next| next.queue == QueueId::CATALOG || unit_bytes < MAX_UNIT_BYTES)?;
+                unit_bytes += record.key.len();
+                Some(record)
+            });
+            log.append_records(unit, self.clock.wall_ms());
+        }
         pending(&log, value)
     }
 

@@ -2,12 +2,17 @@
 
 use std::ops::Range;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Offset};
 use crate::catalog::Catalog;
 use crate::groups::Groups;
 use crate::producers::Producers;
-use crate::settings::Settings;
+use crate::settings::{Settings, TopicConfig};
+use crate::store::cleaner::{Compaction, Policy};
 use crate::store::{Machine, QueueId};
+
+/// For the internal queues that are no topic.
+const INTERNAL_COMPACTION: Compaction =
+    Compaction { delete_retention_ms: 86_400_000, min_lag_ms: 0, max_lag_ms: None, min_dirty_ratio: 0.5 };
 
 pub struct State {
     pub catalog: Catalog,
@@ -55,7 +60,40 @@ impl Machine for State {
         producers.apply(batch, time_ms, self.producers_live_since_ms(time_ms));
     }
 
-    fn owns(&self, queue: QueueId) -> bool {
-        self.catalog.topic_of(queue).is_some()
+    fn policy(&self, queue: QueueId) -> Option<Policy> {
+        let config = self.catalog.topic_of(queue).map(|topic| &topic.config);
+        if !queue.is_internal() {
+            return config.map(|config| policy_of(config));
+        }
+        // Whatever their configs say, internal queues are compacted and nothing else: they are the state.
+        let compaction = config.map_or(INTERNAL_COMPACTION, |config| compaction_of(config));
+        let segment_ms = config.map(|config| config.segment_ms);
+        Some(Policy { compaction: Some(compaction), segment_ms, ..Policy::default() })
+    }
+
+    fn policy_revision(&self) -> u64 {
+        self.catalog.revision()
+    }
+
+    fn remembered_offsets(&self, producers: &Producers, now_ms: i64) -> Vec<Offset> {
+        producers.remembered_offsets(self.producers_live_since_ms(now_ms)).collect()
+    }
+}
+
+fn policy_of(config: &TopicConfig) -> Policy {
+    Policy {
+        retention_ms: Some(config.retention_ms).filter(|ms| config.cleanup_delete && *ms >= 0),
+        retention_bytes: u64::try_from(config.retention_bytes).ok().filter(|_| config.cleanup_delete),
+        segment_ms: Some(config.segment_ms),
+        compaction: config.cleanup_compact.then(|| compaction_of(config)),
+    }
+}
+
+fn compaction_of(config: &TopicConfig) -> Compaction {
+    Compaction {
+        delete_retention_ms: config.delete_retention_ms,
+        min_lag_ms: config.min_compaction_lag_ms,
+        max_lag_ms: Some(config.max_compaction_lag_ms).filter(|ms| *ms < i64::MAX),
+        min_dirty_ratio: config.min_cleanable_dirty_ratio,
     }
 }

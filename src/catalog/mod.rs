@@ -40,6 +40,7 @@ pub struct Catalog {
     producer_ids_reserved_end: i64,
     next_queue: QueueId,
     user_partitions: u64,
+    revision: u64,
     /// Names that collide cannot both exist, so one table serves lookups and the collision check.
     by_name: IndexMap<Folded<Arc<str>>, Arc<Topic>, RandomState>,
     by_id: foldhash::HashMap<Uuid, Arc<Topic>>,
@@ -57,6 +58,7 @@ impl Catalog {
             producer_ids_reserved_end: 0,
             next_queue: QueueId::FIRST_USER,
             user_partitions: 0,
+            revision: 0,
             by_name: IndexMap::default(),
             by_id: foldhash::HashMap::default(),
             by_queue: BTreeMap::new(),
@@ -86,6 +88,11 @@ impl Catalog {
     /// The first queue id that no topic has ever had.
     pub fn next_queue(&self) -> QueueId {
         self.next_queue
+    }
+
+    /// A number that grows whenever the configs of an existing queue change, or it is deleted.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
@@ -180,12 +187,16 @@ impl Catalog {
             self.by_queue.insert(range.start, topic.clone());
         }
         self.by_name.insert(Folded(topic.name.clone()), topic.clone());
-        self.by_id.insert(id, topic);
+        let is_internal = topic.is_internal();
+        let is_change = self.by_id.insert(id, topic).is_some();
+        // Internal queues hold records before their topic appears.
+        self.revision += u64::from(is_change || is_internal);
         Ok(())
     }
 
     fn remove_topic(&mut self, id: Uuid) -> Vec<Range<QueueId>> {
         let Some(topic) = self.by_id.remove(&id) else { return Vec::new() };
+        self.revision += 1;
         self.user_partitions -= topic.user_partitions();
         self.by_name.swap_remove(&Folded(&*topic.name));
         for range in topic.queue_ranges() {

@@ -152,7 +152,7 @@ fn append(
         let code = match error {
             AppendError::OutOfOrder { .. } => ResponseError::OutOfOrderSequenceNumber,
             AppendError::Fenced { .. } => ResponseError::InvalidProducerEpoch,
-            AppendError::TooManyProducers => ResponseError::KafkaStorageError,
+            AppendError::TooManyProducers | AppendError::DiskFull => ResponseError::KafkaStorageError,
         };
         Rejection { message: error.to_string(), ..bare(code) }
     })?;

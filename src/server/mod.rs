@@ -12,7 +12,7 @@ use std::{fmt, io};
 use tokio::runtime::Runtime;
 
 use self::listener::Bound;
-use crate::broker::{Broker, State, SystemClock};
+use crate::broker::{Broker, Clock, State, SystemClock};
 use crate::kafka::Service;
 use crate::settings::Settings;
 use crate::store::fs::DiskFs;
@@ -55,8 +55,9 @@ impl Server {
         // A taken port is reported before any data is touched, but clients are refused, rather than kept
         // waiting, until recovery is over.
         let bound = settings.listeners.iter().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
-        let broker = Arc::new(Broker::open(settings, Arc::new(DiskFs), Arc::new(SystemClock::default()))?);
-        let threads = Threads::start(&broker.store)?;
+        let clock = Arc::new(SystemClock::default());
+        let broker = Arc::new(Broker::open(settings, Arc::new(DiskFs), clock.clone())?);
+        let threads = Threads::start(&broker.store, move || clock.wall_ms())?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("serve")
             .max_blocking_threads(MAX_DISK_READERS)

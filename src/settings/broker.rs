@@ -81,7 +81,7 @@ const STORE: &[Setting] = &[
         .help("With ASYNC_FLUSH, the milliseconds after which a check syncs however little is waiting."),
     Setting::new("mappedFileSizeCommitLog", Long(4 * MIB, 2 * GIB), "1073741824")
         .aliases(&["mapedFileSizeCommitLog"])
-        .help("The bytes in one CommitLog segment."),
+        .help("The bytes in one CommitLog segment, but at most a sixteenth of its file system."),
     Setting::new("mappedFileSizeConsumeQueue", Long(KIB, 2 * GIB), "33554432")
         .aliases(&["mapedFileSizeConsumeQueue"])
         .help(
@@ -93,6 +93,16 @@ const STORE: &[Setting] = &[
         .help("How often retention looks for expired records."),
     Setting::new("log.cleaner.backoff.ms", long_from(0), "15000")
         .help("How long the cleaner rests when it finds nothing to do."),
+    Setting::new("log.cleaner.erase.deadline.ms", long_from(0), "86400000").help(
+        "How long the bytes of expired or deleted records may stay on disk before their segment is \
+         rewritten, however little that frees.",
+    ),
+    Setting::new("log.cleaner.cluster.after.ms", long_from(-1), "600000").help(
+        "The age at which a scattered, long-lived segment is rewritten for fast catch-up reads, when \
+         the disk has time to spare. -1 means never.",
+    ),
+    Setting::new("log.cleaner.dedupe.buffer.size", long_from(KIB), "134217728")
+        .help("The memory for the keys of one compaction pass, at 29 to 57 bytes a key."),
 ];
 
 const TOPICS: &[Setting] = &[

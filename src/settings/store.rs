@@ -46,6 +46,12 @@ pub struct StoreSettings {
     pub checkpoint_bytes: u64,
     pub retention_check_interval_ms: u64,
     pub cleaner_backoff_ms: u64,
+    /// How long deleted bytes may stay on disk.
+    pub erase_deadline_ms: i64,
+    /// The age at which a scattered segment may be clustered. `None` is never.
+    pub cluster_after_ms: Option<i64>,
+    /// The memory for one compaction pass.
+    pub key_map_bytes: u64,
 }
 
 impl StoreSettings {
@@ -79,6 +85,9 @@ impl StoreSettings {
             checkpoint_bytes: values.get("checkpoint.interval.bytes"),
             retention_check_interval_ms: values.get("log.retention.check.interval.ms"),
             cleaner_backoff_ms: values.get("log.cleaner.backoff.ms"),
+            erase_deadline_ms: values.get("log.cleaner.erase.deadline.ms"),
+            cluster_after_ms: Some(values.get("log.cleaner.cluster.after.ms")).filter(|ms| *ms >= 0),
+            key_map_bytes: values.get("log.cleaner.dedupe.buffer.size"),
         }
     }
 

@@ -72,6 +72,10 @@ impl Commits {
         self.rolled.get()
     }
 
+    pub fn written(&self) -> Position {
+        self.written.get()
+    }
+
     pub fn unsynced_bytes(&self) -> u64 {
         self.written.get().since(self.synced.get())
     }

@@ -9,6 +9,7 @@ use super::consume_queue::open::OpenIndex;
 use super::consume_queue::table::QueueTable;
 use super::machine::Machine;
 use super::{Position, QueueId, starts};
+use crate::batch::Offset;
 
 pub struct Derived<M: Machine> {
     pub machine: M,
@@ -17,6 +18,7 @@ pub struct Derived<M: Machine> {
     pub records: Records,
     /// The newest append time.
     pub time_ms: i64,
+    trims: u64,
 }
 
 /// Where an entry lies.
@@ -30,7 +32,19 @@ pub struct Site<'a> {
 
 impl<M: Machine> Derived<M> {
     pub fn new(machine: M) -> Self {
-        Self { machine, queues: QueueTable::default(), records: Records::default(), time_ms: 0 }
+        Self { machine, queues: QueueTable::default(), records: Records::default(), time_ms: 0, trims: 0 }
+    }
+
+    /// A number that grows whenever bytes anywhere in the log may have died, or their policy changed.
+    pub fn revision(&self) -> u64 {
+        self.machine.policy_revision() + self.trims
+    }
+
+    /// Notes a finished compaction, unless the queue was dropped during it.
+    pub fn advance_clean(&mut self, id: QueueId, clean: Offset) {
+        if self.machine.policy(id).is_some() && clean > self.queues.get(id).head.clean {
+            self.queues.change(id, |queue| queue.head.clean = clean);
+        }
     }
 
     /// Applies an entry, and returns the other queues that it trimmed or dropped.
@@ -64,6 +78,7 @@ impl<M: Machine> Derived<M> {
                     queue.head.start = queue.head.start.max(start);
                     queue.head.end = queue.head.end.max(start);
                 });
+                self.trims += 1;
                 affected.push(trimmed..trimmed.plus(1));
             } else {
                 affected.extend(self.apply_record(id, key, record.value)?);
@@ -90,7 +105,7 @@ impl<M: Machine> Derived<M> {
         for page in self.queues.page_numbers() {
             self.queues.retain_in_page(page, |id, queue| {
                 queue.head.committed_end = queue.head.end;
-                id.is_internal() || self.machine.owns(id)
+                self.machine.policy(id).is_some()
             });
         }
     }

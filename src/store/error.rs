@@ -35,6 +35,14 @@ pub enum StoreError {
 
     #[error("an earlier write or sync of the log failed")]
     Poisoned,
+
+    /// The cleaner gave up a piece of work, and left nothing of it behind.
+    #[error("the work was interrupted")]
+    Interrupted,
+
+    /// The commit of a rewrite failed midway. Only recovery can tell which files now make up the log.
+    #[error(transparent)]
+    Undecided(Box<StoreError>),
 }
 
 impl StoreError {
@@ -44,6 +52,11 @@ impl StoreError {
 
     pub fn is_damage(&self) -> bool {
         matches!(self, Self::Damaged { .. })
+    }
+
+    /// Whether it is no longer known what the disk holds, so that the process must stop.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self, Self::Poisoned | Self::Undecided(_) | Self::Io { action: "sync", .. })
     }
 
     pub(super) fn is_io(&self, kind: io::ErrorKind) -> bool {

@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::QueueId;
-use crate::batch::Batch;
+use super::cleaner::Policy;
+use crate::batch::{Batch, Offset};
 
 pub trait Machine: Send + 'static {
     type QueueState: QueueState;
@@ -25,8 +26,14 @@ pub trait Machine: Send + 'static {
     /// Applies a batch of a user's queue to that queue's own state.
     fn apply_batch(&self, state: &mut Self::QueueState, batch: Batch<'_>, time_ms: i64);
 
-    /// Whether a user's queue exists.
-    fn owns(&self, queue: QueueId) -> bool;
+    /// What to keep of a queue. `None` means that it was deleted.
+    fn policy(&self, queue: QueueId) -> Option<Policy>;
+
+    /// A number that grows whenever a queue is deleted or its policy changes.
+    fn policy_revision(&self) -> u64;
+
+    /// The base offsets of the batches whose headers a queue's state is rebuilt from.
+    fn remembered_offsets(&self, state: &Self::QueueState, now_ms: i64) -> Vec<Offset>;
 }
 
 /// State that belongs to one queue. It lives beside the queue's head, and in the checkpoint.

@@ -6,6 +6,7 @@
 
 mod block;
 mod checkpoint;
+pub mod cleaner;
 mod commit;
 mod commit_log;
 mod consume_queue;
@@ -21,6 +22,7 @@ pub mod read;
 mod recovery;
 mod segments;
 mod sequencer;
+mod space;
 mod starts;
 mod tail;
 mod threads;
@@ -42,16 +44,18 @@ pub use self::threads::Threads;
 pub use self::watch::Watch;
 use crate::settings::StoreSettings;
 
-/// Its locks are taken in this order: `upkeep`, the writer in `commits`, `state`.
+/// Its locks are taken in this order: `cleaner`, `upkeep`, the writer in `commits`, `state`.
 pub struct Store<M: Machine> {
     settings: StoreSettings,
     identity: Identity,
     files: files::Files,
     data_files: Arc<commit_log::data_file::DataFiles>,
     indexes: Arc<segments::Indexes>,
+    cleaner: Mutex<cleaner::Cleaner>,
     upkeep: Mutex<upkeep::Upkeep>,
     commits: commit::Commits,
     state: Mutex<sequencer::State<M>>,
+    allowance: space::Allowance,
     bells: threads::Bells,
     _claim: directory::Claim,
 }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -16,7 +16,7 @@ use super::commit_log::header::{FIRST_PLACE, Seal};
 use super::commit_log::scan::scan_durable;
 use super::consume_queue::IndexEntry;
 use super::consume_queue::open::{OpenIndex, Slot, SlotNumber};
-use super::consume_queue::sealed::{IndexWriter, SealedIndex};
+use super::consume_queue::sealed::{IndexWriter, SealedIndex, Summary, Times};
 use super::error::{Result, StoreError};
 use super::files::Files;
 use super::{Position, QueueId};
@@ -42,8 +42,22 @@ impl LogView {
 pub struct UnsealedSegment {
     pub data: Arc<DataFile>,
     pub index: OpenIndex,
-    /// The append time of its newest entry.
-    pub newest_time_ms: AtomicI64,
+    times: Mutex<Option<Times>>,
+}
+
+impl UnsealedSegment {
+    pub fn new(data: Arc<DataFile>, index: OpenIndex) -> Self {
+        Self { data, index, times: Mutex::new(None) }
+    }
+
+    pub fn note_time(&self, time_ms: i64) {
+        let mut times = self.times.lock();
+        *times = Some(Times::including(*times, time_ms));
+    }
+
+    pub fn times(&self) -> Times {
+        self.times.lock().unwrap_or_default()
+    }
 }
 
 /// The directory of index files.
@@ -63,14 +77,14 @@ impl Indexes {
         &self,
         data: &DataFile,
         seal: Seal,
-        newest_time_ms: i64,
+        times: Times,
         sorted: impl Iterator<Item = (QueueId, IndexEntry)>,
     ) -> Result<SealedIndex> {
         let mut writer = IndexWriter::new(&self.files, &self.dir, data.header.base)?;
         for (queue, entry) in sorted {
             writer.push(queue, entry)?;
         }
-        writer.install(&data.header, seal, newest_time_ms)
+        writer.install(&data.header, seal, times)
     }
 
     /// Builds an index from the data alone, and shows each entry to `each` on the way.
@@ -80,14 +94,14 @@ impl Indexes {
         seal: Seal,
         mut each: impl FnMut(&Entry<'_>) -> Result<()>,
     ) -> Result<SealedIndex> {
-        let (mut entries, mut newest_time_ms) = (Vec::new(), 0);
+        let (mut entries, mut times) = (Vec::new(), None);
         scan_durable(data, &data.open()?.file, FIRST_PLACE..seal.end_place, |entry| {
             entries.push((entry.envelope.queue, IndexEntry::of(&entry)));
-            newest_time_ms = entry.envelope.time_ms.max(newest_time_ms);
+            times = Some(Times::including(times, entry.envelope.time_ms));
             each(&entry)
         })?;
         entries.sort_unstable_by_key(|(queue, entry)| (*queue, entry.place));
-        self.write(data, seal, newest_time_ms, entries.into_iter())
+        self.write(data, seal, times.unwrap_or_default(), entries.into_iter())
     }
 }
 
@@ -108,6 +122,15 @@ impl SealedSegment {
 
     pub fn positions(&self) -> Range<Position> {
         self.data.header.base..self.seal.end
+    }
+
+    pub fn summary(&self) -> Summary {
+        self.index.read().summary
+    }
+
+    /// Notes that a rewrite has taken its place, and the name of its index with it.
+    pub fn retire(&self) {
+        self.may_rebuild.store(false, Relaxed);
     }
 
     /// Asks the index a question, and rebuilds it first if it turns out to be damaged. A rebuilt index

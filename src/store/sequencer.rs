@@ -5,7 +5,6 @@
 //! may be uncommitted, so a reply that depends on it must wait for [`Store::committed`].
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use indexmap::IndexMap;
 use parking_lot::MutexGuard;
@@ -44,7 +43,7 @@ pub(super) fn max_segment_entries(settings: &StoreSettings) -> usize {
 }
 
 pub struct Sequencer<'a, M: Machine> {
-    store: &'a Store<M>,
+    pub(super) store: &'a Store<M>,
     pub(super) state: MutexGuard<'a, State<M>>,
     appended: bool,
 }
@@ -194,7 +193,7 @@ impl<M: Machine> Sequencer<'_, M> {
         let index = OpenIndex::new(old.index.numbers().end, capacity);
         state.tail.buffer(&data, 0);
         state.neighbour = old.data.header.base;
-        let segment = UnsealedSegment { data, index, newest_time_ms: AtomicI64::new(0) };
+        let segment = UnsealedSegment::new(data, index);
         Arc::make_mut(&mut state.log).unsealed.push(Arc::new(segment));
         self.appended = true;
     }
@@ -217,7 +216,7 @@ impl<M: Machine> Sequencer<'_, M> {
             watchers.notify_range(queues);
         }
 
-        segment.newest_time_ms.store(time_ms, Relaxed);
+        segment.note_time(time_ms);
         tail.end = position.plus(size as u64);
         tail.unsaved_entries += 1;
         tail.publications.push_back(Publication { after: tail.end, queue, end });

@@ -2,7 +2,6 @@
 //! No acknowledgement waits for any of it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::checkpoint::Checkpointer;
 use super::commit_log::header::Seal;
@@ -10,7 +9,7 @@ use super::error::Result;
 use super::machine::Machine;
 use super::meta::Meta;
 use super::segments::SealedSegment;
-use super::{Store, directory};
+use super::{Position, Store, directory};
 
 pub(super) struct Upkeep {
     pub meta: Meta,
@@ -21,6 +20,7 @@ impl<M: Machine> Store<M> {
     /// Does whatever is due.
     pub fn upkeep(&self) -> Result<()> {
         let upkeep = &mut *self.upkeep.lock();
+        self.measure_space()?;
         upkeep.meta.advance_mark(self.synced_position())?;
         self.seal_closed_segments()?;
         if upkeep.checkpointer.is_due(self) {
@@ -36,6 +36,17 @@ impl<M: Machine> Store<M> {
         self.seal_closed_segments()?;
         upkeep.checkpointer.take(self)?;
         upkeep.meta.advance_mark(self.synced_position())
+    }
+
+    /// Ends the segment that starts at `base`, if it is still the open one, and seals it.
+    pub(super) fn roll_from(&self, base: Position) -> Result<()> {
+        let mut log = self.lock();
+        if log.log().open_segment().data.header.base == base {
+            log.roll();
+        }
+        drop(log);
+        self.sync()?;
+        self.upkeep()
     }
 
     /// Leaves the files so that the next start has nothing to replay. Nothing may be appended after it.
@@ -57,8 +68,7 @@ impl<M: Machine> Store<M> {
             }
             let seal = Seal::close(&segment.data.header, end, &segment.data.open()?.file)?;
             let entries = segment.index.sorted().map(|slot| (slot.queue, slot.entry));
-            let index =
-                self.indexes.write(&segment.data, seal, segment.newest_time_ms.load(Relaxed), entries)?;
+            let index = self.indexes.write(&segment.data, seal, segment.times(), entries)?;
             segment.data.unpin();
 
             let mut state = self.state.lock();

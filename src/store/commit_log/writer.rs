@@ -4,6 +4,7 @@
 //! filled with zeros, because a sync into space that was written before needs no journal commit and
 //! takes less than half the time. Large groups would only pay for the extra bytes.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -100,8 +101,12 @@ impl Writer {
         if end > self.reserved {
             let step = end.clamp(MIN_RESERVE_BYTES, MAX_RESERVE_BYTES).min(self.segment_bytes / 4);
             let reserved = (end + step).min(FIRST_PLACE + self.segment_bytes).max(end);
-            self.open.file.allocate(self.reserved..reserved)?;
-            self.reserved = reserved;
+            self.reserved = match self.open.file.allocate(self.reserved..reserved) {
+                Ok(()) => reserved,
+                // The chunk itself may still fit.
+                Err(error) if error.is_io(ErrorKind::StorageFull) => end,
+                Err(error) => return Err(error),
+            };
         }
         self.open.file.write_at(&chunk.bytes, start)?;
         self.written = chunk.position.plus(chunk.bytes.len() as u64);

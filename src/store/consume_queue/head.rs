@@ -17,6 +17,9 @@ pub struct Head {
     pub start: Offset,
     /// The offset that the next batch gets.
     pub end: Offset,
+    /// How far this node has compacted it: no record below has an earlier one with the same key.
+    /// The log does not say this, so a rebuild forgets it, which is safe.
+    pub clean: Offset,
     /// Readers see the batches below this.
     #[serde(skip)]
     pub committed_end: Offset,

@@ -61,8 +61,21 @@ impl Run {
 pub struct Summary {
     pub entry_count: u32,
     pub run_count: u32,
-    /// The append time of the segment's newest entry.
-    pub newest_time_ms: i64,
+    pub times: Times,
+}
+
+/// The append times of a segment's oldest and newest entries.
+#[derive(Clone, Copy, Default)]
+pub struct Times {
+    pub oldest_ms: i64,
+    pub newest_ms: i64,
+}
+
+impl Times {
+    pub fn including(times: Option<Self>, time_ms: i64) -> Self {
+        let Self { oldest_ms, newest_ms } = times.unwrap_or(Self { oldest_ms: time_ms, newest_ms: time_ms });
+        Self { oldest_ms: oldest_ms.min(time_ms), newest_ms: newest_ms.max(time_ms) }
+    }
 }
 
 impl Summary {
@@ -101,7 +114,8 @@ impl SealedIndex {
                 Header { log, base: Position(body.try_get_u64_le()?), generation: body.try_get_u64_le()? };
             let seal = Seal { end: Position(body.try_get_u64_le()?), end_place: body.try_get_u64_le()? };
             let (entry_count, run_count) = (body.try_get_u32_le()?, body.try_get_u32_le()?);
-            Ok(((header, seal), Summary { entry_count, run_count, newest_time_ms: body.try_get_i64_le()? }))
+            let times = Times { oldest_ms: body.try_get_i64_le()?, newest_ms: body.try_get_i64_le()? };
+            Ok(((header, seal), Summary { entry_count, run_count, times }))
         })?;
         if made_for != (header.clone(), seal) {
             return Err(StoreError::damaged(&path, None, "it was made for another data file"));
@@ -233,9 +247,8 @@ impl IndexWriter {
         Ok(())
     }
 
-    pub fn install(mut self, header: &Header, seal: Seal, newest_time_ms: i64) -> Result<SealedIndex> {
-        let summary =
-            Summary { entry_count: self.entry_count, run_count: self.runs.len() as u32, newest_time_ms };
+    pub fn install(mut self, header: &Header, seal: Seal, times: Times) -> Result<SealedIndex> {
+        let summary = Summary { entry_count: self.entry_count, run_count: self.runs.len() as u32, times };
         for run in std::mem::take(&mut self.runs) {
             self.push_item(run.to_words())?;
         }
@@ -249,7 +262,8 @@ impl IndexWriter {
             }
             body.put_u32_le(summary.entry_count);
             body.put_u32_le(summary.run_count);
-            body.put_i64_le(summary.newest_time_ms);
+            body.put_i64_le(times.oldest_ms);
+            body.put_i64_le(times.newest_ms);
         });
         self.draft.write_at(&block, 0)?;
         SealedIndex::map(&self.draft.install()?, summary)

@@ -4,15 +4,14 @@
 
 mod gather;
 pub mod search;
+pub(super) mod spans;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::QueueId;
-use super::commit_log::data_file::DataFile;
-use super::consume_queue::IndexEntry;
+use self::spans::Piece;
 use super::consume_queue::lookup::{QueueView, walk_from};
 use super::error::StoreError;
 use super::segments::LogView;
@@ -59,17 +58,11 @@ pub struct Batches {
     pub error: Option<Arc<StoreError>>,
 }
 
-/// One batch to read.
-struct Piece<'a> {
-    want: usize,
-    queue: QueueId,
-    data: &'a Arc<DataFile>,
-    entry: IndexEntry,
-}
-
 struct Plan<'a> {
     /// By want, then by offset.
     pieces: Vec<Piece<'a>>,
+    /// For each want: how many of the pieces are its own, and what it gets.
+    counts: Vec<usize>,
     results: Vec<Batches>,
     bytes: usize,
     is_held_by_share: bool,
@@ -102,7 +95,7 @@ pub fn read(
     if plan.bytes < min_bytes && !results.iter().any(|result| result.is_partial) {
         return Ok(None);
     }
-    gather::gather(&plan.pieces, &mut results, reach)?;
+    gather::gather(&plan.pieces, &plan.counts, &mut results, reach)?;
     Ok(Some(results))
 }
 
@@ -114,9 +107,16 @@ impl<'a> Plan<'a> {
         share: usize,
         reach: Reach,
     ) -> Result<Self, NeedsDisk> {
-        let mut plan = Self { pieces: Vec::new(), results: Vec::new(), bytes: 0, is_held_by_share: false };
+        let mut plan = Self {
+            pieces: Vec::new(),
+            counts: Vec::new(),
+            results: Vec::new(),
+            bytes: 0,
+            is_held_by_share: false,
+        };
         let mut is_spent = false;
-        for (number, want) in wants.iter().enumerate() {
+        for want in wants {
+            let earlier_pieces = plan.pieces.len();
             let mut result = Batches { is_partial: want.from < want.queue.end(), ..Batches::default() };
             if result.is_partial && !is_spent {
                 let walk = walk_from(log, &want.queue, want.from);
@@ -139,7 +139,7 @@ impl<'a> Plan<'a> {
                             is_spent = plan.bytes + bytes > budget && plan.bytes >= MAX_READ_BYTES / 2;
                             return ControlFlow::Break(());
                         }
-                        plan.pieces.push(Piece { want: number, queue: want.queue.id, data, entry });
+                        plan.pieces.push(Piece { queue: want.queue.id, data, entry });
                         (taken, plan.bytes) = (taken + bytes, plan.bytes + bytes);
                         if reach == Reach::Memory && plan.bytes > MAX_INLINE_BYTES {
                             return ControlFlow::Break(());
@@ -153,6 +153,7 @@ impl<'a> Plan<'a> {
                 result.is_partial = !matches!(stopped, Ok(None));
                 result.error = stopped.err().filter(|_| taken == 0).map(Arc::new);
             }
+            plan.counts.push(plan.pieces.len() - earlier_pieces);
             plan.results.push(result);
         }
         Ok(plan)

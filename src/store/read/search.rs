@@ -1,10 +1,10 @@
-//! Finding an offset by time or by epoch. Each of these may wait for the disk.
+//! Finding an offset by time or by epoch, and measuring a queue. Each of these may wait for the disk.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::gather::verify;
-use crate::batch::{Epoch, Offset};
+use super::spans::Piece;
+use crate::batch::{Epoch, HEADER_BYTES, Offset};
 use crate::store::commit_log::data_file::DataFile;
 use crate::store::consume_queue::IndexEntry;
 use crate::store::consume_queue::lookup::{QueueView, Walk, walk_from};
@@ -28,8 +28,8 @@ fn fold_records<T>(
 ) -> Result<T> {
     let bytes = data.open()?.file.read(entry.places())?;
     let unreadable = |error| data.damage(entry.place.into(), error);
-    let batch =
-        verify(data, queue.id, entry, &bytes).inspect_err(|error| data.report(entry.place.into(), error))?;
+    let verified = Piece { queue: queue.id, data, entry: *entry }.verify(&bytes);
+    let batch = verified.inspect_err(|error| data.report(entry.place.into(), error))?.batch;
     for record in batch.records().map_err(unreadable)?.iter() {
         let record = record.map_err(unreadable)?;
         if record.offset >= queue.start() {
@@ -68,7 +68,9 @@ pub fn largest_timestamp(log: &LogView, queue: &QueueView) -> Result<Option<Foun
     let failure = walk_from(log, queue, queue.start()).visit(
         |_, run| run.max_timestamp_ms > largest.get(),
         |data, entry| {
-            if entry.first_offset >= queue.start() {
+            if entry.batch_bytes() <= HEADER_BYTES {
+                // Compaction emptied it, and its timestamp is that of a record that is gone.
+            } else if entry.first_offset >= queue.start() {
                 largest.set(largest.get().max(entry.max_timestamp_ms));
             } else if entry.last_offset() >= queue.start() {
                 match fold_records(queue, data, &entry, -1, |largest, record| {
@@ -115,4 +117,21 @@ pub fn end_of_epoch(log: &LogView, queue: &QueueView, epoch: Epoch) -> Result<Of
         },
     );
     Ok(later?.unwrap_or(queue.end()).max(queue.start()))
+}
+
+/// The bytes of a queue's committed batches from its start on, as a consumer would get them.
+pub fn live_bytes(log: &LogView, queue: &QueueView) -> Result<u64> {
+    let (mut is_first_run, mut run_bytes, mut entry_bytes) = (true, 0, 0);
+    walk_from(log, queue, queue.start()).visit(
+        |_, run| {
+            // Only the first run can hold the start. The directory knows the size of the others.
+            run_bytes += if is_first_run { 0 } else { run.batch_bytes };
+            std::mem::take(&mut is_first_run)
+        },
+        |_, entry| {
+            entry_bytes += if entry.last_offset() < queue.start() { 0 } else { entry.batch_bytes() as u64 };
+            ControlFlow::<()>::Continue(())
+        },
+    )?;
+    Ok(run_bytes + entry_bytes)
 }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::batch::Batch;
 use crate::store::commit_log::data_file::DataFile;
-use crate::store::commit_log::envelope::{Entry, Envelope, Fault};
+use crate::store::commit_log::envelope::{Checked, Entry, Envelope, Fault, MAX_CHECKED_BYTES};
+use crate::store::commit_log::header::FIRST_PLACE;
 use crate::store::commit_log::scan::Scanner;
 use crate::store::error::Result;
 use crate::store::files::{Files, NamedFile};
@@ -54,6 +55,12 @@ pub fn replay(
         return Err(data.damage(stop.place, format!("the log was synced up to {mark}, but {fault}")));
     }
     Ok(end)
+}
+
+/// The append time of the segment's first entry, which may lie before the checkpoint.
+pub fn first_time_ms(file: &NamedFile) -> Result<Option<i64>> {
+    let start = file.read(FIRST_PLACE..file.size()?.min(FIRST_PLACE + MAX_CHECKED_BYTES as u64))?;
+    Ok(Checked::read(&start).ok().map(|checked| checked.envelope.time_ms))
 }
 
 /// Makes the file hold exactly the entries up to `end`, durably.

@@ -13,7 +13,6 @@ mod last_segment;
 pub mod survey;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -38,7 +37,7 @@ use super::segments::{Indexes, LogView, SealedSegment, UnsealedSegment};
 use super::sequencer::{MAX_UNIT_ENTRIES, State, max_segment_entries};
 use super::tail::Tail;
 use super::upkeep::Upkeep;
-use super::{Position, Store, block, directory};
+use super::{Position, Store, block, directory, space};
 use crate::batch::{self, Epoch};
 use crate::settings::StoreSettings;
 
@@ -72,13 +71,14 @@ impl<M: Machine> Store<M> {
             return Err(StoreError::damaged(&data.path, Some(Position(0)), "the segment is missing"));
         }
         directory::prepare(&files, settings)?;
+        let settings = &space::fitted(&files, settings)?;
         let open = match survey.last {
             Some(_) => data.pin_for_writing(files.open(&data.path, Access::Write)?)?,
             None => data.create()?,
         };
         let most_entries = open.file.size()? as usize / (ENVELOPE_BYTES + batch::HEADER_BYTES);
         let index = OpenIndex::new(1, most_entries.max(max_segment_entries(settings)) + MAX_UNIT_ENTRIES);
-        let last = UnsealedSegment { data: data.clone(), index, newest_time_ms: AtomicI64::new(0) };
+        let last = UnsealedSegment::new(data.clone(), index);
 
         let mut derived = Derived::new(machine);
         let checkpointer = match checkpoint {
@@ -96,7 +96,10 @@ impl<M: Machine> Store<M> {
         })?;
         let Replay { mut derived, neighbour, entries, .. } = replay;
         derived.settle();
-        last.newest_time_ms.store(derived.time_ms, Relaxed);
+        if end > data.header.base {
+            last.note_time(last_segment::first_time_ms(&open.file)?.unwrap_or(derived.time_ms));
+            last.note_time(derived.time_ms);
+        }
 
         if directory::mark_running(&files, settings)? {
             tracing::info!(replayed_entries = entries, "recovered from an unclean stop");
@@ -111,7 +114,7 @@ impl<M: Machine> Store<M> {
         let log = Arc::new(LogView { sealed, unsealed: vec![Arc::new(last)] });
         let mut tail = Tail::at(end);
         tail.unsaved_entries = entries;
-        Ok(Self {
+        let store = Self {
             state: Mutex::new(State {
                 derived,
                 log,
@@ -122,6 +125,8 @@ impl<M: Machine> Store<M> {
             }),
             commits: Commits::new(Writer::new(data, open, end, settings.segment_bytes)),
             upkeep: Mutex::new(Upkeep { meta, checkpointer }),
+            cleaner: Mutex::default(),
+            allowance: Default::default(),
             bells: Default::default(),
             settings: settings.clone(),
             identity,
@@ -129,7 +134,9 @@ impl<M: Machine> Store<M> {
             data_files,
             indexes,
             _claim: claim,
-        })
+        };
+        store.measure_space()?;
+        Ok(store)
     }
 }
 

@@ -6,6 +6,8 @@
 
 #![expect(clippy::disallowed_methods, reason = "this is the one part of the store that keeps time")]
 
+mod cleaning;
+
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -14,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use self::cleaning::Rounds;
 use super::Store;
 use super::error::{Result, StoreError};
 use super::machine::Machine;
@@ -50,6 +53,7 @@ pub(super) struct Bells {
     pub write: Bell,
     pub sync: Bell,
     pub upkeep: Bell,
+    pub clean: Bell,
     stopping: AtomicBool,
 }
 
@@ -60,7 +64,7 @@ pub struct Threads<M: Machine> {
 }
 
 impl<M: Machine> Threads<M> {
-    pub fn start(store: &Arc<Store<M>>) -> io::Result<Self> {
+    pub fn start(store: &Arc<Store<M>>, wall_ms: impl Fn() -> i64 + Send + 'static) -> io::Result<Self> {
         let mut threads = Self { store: store.clone(), handles: Vec::new() };
         threads.spawn("log-write", |store| {
             store.bells.write.wait(Duration::MAX);
@@ -77,7 +81,7 @@ impl<M: Machine> Threads<M> {
         threads.spawn("log-upkeep", |store| {
             store.bells.upkeep.wait(UPKEEP_INTERVAL);
             match store.upkeep() {
-                Err(error) if error.is_io(ErrorKind::StorageFull) => {
+                Err(error) if error.is_io(ErrorKind::StorageFull) && !error.is_fatal() => {
                     tracing::warn!("{error}; trying again");
                     std::thread::sleep(FULL_DISK_PAUSE);
                     Ok(())
@@ -85,6 +89,8 @@ impl<M: Machine> Threads<M> {
                 other => other,
             }
         })?;
+        let mut rounds = Rounds::new(store);
+        threads.spawn("log-clean", move |store| rounds.next(store, &wall_ms))?;
         Ok(threads)
     }
 
@@ -129,7 +135,7 @@ impl<M: Machine> Drop for Threads<M> {
     fn drop(&mut self) {
         let bells = &self.store.bells;
         bells.stopping.store(true, SeqCst);
-        [&bells.write, &bells.sync, &bells.upkeep].into_iter().for_each(Bell::ring);
+        [&bells.write, &bells.sync, &bells.upkeep, &bells.clean].into_iter().for_each(Bell::ring);
         for handle in self.handles.drain(..) {
             let _ = handle.join();
         }

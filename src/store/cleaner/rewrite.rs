@@ -1,0 +1,164 @@
+//! Rewriting neighbouring segments as one clustered segment over the same positions.
+//!
+//! The new data file takes the name of the first, and that rename is the commit. Before it, a crash leaves
+//! the old files and perhaps an index that does not match them, which is rebuilt. After it, the new file's
+//! higher generation is the durable order to remove the others.
+
+use std::sync::Arc;
+
+use super::Pace;
+use super::runs::{part_from, standing};
+use super::window::Window;
+use crate::batch::{Batch, Stamp};
+use crate::store::commit_log::envelope::{Entry, Envelope};
+use crate::store::commit_log::header::{FIRST_PLACE, Header, MAX_FILE_BYTES, Seal};
+use crate::store::consume_queue::IndexEntry;
+use crate::store::consume_queue::sealed::{Run, Times};
+use crate::store::error::{Result, StoreError};
+use crate::store::files::{Appender, Draft, segment_path};
+use crate::store::fs::Advice;
+use crate::store::machine::Machine;
+use crate::store::read::spans::Piece;
+use crate::store::segments::SealedSegment;
+use crate::store::{QueueId, Store};
+
+/// What becomes of a batch that lies at or after its queue's start.
+pub enum Fate {
+    Keep,
+    Replace(Vec<u8>),
+    Drop,
+}
+
+/// The new data file as it grows.
+struct Output {
+    draft: Draft,
+    appender: Appender,
+    index: Vec<(QueueId, IndexEntry)>,
+    times: Option<Times>,
+    encoded: Vec<u8>,
+}
+
+impl Output {
+    fn push(&mut self, envelope: Envelope, batch: Batch<'_>) -> Result<()> {
+        // The whole file is committed at once, so it has no units.
+        let envelope = Envelope { unit_continues: false, ..envelope };
+        self.encoded.clear();
+        envelope.encode(
+            batch.bytes(),
+            Stamp { base_offset: batch.base_offset(), epoch: batch.epoch() },
+            &mut self.encoded,
+        );
+        let entry = Entry { envelope, batch, place: self.appender.place(), size: self.encoded.len() };
+        if entry.place + entry.size as u64 > MAX_FILE_BYTES {
+            return Err(StoreError::Interrupted);
+        }
+        self.index.push((envelope.queue, IndexEntry::of(&entry)));
+        self.times = Some(Times::including(self.times, envelope.time_ms));
+        self.appender.append(&self.draft, &self.encoded)
+    }
+}
+
+/// Returns the bytes of entries that it wrote.
+pub fn rewrite<M: Machine>(
+    store: &Store<M>,
+    sources: &[Arc<SealedSegment>],
+    pace: &mut dyn Pace,
+    mut decide: impl FnMut(&Entry<'_>) -> Result<Fate>,
+) -> Result<u64> {
+    let (first, last) = (&sources[0], &sources[sources.len() - 1]);
+    // Recovery replays from the checkpoint in the order of positions, which a rewritten file has lost.
+    if store.upkeep.lock().checkpointer.position() < last.seal.end {
+        store.checkpoint()?;
+    }
+    let draft = store.files.draft(&first.data.path)?;
+    let mut output = Output {
+        draft,
+        appender: Appender::at(FIRST_PLACE),
+        index: Vec::new(),
+        times: None,
+        encoded: Vec::new(),
+    };
+    visit_live_entries(store, sources, pace, &mut |entry| match decide(&entry)? {
+        Fate::Keep => output.push(entry.envelope, entry.batch),
+        Fate::Replace(bytes) => {
+            output.push(entry.envelope, Batch::parse(&bytes).expect("compaction makes valid batches"))
+        }
+        Fate::Drop => Ok(()),
+    })?;
+
+    let generation = 1 + sources.iter().map(|source| source.data.header.generation).max().unwrap_or(0);
+    let header = Header { generation, ..first.data.header.clone() };
+    let seal = Seal { end: last.seal.end, end_place: output.appender.place() };
+    output.appender.flush(&output.draft)?;
+    header.write(&output.draft)?;
+    Seal::write(Some(seal), &output.draft)?;
+    install(store, sources, header, seal, output)?;
+    Ok(seal.end_place - FIRST_PLACE)
+}
+
+/// Visits by queue, and within a queue by offset: a merge of the sources' directories.
+fn visit_live_entries<M: Machine>(
+    store: &Store<M>,
+    sources: &[Arc<SealedSegment>],
+    pace: &mut dyn Pace,
+    each: &mut impl FnMut(Entry<'_>) -> Result<()>,
+) -> Result<()> {
+    let run_at = |source: &SealedSegment, number: u32| {
+        source.with_index(|index| {
+            (number < index.summary.run_count).then(|| Ok((number, index.run(number)?))).transpose()
+        })
+    };
+    let mut heads: Vec<Option<(u32, Run)>> =
+        sources.iter().map(|source| run_at(source, 0)).collect::<Result<_>>()?;
+    let mut window = Window::default();
+    while let Some(queue) = heads.iter().flatten().map(|(_, run)| run.queue).min() {
+        let start = standing(&store.lock(), queue).map(|standing| standing.start);
+        for (source, head) in sources.iter().zip(&mut heads) {
+            let Some((number, run)) = head.take_if(|(_, run)| run.queue == queue) else { continue };
+            *head = run_at(source, number + 1)?;
+            let part =
+                start.map(|start| source.with_index(|index| part_from(index, &run, start))).transpose()?;
+            for at in part.flatten().map_or(0..0, |part| part.entries) {
+                let entry = source.with_index(|index| index.entry(at))?;
+                window.push(Piece { queue, data: &source.data, entry }, pace, each)?;
+            }
+        }
+    }
+    window.drain(pace, each)
+}
+
+fn install<M: Machine>(
+    store: &Store<M>,
+    sources: &[Arc<SealedSegment>],
+    header: Header,
+    seal: Seal,
+    output: Output,
+) -> Result<()> {
+    // Here, so that the commit's own sync has nothing left that could run out of space.
+    output.draft.sync()?;
+    // Whatever made a batch dead may not have been durable when it was seen.
+    store.sync()?;
+    sources.iter().try_for_each(|source| source.data.pin())?;
+
+    let writing = store.indexes.writing.lock();
+    let data = store.data_files.name(header);
+    let index =
+        store.indexes.write(&data, seal, output.times.unwrap_or_default(), output.index.into_iter())?;
+    let file = output.draft.install().map_err(|error| StoreError::Undecided(Box::new(error)))?;
+    sources.iter().for_each(|source| source.retire());
+    drop(writing);
+    file.advise(0..seal.end_place, Advice::Done);
+
+    let segment = SealedSegment::new(data, seal, &store.indexes, index);
+    let mut state = store.state.lock();
+    let sealed = &mut Arc::make_mut(&mut state.log).sealed;
+    let at = sealed.partition_point(|other| other.data.header.base < segment.data.header.base);
+    sealed.splice(at..at + sources.len(), [segment]);
+    drop(state);
+
+    for covered in &sources[1..] {
+        store.files.remove(&covered.data.path)?;
+        store.files.remove(&segment_path(&store.indexes.dir, covered.data.header.base))?;
+    }
+    Ok(())
+}
