@@ -80,6 +80,7 @@ impl Run {
                 Ok(broker) if !self.is_stricken() => {
                     self.disk.cut_power_after(u64::MAX);
                     self.disk.fail_sync_after(u64::MAX);
+                    self.is_killed = false;
                     self.check_recovery(&broker);
                     let set_aside = self.disk.list(&Path::new(ROOT).join("set-aside"));
                     self.note_if(set_aside.is_ok(), "torn tail set aside");
@@ -98,13 +99,15 @@ impl Run {
 
     fn cut_power(&mut self, event: &'static str) {
         self.note(event);
-        self.note_if(self.events.contains("kill"), "power cut after a kill");
+        let follows_kill = std::mem::take(&mut self.is_killed);
+        self.note_if(follows_kill, "power cut after a kill");
         self.disk.power_on();
         self.at_risk += self.history.lose_power();
     }
 
     fn kill(&mut self) {
         self.note("kill");
+        self.is_killed = true;
         self.disk.kill_process();
     }
 
@@ -135,6 +138,14 @@ impl Run {
             file.sync().unwrap();
             self.trace(path.display());
             self.note("derived file put back as it once was");
+        }
+    }
+
+    pub fn damage_the_checkpoint_in_use(&mut self) {
+        if let Ok(size @ 1..) = self.disk.open(CHECKPOINT.as_ref(), Access::Read).and_then(|file| file.size())
+        {
+            self.disk.flip_bit(CHECKPOINT, self.rng.u64(4000.min(size - 1)..size), self.rng.u8(..8));
+            self.note("checkpoint damaged while in use");
         }
     }
 

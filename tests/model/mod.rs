@@ -37,6 +37,7 @@ fn power_cuts_lose_nothing_acknowledged() {
             "derived file removed",
             "derived file damaged",
             "derived file put back as it once was",
+            "checkpoint damaged while in use",
             "torn tail set aside",
             "unacknowledged change lost",
             "unacknowledged change kept",

@@ -60,6 +60,8 @@ pub struct Run {
     pub backup: Option<(PathBuf, Vec<u8>)>,
     /// Acknowledged changes that the last power cut was free to take.
     pub at_risk: usize,
+    /// The page cache holds what a killed broker left, and no recovery has finished since.
+    pub is_killed: bool,
     /// The kinds of event that have happened.
     pub events: BTreeSet<&'static str>,
     pub is_verbose: bool,
@@ -81,6 +83,7 @@ impl Run {
             readers: Vec::new(),
             backup: None,
             at_risk: 0,
+            is_killed: false,
             events: BTreeSet::new(),
             is_verbose: false,
         };

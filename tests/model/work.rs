@@ -42,6 +42,7 @@ impl Run {
             44..51 => self.retry(broker),
             51..58 => self.commit_offsets(broker),
             58..63 => self.read(broker),
+            63 if self.one_in(4) => self.damage_the_checkpoint_in_use(),
             63 => self.back_up_a_derived_file(),
             64 => {
                 store.lock().roll();
