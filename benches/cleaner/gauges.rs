@@ -1,0 +1,121 @@
+//! Watching a broker from outside: its log lines, the kernel's counters, and its files.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rustix::fs::{Advice, fadvise};
+
+use crate::harness::{Broker, wait_for, wait_until};
+
+/// Several times the longest pause that any benchmark sets for the cleaner.
+const IDLE_AFTER: Duration = Duration::from_millis(1500);
+
+/// One `cleaned` line of the broker's log.
+pub struct Rewrite {
+    pub reason: String,
+    pub old_bytes: u64,
+    pub written_bytes: u64,
+}
+
+/// The rewrites since the broker's latest start.
+pub fn rewrites(broker: &Broker) -> Vec<Rewrite> {
+    let log = broker.log();
+    let lines = log.split_inclusive('\n').filter(|line| line.contains(" cleaned ") && line.ends_with('\n'));
+    let rewrite = |line: &str| {
+        let field = |name| line.split_whitespace().find_map(|word| word.strip_prefix(name)).unwrap();
+        Rewrite {
+            reason: field("reason=").to_owned(),
+            old_bytes: field("old_bytes=").parse().unwrap(),
+            written_bytes: field("written_bytes=").parse().unwrap(),
+        }
+    };
+    lines.map(rewrite).collect()
+}
+
+/// The counters of a process or a thread.
+pub struct Task(PathBuf);
+
+impl Task {
+    pub fn process(broker: &Broker) -> Task {
+        Task(format!("/proc/{}", broker.process_id()).into())
+    }
+
+    pub fn cleaner(broker: &Broker) -> Task {
+        // A new thread names itself, which may be after the broker is ready.
+        wait_for("the cleaner's thread", || {
+            let is_cleaner =
+                |path: &PathBuf| fs::read(path.join("comm")).is_ok_and(|it| it == b"log-clean\n");
+            entries(&Task::process(broker).0.join("task")).find(is_cleaner).map(Task)
+        })
+    }
+
+    /// What it has passed to write calls.
+    pub fn written_bytes(&self) -> u64 {
+        self.field("io", "wchar:").parse().unwrap()
+    }
+
+    /// What it has made the disk write.
+    pub fn disk_written_bytes(&self) -> u64 {
+        self.field("io", "write_bytes:").parse().unwrap()
+    }
+
+    pub fn disk_read_bytes(&self) -> u64 {
+        self.field("io", "read_bytes:").parse().unwrap()
+    }
+
+    fn is_waiting_for_disk(&self) -> bool {
+        self.field("status", "State:").starts_with('D')
+    }
+
+    fn field(&self, file: &str, name: &str) -> String {
+        let text = fs::read_to_string(self.0.join(file)).unwrap();
+        text.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().to_owned()
+    }
+}
+
+/// Waits until the cleaner has stopped working, and returns when it was last seen at work.
+pub fn wait_for_idle_cleaner(broker: &Broker) -> Instant {
+    let cleaner = Task::cleaner(broker);
+    let (mut written_bytes, mut worked_at) = (0, Instant::now());
+    wait_until("the cleaner to finish", || {
+        let before = std::mem::replace(&mut written_bytes, cleaner.written_bytes());
+        if written_bytes != before || cleaner.is_waiting_for_disk() {
+            worked_at = Instant::now();
+        }
+        worked_at.elapsed() >= IDLE_AFTER
+    });
+    worked_at
+}
+
+fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path())
+}
+
+/// The files at or under a path, sorted.
+pub fn files(path: &Path) -> Vec<PathBuf> {
+    if !path.is_dir() {
+        return vec![path.to_owned()];
+    }
+    let mut found: Vec<_> = entries(path).flat_map(|entry| files(&entry)).collect();
+    found.sort();
+    found
+}
+
+/// The disk space of the files at or under a path, with what is reserved ahead in them.
+pub fn allocated_bytes(path: &Path) -> u64 {
+    files(path).iter().map(|file| file.metadata().unwrap().blocks() * 512).sum()
+}
+
+/// Restarts the broker with none of its files in the page cache. A running one's mappings would pin them.
+pub fn restart_cold(broker: &mut Broker) {
+    broker.stop();
+    for path in files(&broker.data_dir()) {
+        let file = File::open(path).unwrap();
+        // Dirty pages would stay.
+        file.sync_all().unwrap();
+        fadvise(&file, 0, None, Advice::DontNeed).unwrap();
+    }
+    broker.restart();
+}
