@@ -224,6 +224,10 @@ impl QueueState for Producers {
         Ok(bytes)
     }
 
+    fn forget_below(&mut self, start: Offset) {
+        self.producers.retain(|producer| producer.offsets[0].plus(producer.sizes[0].into()) > start);
+    }
+
     fn heap_bytes(&self) -> usize {
         self.producers.len() * size_of::<Producer>()
     }

@@ -7,7 +7,7 @@ use super::commit_log::envelope::Entry;
 use super::consume_queue::IndexEntry;
 use super::consume_queue::open::OpenIndex;
 use super::consume_queue::table::QueueTable;
-use super::machine::Machine;
+use super::machine::{Machine, QueueState};
 use super::{Position, QueueId, starts};
 use crate::batch::Offset;
 
@@ -101,10 +101,13 @@ impl<M: Machine> Derived<M> {
 
     /// Ends a recovery: all that it found is committed, and entries of deleted queues, which the cleaner
     /// may not have reached yet, leave nothing behind.
-    pub fn settle(&mut self) {
+    pub fn settle(&mut self, replayed_cleaned_log: bool) {
         for page in self.queues.page_numbers() {
             self.queues.retain_in_page(page, |id, queue| {
                 queue.head.committed_end = queue.head.end;
+                if replayed_cleaned_log {
+                    queue.state.forget_below(queue.head.start);
+                }
                 self.machine.policy(id).is_some()
             });
         }

@@ -44,6 +44,10 @@ pub trait QueueState: Clone + Default + Send + Sync + 'static {
     /// Merges in what `save` wrote, and returns the bytes after it.
     fn load<'a>(&mut self, bytes: &'a [u8]) -> postcard::Result<&'a [u8]>;
 
+    /// Drops whatever was learnt only from batches below `start`. A rebuild from a cleaned log has met
+    /// some of those and not others, so what they left behind may be out of date.
+    fn forget_below(&mut self, start: Offset);
+
     fn heap_bytes(&self) -> usize;
 }
 

@@ -95,7 +95,8 @@ impl<M: Machine> Store<M> {
             replay.apply(&data, entry, Some(&last.index))
         })?;
         let Replay { mut derived, neighbour, entries, .. } = replay;
-        derived.settle();
+        let is_replayed = |closed: &&Closed| closed.seal.end > checkpointer.position();
+        derived.settle(survey.closed.iter().filter(is_replayed).any(|closed| !closed.header.is_original()));
         if end > data.header.base {
             last.note_time(last_segment::first_time_ms(&open.file)?.unwrap_or(derived.time_ms));
             last.note_time(derived.time_ms);
