@@ -51,7 +51,9 @@ impl Census {
         let policy = standing.policy;
         self.live_bytes += part.bytes;
         self.live_entries += part.entries.len() as u64;
-        self.segment_ms = self.segment_ms.into_iter().chain(policy.segment_ms).min();
+        // The open segment is never compacted, so a deadline for compaction is one for a roll too.
+        let max_lag_ms = policy.compaction.and_then(|rules| rules.max_lag_ms);
+        self.segment_ms = [self.segment_ms, policy.segment_ms, max_lag_ms].into_iter().flatten().min();
 
         let newest_ms = age_from_ms(seen.run.max_timestamp_ms, times);
         let expiry_ms =
