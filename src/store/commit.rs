@@ -205,7 +205,14 @@ impl<M: Machine> Store<M> {
                 watchers.notify(publication.queue);
             }
         }
+        let newly_committed = self.commits.committed.get().plus(1)..=committed;
         self.commits.committed.advance(committed);
+        if guard.log.unsealed[1..]
+            .iter()
+            .any(|successor| newly_committed.contains(&successor.data.header.base))
+        {
+            self.bells.upkeep.ring();
+        }
         self.update_room(&guard);
         drop(guard);
         self.commits.wake_waiters();

@@ -63,7 +63,9 @@ impl<M: Machine> Store<M> {
         let unsealed = self.state.lock().log.unsealed.clone();
         for [segment, successor] in unsealed.array_windows() {
             let end = successor.data.header.base;
-            if end > rolled {
+            // A roll makes a segment durable, but only a commit makes it visible. Those who go by a sealed
+            // segment's directory count on all of it being both.
+            if end > rolled || !self.is_committed(end) {
                 break;
             }
             let seal = Seal::close(&segment.data.header, end, &segment.data.open()?.file)?;
