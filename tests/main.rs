@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod cleaner;
 mod cli;
 mod fetch;
 mod fetch_sessions;

@@ -1,4 +1,4 @@
-//! Decides the creation, growth and deletion of topics.
+//! Decides the creation, growth, configs and deletion of topics.
 //!
 //! A plan reads the catalog and remembers its own earlier decisions, so its records can be appended as one
 //! unit. A refusal leaves the plan as it was. Dropping a plan changes nothing, which is how a request
@@ -38,7 +38,7 @@ pub struct Plan<'a> {
     catalog: &'a Catalog,
     max_partitions: usize,
     next_queue: QueueId,
-    /// The topics that `records` create, grow or delete. Each changes once, as decisions read the catalog.
+    /// The topics that `records` create, change or delete. Each changes once, as decisions read the catalog.
     changed: IndexSet<Folded<Arc<str>>>,
     records: Vec<CatalogRecord>,
 }
@@ -124,6 +124,27 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
+    /// Replaces all of a topic's overrides.
+    pub fn configure_topic(
+        &mut self,
+        topic: &Topic,
+        overrides: BTreeMap<String, String>,
+    ) -> Result<(), Refusal> {
+        self.check_unchanged(topic)?;
+        self.check_overrides(&overrides)?;
+        if topic.is_internal() && overrides.get("cleanup.policy").is_none_or(|it| it.trim() != "compact") {
+            let message = format!("The internal topic '{}' must keep cleanup.policy=compact.", topic.name);
+            return Err(Refusal::new(ResponseError::InvalidConfig, message));
+        }
+        // Tools that reconcile configs send the same ones again and again.
+        if overrides != topic.overrides {
+            let Topic { id, name, ranges, .. } = topic;
+            let changed = TopicRecord { id: *id, name: name.clone(), ranges: ranges.clone(), overrides };
+            self.push(name.clone(), CatalogRecord::Topic(changed));
+        }
+        Ok(())
+    }
+
     pub fn delete_topic(&mut self, topic: &Topic) -> Result<(), Refusal> {
         self.check_changeable(topic)?;
         self.push(topic.name.clone(), CatalogRecord::TopicDeleted { id: topic.id });
@@ -144,14 +165,20 @@ impl<'a> Plan<'a> {
     }
 
     fn check_changeable(&self, topic: &Topic) -> Result<(), Refusal> {
-        let message = if topic.is_internal() {
-            format!("The internal topic '{}' cannot be deleted or given more partitions.", topic.name)
-        } else if self.changed.contains(&Folded(&*topic.name)) {
-            format!("The request names topic '{}' more than once.", topic.name)
-        } else {
-            return Ok(());
-        };
-        Err(Refusal::new(ResponseError::InvalidRequest, message))
+        if topic.is_internal() {
+            let message =
+                format!("The internal topic '{}' cannot be deleted or given more partitions.", topic.name);
+            return Err(Refusal::new(ResponseError::InvalidRequest, message));
+        }
+        self.check_unchanged(topic)
+    }
+
+    fn check_unchanged(&self, topic: &Topic) -> Result<(), Refusal> {
+        if self.changed.contains(&Folded(&*topic.name)) {
+            let message = format!("The request names topic '{}' more than once.", topic.name);
+            return Err(Refusal::new(ResponseError::InvalidRequest, message));
+        }
+        Ok(())
     }
 
     /// Adds `count` unused queues to `ranges`.

@@ -62,6 +62,10 @@ apis! {
     create_partitions: CreatePartitions, CreatePartitionsRequest, immediate, Appends;
     delete_topics: DeleteTopics, DeleteTopicsRequest, immediate, Appends;
     describe_configs: DescribeConfigs, DescribeConfigsRequest, custom, Reads;
+    alter_configs: AlterConfigs, AlterConfigsRequest, immediate, Appends;
+    incremental_alter_configs: IncrementalAlterConfigs, IncrementalAlterConfigsRequest, immediate, Appends;
+    delete_records: DeleteRecords, DeleteRecordsRequest, immediate, Appends;
+    describe_log_dirs: DescribeLogDirs, DescribeLogDirsRequest, waiting, Reads;
 
     init_producer_id: InitProducerId, InitProducerIdRequest, immediate, Appends;
     offset_for_leader_epoch: OffsetForLeaderEpoch, OffsetForLeaderEpochRequest, waiting, Reads;

@@ -19,11 +19,11 @@ use crate::settings::{Described, Settings, Synonym};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 4 };
 
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
-const BROKER_LOGGER: i8 = 8;
-const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
+pub const BROKER_LOGGER: i8 = 8;
+pub const CLIENT_METRICS: i8 = 16;
+pub const GROUP: i8 = 32;
 
 type Configs = Vec<DescribeConfigsResourceResult>;
 

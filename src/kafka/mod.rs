@@ -2,20 +2,25 @@
 //!
 //! This module turns a request frame into a [`Reply`] and does no socket I/O. `apis` lists the requests.
 
+mod alter_configs;
 mod api_versions;
 mod apis;
 mod call;
+mod config_changes;
 mod create_partitions;
 mod create_topics;
 mod decode;
+mod delete_records;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
+mod describe_log_dirs;
 mod fetch;
 mod find_coordinator;
 mod group;
 mod heartbeat;
+mod incremental_alter_configs;
 mod init_producer_id;
 mod join_group;
 mod leave_group;

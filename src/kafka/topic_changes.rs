@@ -1,4 +1,4 @@
-//! What the requests that create, grow and delete topics share.
+//! What the requests that create, change and delete topics share.
 //!
 //! They answer once the change is committed and ignore their timeout, as no controller stands in between.
 

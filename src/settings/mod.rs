@@ -6,6 +6,7 @@
 mod broker;
 mod builder;
 mod describe;
+mod edit;
 mod error;
 mod layers;
 mod listeners;
@@ -21,6 +22,7 @@ mod warnings;
 
 pub use builder::SettingsBuilder;
 pub use describe::{Described, Source, Synonym};
+pub use edit::Edit;
 pub use error::SettingsError;
 pub use listeners::Listener;
 pub use schema::ValueType;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::error::Result;
 use super::files::Files;
+use super::fs::Space;
 use super::machine::Machine;
 use super::{Sequencer, Store};
 use crate::settings::StoreSettings;
@@ -38,8 +39,13 @@ impl<M: Machine> Store<M> {
         MAX_MARGIN_BYTES.min(2 * self.settings.segment_bytes)
     }
 
+    /// Of the file system that holds the CommitLog.
+    pub fn disk_space(&self) -> Result<Space> {
+        self.files.space(&self.settings.commit_log_dir)
+    }
+
     fn free_bytes(&self) -> Result<u64> {
-        Ok(self.files.space(&self.settings.commit_log_dir)?.free_bytes)
+        Ok(self.disk_space()?.free_bytes)
     }
 
     pub(super) fn measure_space(&self) -> Result<()> {

@@ -14,16 +14,20 @@ fn the_advertised_versions_are_those_that_the_codec_knows() {
         ($($request:ty),*) => { BTreeMap::from([$((<$request>::KEY, versions::<$request>())),*]) };
     }
     let mut expected = table![
+        AlterConfigsRequest,
         ApiVersionsRequest,
         CreatePartitionsRequest,
         CreateTopicsRequest,
+        DeleteRecordsRequest,
         DeleteTopicsRequest,
         DescribeClusterRequest,
         DescribeConfigsRequest,
         DescribeGroupsRequest,
+        DescribeLogDirsRequest,
         FetchRequest,
         FindCoordinatorRequest,
         HeartbeatRequest,
+        IncrementalAlterConfigsRequest,
         InitProducerIdRequest,
         JoinGroupRequest,
         LeaveGroupRequest,
