@@ -7,6 +7,7 @@ mod append;
 mod catalog;
 mod clock;
 mod coordinator;
+mod repair;
 mod start;
 mod state;
 
@@ -15,6 +16,7 @@ use std::sync::Arc;
 pub use self::append::{AppendError, Appended};
 pub use self::clock::{Clock, SystemClock};
 pub use self::coordinator::OffsetCommit;
+pub use self::repair::{Repaired, repair};
 pub use self::state::State;
 use crate::settings::Settings;
 use crate::store::{self, Position, QueueId, Store};

@@ -39,7 +39,7 @@ impl Broker {
 }
 
 /// A directory keeps the identity that it was made with, and refuses settings that name another.
-fn identity(settings: &Settings, found: Option<&Identity>) -> Result<Identity, StoreError> {
+pub(super) fn identity(settings: &Settings, found: Option<&Identity>) -> Result<Identity, StoreError> {
     let Some(found) = found else {
         let cluster_id =
             settings.cluster_id.clone().unwrap_or_else(|| URL_SAFE_NO_PAD.encode(Uuid::new_v4()));

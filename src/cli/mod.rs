@@ -1,6 +1,7 @@
 //! The command line. A command that fails prints one line to standard error and exits with 1.
 
 mod arguments;
+mod repair;
 mod serve;
 
 use std::io::Write;
@@ -19,6 +20,12 @@ enum Command {
     ///
     /// Flags beat KAFKA_* environment variables, which beat FILE, which beats the defaults.
     Serve(serve::Arguments),
+
+    /// Verify a stopped broker's log, and give up whatever is damaged so that the rest can be served
+    ///
+    /// Give it the settings that the broker runs with. Damaged bytes are copied to set-aside/ in the data
+    /// directory. A log without damage is not changed.
+    Repair(arguments::SettingsArguments),
 }
 
 /// Runs the command that the process was started with.
@@ -32,6 +39,7 @@ pub fn run() -> ExitCode {
         .init();
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments),
+        Command::Repair(arguments) => repair::run(arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -43,6 +43,16 @@ pub fn claim(files: &Files, settings: &StoreSettings) -> Result<Claim> {
     Ok(claim)
 }
 
+/// Like [`claim`], but creates no store where there is none.
+pub fn claim_existing(files: &Files, settings: &StoreSettings) -> Result<Claim> {
+    refuse_foreign(files, settings)?;
+    let has_meta = files.open_if_exists(&Meta::path(&settings.root), Access::Read)?.is_some();
+    if !has_meta && files.list_segments(&settings.commit_log_dir)?.is_empty() {
+        return Err(StoreError::Absent { path: settings.root.clone() });
+    }
+    claim(files, settings)
+}
+
 fn refuse_foreign(files: &Files, settings: &StoreSettings) -> Result<()> {
     let names = files.list(&settings.root)?;
     if let Some(name) = names.iter().find(|name| KAFKA_NAMES.contains(&name.as_str())) {

@@ -33,6 +33,12 @@ pub enum StoreError {
     #[error("{path:?} belongs to {what} {found:?}, not {expected:?}")]
     Identity { path: PathBuf, what: &'static str, found: String, expected: String },
 
+    #[error("{path:?} holds no Trunkline data; name the broker's settings or its --data-dir")]
+    Absent { path: PathBuf },
+
+    #[error("{path:?} cannot be repaired, and was left as it is: {reason}")]
+    BeyondRepair { path: PathBuf, reason: String },
+
     #[error("an earlier write or sync of the log failed")]
     Poisoned,
 

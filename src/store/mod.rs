@@ -20,6 +20,7 @@ mod machine;
 mod meta;
 pub mod read;
 mod recovery;
+pub mod repair;
 mod segments;
 mod sequencer;
 mod space;

@@ -68,15 +68,14 @@ impl Launch {
         Broker::not_started(self.clone()).refusal()
     }
 
-    fn command(&self, data_dir: &Path) -> Command {
+    fn command(&self, subcommand: &[&str], data_dir: &Path) -> Command {
         let binary = env!("CARGO_BIN_EXE_trunkline");
         let mut command = Command::new(binary);
         if let Some(limit) = self.open_file_limit {
             command = Command::new("sh");
             command.args(["-c", &format!("ulimit -n {limit} && exec \"$@\""), "sh", binary]);
         }
-        command.args(["serve", "--listen", self.listen.as_deref().unwrap_or("127.0.0.1:0")]);
-        command.arg("--data-dir").arg(data_dir).args(&self.arguments);
+        command.args(subcommand).arg("--data-dir").arg(data_dir).args(&self.arguments);
         // The broker would read the developer's own variables as settings.
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"KAFKA_"))
@@ -170,9 +169,20 @@ impl Broker {
         log
     }
 
+    /// Runs `trunkline repair` with the broker's settings, and returns its report or else its refusal.
+    pub fn repair(&self) -> Result<String, String> {
+        let output = self.launch.command(&["repair"], &self.data_dir()).output().unwrap();
+        match output.status.code() {
+            Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
+            Some(1) => Err(String::from_utf8(output.stderr).unwrap()),
+            _ => panic!("the repair crashed: {output:?}"),
+        }
+    }
+
     fn try_start(&mut self) -> Result<(), ExitStatus> {
         assert!(self.process.is_none(), "stop or kill the broker first");
-        let mut command = self.launch.command(&self.data_dir());
+        let listen = self.launch.listen.as_deref().unwrap_or("127.0.0.1:0");
+        let mut command = self.launch.command(&["serve", "--listen", listen], &self.data_dir());
         command.stdin(Stdio::null()).stderr(File::create(self.log_path()).unwrap());
         self.process = Some(command.spawn().unwrap());
         self.address = Some(wait_for("the broker to be ready", || match self.exit_status() {

@@ -14,6 +14,7 @@ pub const MAX_CHECKED_BYTES: usize = u8::MAX as usize + batch::UNCHECKED_BYTES;
 pub const MAX_TIME_MS: i64 = (1 << 48) - 1;
 
 const CHECKSUM_BYTES: usize = 4;
+const POSITION_PLACE: usize = 11;
 const TYPE_BATCH: u8 = 1;
 const FLAG_UNIT_CONTINUES: u8 = 1;
 const FLAG_IGNORABLE: u8 = 2;
@@ -114,6 +115,24 @@ impl Checked {
             _ if self.ignorable => Ok(None),
             unknown => Err(Fault::UnknownType(unknown)),
         }
+    }
+}
+
+/// What the start of an entry says, unchecked. It is a hint for finding entries among damaged bytes.
+pub struct Claims {
+    pub position: Position,
+    /// By the envelope's length, and by the batch's.
+    pub entry_bytes: [u64; 2],
+}
+
+impl Claims {
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        // A batch opens with its base offset and its length, which counts neither.
+        let start = bytes.first_chunk::<{ ENVELOPE_BYTES + 12 }>()?;
+        let by_envelope = u32::from_le_bytes(*start[CHECKSUM_BYTES..].first_chunk()?);
+        let by_batch = start.len() as u64 + u64::from(u32::from_be_bytes(*start.last_chunk()?));
+        let position = Position(u64::from_le_bytes(*start[POSITION_PLACE..].first_chunk()?));
+        Some(Self { position, entry_bytes: [by_envelope.into(), by_batch] })
     }
 }
 

@@ -73,14 +73,7 @@ pub fn settle(
     end: Position,
 ) -> Result<()> {
     let end_place = data.header.place_of(end);
-    let mut torn_end = end_place;
-    file.read_pieces(end_place..file.size()?, |bytes, at| {
-        // Space reserved ahead reads as zeros. The fold has no early exit, so it is vectorised.
-        if bytes.iter().fold(0, |seen, byte| seen | byte) != 0 {
-            torn_end = at + 1 + bytes.iter().rposition(|byte| *byte != 0).unwrap_or(0) as u64;
-        }
-        Ok(())
-    })?;
+    let torn_end = end_of_data(file, end_place)?;
     if torn_end > end_place {
         let copy = directory::set_aside(files, root, file, end_place..torn_end, end)?;
         let (path, bytes) = (&data.path, torn_end - end_place);
@@ -92,4 +85,17 @@ pub fn settle(
     // dirty. Only writing them again makes the next sync mean something.
     file.read_pieces(data.header.place_of(mark)..end_place, |bytes, at| file.write_at(bytes, at))?;
     file.sync()
+}
+
+/// Where the bytes from `place` on end, not counting the zeros of space that was reserved ahead.
+pub fn end_of_data(file: &NamedFile, place: u64) -> Result<u64> {
+    let mut end = place;
+    file.read_pieces(place..file.size()?, |bytes, at| {
+        // The fold has no early exit, so it is vectorised.
+        if bytes.iter().fold(0, |seen, byte| seen | byte) != 0 {
+            end = at + 1 + bytes.iter().rposition(|byte| *byte != 0).unwrap_or(0) as u64;
+        }
+        Ok(())
+    })?;
+    Ok(end)
 }

@@ -9,7 +9,7 @@
 //!
 //! A clean start and a start after a crash take the same path, and a crash during it harms nothing.
 
-mod last_segment;
+pub mod last_segment;
 pub mod survey;
 
 use std::sync::Arc;
