@@ -64,9 +64,16 @@ fn refuse_foreign(files: &Files, settings: &StoreSettings) -> Result<()> {
     // RocketMQ uses the same names as we do. Of ours, `meta` is made first, so without it anything
     // here is either RocketMQ's or a store that has lost its `meta`.
     let rocketmq = |path: &Path| Err(StoreError::Foreign { path: path.to_owned(), owner: "RocketMQ" });
-    if let Some(&base) = files.list_segments(&settings.commit_log_dir)?.first() {
-        let file = files.open(&segment_path(&settings.commit_log_dir, base), Access::Read)?;
-        return if header::is_segment(&file)? { Ok(()) } else { rocketmq(file.path()) };
+    let bases = files.list_segments(&settings.commit_log_dir)?;
+    let segments: Vec<_> = bases.iter().map(|base| segment_path(&settings.commit_log_dir, *base)).collect();
+    // Whatever took `meta` may have harmed some segments too.
+    for path in &segments {
+        if header::is_segment(&files.open(path, Access::Read)?)? {
+            return Ok(());
+        }
+    }
+    if let Some(first) = segments.first() {
+        return rocketmq(first);
     }
     for dir in [&settings.consume_queue_dir, &settings.index_dir] {
         if let Some(name) = files.list(dir)?.iter().find(|name| *name != "lost+found") {
