@@ -160,7 +160,9 @@ impl<'a> Layout<'a> {
         let seal_block = intact(Seal::read(&file))?.filter(|seal| seal.is_none_or(is_sane));
         let seal = seal_block.flatten();
         // Without a header, a file that may have been rewritten is read as if it was, which suits both kinds.
-        let may_be_rewritten = seal.is_some() || seal_block.is_none() && successor.is_some();
+        let reaches_mark = self.mark.is_some_and(|mark| FIRST_PLACE + mark.since(base) <= size);
+        let is_last = successor.is_none() && reaches_mark;
+        let may_be_rewritten = seal_block.map_or(!is_last, |seal| seal.is_some());
         let generation = header.as_ref().map_or(may_be_rewritten.into(), |header| header.generation);
         let mut tile = Tile { file_bytes: Some(size), ..self.blank(base, generation) };
         let data = tile.data.clone();
@@ -204,6 +206,8 @@ impl<'a> Layout<'a> {
                 data.header.position_near(tile.end_place)
             }
             None => {
+                // Nothing says that the file, or the log up to the next one, held no more than this.
+                tally.note_hole();
                 let floor = last_position.plus(1);
                 let next = self.unvisited.iter().copied().find(|next| *next >= floor);
                 next.unwrap_or(floor.max(self.mark.unwrap_or_default()))
