@@ -4,7 +4,6 @@ use kafka_protocol::messages::DescribeConfigsRequest;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 
 use super::*;
-use crate::harness::wait_until;
 
 const TOPIC_RESOURCE: i8 = 2;
 
@@ -109,16 +108,17 @@ fn an_old_checkpoint_only_lengthens_the_replay() {
 
 #[test]
 fn an_index_page_that_goes_bad_under_a_running_broker_is_rebuilt() {
-    let filled = Filled::new(launch());
-    let index = filled.broker.data_dir().join("consumequeue").join(format!("{:020}", 0));
-    wait_until("the first segment to be sealed", || index.exists());
+    let mut filled = Filled::stopped();
+    filled.broker.restart();
+    let index = files_in(&filled.broker.data_dir().join("consumequeue")).remove(0);
     let good = fs::read(&index).unwrap();
-    flip(&index, BLOCK_BYTES + 100);
-    // The second index shows that the first is in use.
-    wait_until("the second to be sealed", || files_in(index.parent().unwrap()).len() > 1);
-    filled.assert_serves_all_but(&[]);
-    assert_mentions(&filled.broker.log(), &["rebuilding an index", "page 0 fails its checksum"]);
-    assert_eq!(fs::read(&index).unwrap(), good);
+    // Before the page's first use, and then after it: an entry's offset, its place and its size.
+    for (rebuilds, field) in (1..).zip([0, 16, 23]) {
+        flip(&index, BLOCK_BYTES + 5 * 32 + field);
+        filled.assert_serves_all_but(&[]);
+        assert_eq!(filled.broker.log().matches("rebuilding an index").count(), rebuilds);
+        assert_eq!(fs::read(&index).unwrap(), good);
+    }
 }
 
 #[test]

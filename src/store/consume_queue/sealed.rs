@@ -163,6 +163,10 @@ impl SealedIndex {
         Ok(())
     }
 
+    pub fn forget_verified_pages(&self) {
+        self.verified_pages.iter().for_each(|page| page.store(false, Relaxed));
+    }
+
     pub fn entry(&self, number: u32) -> Result<IndexEntry> {
         self.item(number.into()).map(IndexEntry::from_words)
     }

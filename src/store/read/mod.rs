@@ -78,6 +78,26 @@ struct Plan<'a> {
 pub fn read(
     log: &LogView,
     wants: &[Want],
+    limits: Limits,
+    reach: Reach,
+) -> Result<Option<Vec<Batches>>, NeedsDisk> {
+    let results = attempt(log, wants, limits, reach)?;
+    // A batch that is not where the index says may be the index's fault.
+    let mut has_suspect = false;
+    for error in results.iter().flatten().filter_map(|result| result.error.as_deref()) {
+        if let StoreError::Damaged { path, .. } | StoreError::Io { path, .. } = error
+            && let Some(segment) = log.sealed.iter().find(|segment| segment.data.path == *path)
+        {
+            segment.distrust_index();
+            has_suspect = true;
+        }
+    }
+    if has_suspect { attempt(log, wants, limits, reach) } else { Ok(results) }
+}
+
+fn attempt(
+    log: &LogView,
+    wants: &[Want],
     Limits { min_bytes, max_bytes }: Limits,
     reach: Reach,
 ) -> Result<Option<Vec<Batches>>, NeedsDisk> {
