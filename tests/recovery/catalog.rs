@@ -1,5 +1,8 @@
 //! Repairs that lose the broker's own records.
 
+use kafka_protocol::messages::DeleteRecordsRequest;
+use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+
 use super::*;
 
 /// Makes a change, and returns the catalog's last entry after it.
@@ -104,4 +107,19 @@ fn neither_the_epoch_nor_the_producer_ids_go_back() {
         assert!(topic.leader_epoch(&mut broker.connect()) > epoch);
         assert!(new_producer_id(&mut broker.connect()) > producer_id);
     }
+}
+
+#[test]
+fn deleted_records_stay_deleted_when_the_order_is_lost() {
+    let mut broker = launch().start();
+    let mut client = broker.connect();
+    let topic = Topic::create(&mut client, 1, &[]);
+    client.produce(&topic.name, 0, &["deleted", "kept"]);
+    let trimmed = DeleteRecordsTopic::default().with_name(topic_name(&topic.name));
+    let trimmed = trimmed.with_partitions(vec![DeleteRecordsPartition::default().with_offset(1)]);
+    client.call(2, &DeleteRecordsRequest::default().with_topics(vec![trimmed]));
+    let order = entries(&segments(&broker)[0]).pop().unwrap();
+
+    assert_mentions(&repair_without(&mut broker, &[order], true), &["of the log start offsets"]);
+    assert_eq!(fetched(broker.connect().call(12, &topic.fetch(&[(0, 1)])))[0].log_start_offset, 1);
 }
