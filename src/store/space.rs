@@ -35,7 +35,7 @@ pub(super) fn fitted(files: &Files, settings: &StoreSettings) -> Result<StoreSet
 }
 
 impl<M: Machine> Store<M> {
-    fn margin_bytes(&self) -> u64 {
+    pub(super) fn margin_bytes(&self) -> u64 {
         MAX_MARGIN_BYTES.min(2 * self.settings.segment_bytes)
     }
 

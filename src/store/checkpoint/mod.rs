@@ -82,7 +82,8 @@ impl Checkpointer {
     }
 
     pub fn take<M: Machine>(&mut self, store: &Store<M>) -> Result<()> {
-        let slack = store.settings.checkpoint_bytes / SMALL_FRACTION;
+        // On a full disk, the increments come out of the margin, and the log needs most of that.
+        let slack = store.settings.checkpoint_bytes.min(store.margin_bytes()) / SMALL_FRACTION;
         let is_full = self.needs_full
             || self
                 .current
