@@ -51,7 +51,7 @@ impl Broker {
         let deleted: HashSet<&str> = deleted.collect();
         let mut records: Vec<_> = decided.iter().map(to_record).collect();
         if !deleted.is_empty() {
-            let tombstones = state.groups.forget_topics(|name| deleted.contains(name));
+            let tombstones = state.groups.forget_topics(&deleted);
             records.extend(tombstones.into_iter().map(|record| to_group_record(&state.catalog, record)));
         }
         // A crash could part a deletion from some of a vast number of tombstones. Kafka's can too.

@@ -16,7 +16,7 @@ mod timers;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use kafka_protocol::ResponseError;
 
 use crate::settings::GroupSettings;
@@ -222,10 +222,10 @@ impl Groups {
     }
 
     /// The tombstones for every offset committed to a deleted topic, each group's together.
-    pub fn forget_topics(&self, is_deleted: impl Fn(&str) -> bool) -> Vec<GroupRecord> {
+    pub fn forget_topics(&self, deleted: &HashSet<&str>) -> Vec<GroupRecord> {
         let mut records = Vec::new();
         for (id, group) in &self.groups {
-            for (topic, partitions) in group.offsets.topics().filter(|(topic, _)| is_deleted(topic)) {
+            for (topic, partitions) in group.offsets.topics_among(deleted) {
                 records.extend(partitions.map(|(partition, _)| record::offset(id, topic, partition, None)));
             }
         }

@@ -8,6 +8,7 @@ use std::mem;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use kafka_protocol::ResponseError;
 
 use super::record::{self, GroupRecord, MAX_STRING_BYTES};
@@ -101,11 +102,12 @@ impl Offsets {
     }
 
     /// Every offset, ordered by topic and partition.
+    #[cfg(feature = "unstable")]
     pub fn topics(&self) -> impl Iterator<Item = (&str, impl Iterator<Item = (i32, &Committed)>)> {
         self.topics_from("", i32::MIN)
     }
 
-    /// Like [`Offsets::topics`], starting at this partition or the next one that has an offset.
+    /// The offsets in order, starting at this partition or the next one that has an offset.
     pub fn topics_from<'a>(
         &'a self,
         first_topic: &'a str,
@@ -119,6 +121,20 @@ impl Offsets {
                 )
             },
         )
+    }
+
+    /// The offsets of the named topics. Either side may be vast, so the smaller is looked up in the other.
+    pub(super) fn topics_among(
+        &self,
+        names: &HashSet<&str>,
+    ) -> impl Iterator<Item = (&str, impl Iterator<Item = (i32, &Committed)>)> {
+        let mut found: Vec<_> = if names.len() < self.topics.len() {
+            names.iter().filter_map(|name| self.topics.get_key_value(*name)).collect()
+        } else {
+            self.topics.iter().filter(|(name, _)| names.contains(&***name)).collect()
+        };
+        found.sort_unstable_by_key(|(name, _)| *name);
+        found.into_iter().map(|(name, partitions)| (&**name, partitions.iter_from(i32::MIN)))
     }
 
     pub(super) fn insert(&mut self, topic: &str, partition: i32, committed: Committed) {

@@ -34,7 +34,7 @@ fn a_groups_tombstone_removes_its_members_and_leaves_its_offsets() {
     bench.append(vec![GroupRecord { value: None, ..bench.log[0].clone() }]);
     assert_eq!(bench.state(), "Empty []");
     assert_eq!(bench.groups.next_deadline_ms(), None);
-    bench.append(bench.groups.forget_topics(|_| true));
+    bench.append(bench.groups.forget_topics(&["t"].into_iter().collect()));
     assert_eq!(bench.state(), "absent");
 }
 
@@ -72,7 +72,7 @@ fn act_at_random(bench: &mut Bench, random: &mut fastrand::Rng) {
         32..35 => drop(bench.wait(random.i64(0..8_000))),
         35..37 => drop(bench.leave(name)),
         37 => drop(bench.clients.remove(name)),
-        38 => bench.append(bench.groups.forget_topics(|deleted| deleted == topic)),
+        38 => bench.append(bench.groups.forget_topics(&[topic].into_iter().collect())),
         _ => bench.restart(),
     }
 }

@@ -64,13 +64,13 @@ fn a_deleted_topic_takes_only_its_own_offsets_along() {
     for (topic, partition) in [("gone", 0), ("gone", 1), ("gone", 2), ("kept", 1)] {
         bench.commit("tool", topic, partition, 9).unwrap();
     }
-    let tombstones = bench.groups.forget_topics(|topic| topic == "gone");
+    let tombstones = bench.groups.forget_topics(&["gone"].into_iter().collect());
     assert_eq!(tombstones.len(), 3);
     assert_eq!(offset(&bench, "gone", 1), Some(9));
     bench.append(tombstones);
     assert_eq!((offset(&bench, "gone", 1), offset(&bench, "kept", 1)), (None, Some(9)));
 
-    bench.append(bench.groups.forget_topics(|_| true));
+    bench.append(bench.groups.forget_topics(&["gone", "kept", "other"].into_iter().collect()));
     assert_eq!(bench.state(), "absent");
 }
 
