@@ -86,6 +86,7 @@ impl Catalog {
     }
 
     /// The first queue id that no topic has ever had.
+    #[cfg(feature = "unstable")]
     pub fn next_queue(&self) -> QueueId {
         self.next_queue
     }
@@ -96,6 +97,10 @@ impl Catalog {
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        // Callers hold the store's lock, and a client's name may take long to hash.
+        if name.len() > name::MAX_NAME_BYTES {
+            return None;
+        }
         self.by_name.get(&Folded(name)).filter(|topic| *topic.name == *name)
     }
 

@@ -14,7 +14,7 @@ pub(super) const INTERNAL_TOPICS: [&str; 3] = [OFFSETS_TOPIC, "__transaction_sta
 /// Kafka's name for its controller's log, which is no topic and cannot be made one.
 pub(super) const METADATA_LOG: &str = "__cluster_metadata";
 
-const MAX_NAME_BYTES: usize = 249;
+pub(super) const MAX_NAME_BYTES: usize = 249;
 
 /// Whether Kafka flags a topic of this name as internal.
 pub fn is_internal_name(name: &str) -> bool {

@@ -24,6 +24,8 @@ const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
 
 const FIRST_WITH_EPOCHS: i16 = 4;
+/// The most topics and partitions that are answered on a runtime thread.
+const MAX_INLINE_ITEMS: usize = 1000;
 
 fn first_version_with(timestamp: i64) -> i16 {
     match timestamp {
@@ -36,23 +38,37 @@ fn first_version_with(timestamp: i64) -> i16 {
 }
 
 pub async fn handle(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse {
-    let (broker, version) = (call.client.service.broker.clone(), call.version);
-    call.broker().settle(Broker::off_runtime(move || answer(&broker, request, version)).await).await
+    let pending = if is_quick(&request) {
+        answer(call.broker(), request, call.version)
+    } else {
+        let (broker, version) = (call.client.service.broker.clone(), call.version);
+        Broker::off_runtime(move || answer(&broker, request, version)).await
+    };
+    call.broker().settle(pending).await
+}
+
+/// Whether it is small and needs no disk, so that it need not queue behind reads that do.
+fn is_quick(request: &ListOffsetsRequest) -> bool {
+    let mut partitions = request.topics.iter().flat_map(|topic| &topic.partitions);
+    request.topics.len() + partitions.clone().count() <= MAX_INLINE_ITEMS
+        && partitions.all(|wanted| wanted.timestamp == LATEST)
 }
 
 fn answer(broker: &Broker, request: ListOffsetsRequest, version: i16) -> Pending<ListOffsetsResponse> {
-    let mut mentions: HashMap<_, usize> = HashMap::default();
+    let mut mentions: HashMap<&str, HashMap<i32, usize>> = HashMap::default();
     for topic in &request.topics {
+        let mentions = mentions.entry(topic.name.as_str()).or_default();
         for partition in &topic.partitions {
-            *mentions.entry((topic.name.as_str(), partition.partition_index)).or_default() += 1;
+            *mentions.entry(partition.partition_index).or_default() += 1;
         }
     }
     let (mut response, mut after) = (ListOffsetsResponse::default(), Position(0));
     for topic in &request.topics {
+        let mentions = &mentions[topic.name.as_str()];
         let answers = topic.partitions.iter().map(|wanted| {
             let index = wanted.partition_index;
             let mut find = || {
-                if mentions[&(topic.name.as_str(), index)] > 1 {
+                if mentions[&index] > 1 {
                     return Err(ResponseError::InvalidRequest);
                 }
                 if version < first_version_with(wanted.timestamp) {
