@@ -234,3 +234,21 @@ fn whatever_was_acknowledged_can_be_fetched_at_once() {
         assert_eq!(offsets(consumer, &topic.fetch(&[(0, offset)])), [[offset]]);
     }
 }
+
+#[test]
+fn a_wide_fetch_gathers_its_minimum_over_several_commits_and_answers_in_order() {
+    let broker = Broker::start();
+    let (producer, consumer) = (&mut broker.connect(), &mut broker.connect());
+    let topic = Topic::create(producer, 3500, &[]);
+    let offsets: Vec<_> = (0..3500).map(|index| (index, 0)).collect();
+    let sent = consumer.send(12, &topic.poll(&offsets).with_min_bytes(4000));
+    for index in [3499, 7, 2000, 7] {
+        assert!(!consumer.is_readable(), "the fetch did not wait");
+        producer.produce(&topic.name, index, &[[0; 1000]]);
+    }
+    let [answered] = &consumer.receive(sent).responses[..] else { panic!("the topic was split") };
+    assert!(answered.partitions.iter().map(|data| data.partition_index).eq(0..3500));
+    let written = answered.partitions.iter().filter(|data| data.high_watermark != 0);
+    let written: Vec<_> = written.map(|data| (data.partition_index, offsets_in(data))).collect();
+    assert_eq!(written, [(7, vec![0, 1]), (2000, vec![0]), (3499, vec![0])]);
+}

@@ -185,3 +185,16 @@ fn a_session_cannot_change_from_names_to_ids() {
         assert_eq!(session.refusal(topic.fetch(&[]), 1), Some(FetchSessionTopicIdError));
     }
 }
+
+#[test]
+fn a_name_that_no_topic_can_have_is_answered_at_once_and_not_kept() {
+    let broker = Broker::start();
+    let topic = Topic::create(&mut broker.connect(), 1, &[]);
+    let mut session = Session::open(&broker, 12, topic.fetch(&[(0, 0)]));
+    for name in ["x".repeat(32_000), "a space".into()] {
+        let answers = session.call(Topic { name, ..Topic::unknown() }.poll(&[(0, 0), (1, 0)]));
+        let codes: Vec<_> = answers.iter().map(|data| error(data.error_code)).collect();
+        assert_eq!(codes, [Some(UnknownTopicOrPartition); 2]);
+        assert_eq!(session.changes(topic.fetch(&[])), []);
+    }
+}

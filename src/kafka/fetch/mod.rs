@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::protocol::VersionRange;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use self::response::{Answer, Response};
 pub use self::sessions::Sessions;
-use self::subscription::{Pass, Subscription};
+use self::subscription::{Pass, Subscription, Survey};
 use super::{Call, Frame, Reply, Violation};
 use crate::broker::Broker;
 use crate::store::LogView;
@@ -25,6 +25,12 @@ pub const VERSIONS: VersionRange = VersionRange { min: 4, max: 18 };
 
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 const READ_COMMITTED: i8 = 1;
+/// A fetch that has records, but too few, rests this many times as long as it took to count them. So however
+/// many commits wake it, counting again takes a small part of a thread.
+const REST_FACTOR: u32 = 16;
+/// Timers are no finer.
+const MIN_REST: Duration = Duration::from_millis(1);
+const MAX_REST: Duration = Duration::from_millis(500);
 
 pub fn handle(call: Call, request: FetchRequest) -> Result<Reply, Violation> {
     Ok(Reply::Later(Box::pin(fetch(call, request))))
@@ -41,8 +47,9 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
         .open(broker, &request, call.version >= FIRST_WITH_TOPIC_IDS)
         .await
     {
-        Ok((session_id, mut subscription)) => {
-            let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+        Ok((session_id, mut subscription, refused)) => {
+            let wait_ms = if refused.is_empty() { request.max_wait_ms.max(0) } else { 0 };
+            let deadline = Instant::now() + Duration::from_millis(wait_ms as u64);
             let limits = Limits {
                 min_bytes: request.min_bytes.max(0) as usize,
                 max_bytes: broker.settings.fetch_max_bytes.min(request.max_bytes.max(0) as usize),
@@ -50,6 +57,7 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
             drop(request);
             response.session_id = session_id;
             response.answers = poll(broker, &mut subscription, limits, deadline).await;
+            response.answers.extend(refused);
         }
         Err(error) => response.error_code = error.code(),
     }
@@ -62,17 +70,27 @@ async fn poll(
     limits: Limits,
     deadline: Instant,
 ) -> Vec<Answer> {
-    let mut is_due = subscription.is_empty() || deadline <= Instant::now();
+    let mut survey = Survey::default();
     loop {
-        let Pass { log, wants, found, after } = subscription.look();
-        let min_bytes = if is_due || found.iter().any(Result::is_err) { 0 } else { limits.min_bytes };
+        let started_at = Instant::now();
+        let Pass { log, wants, is_urgent } = subscription.look(&mut survey).await;
+        let is_due = is_urgent || subscription.is_empty() || deadline <= started_at;
+        let min_bytes = if is_due { 0 } else { limits.min_bytes };
         if let Some(batches) = read(log, wants, Limits { min_bytes, ..limits }).await {
-            broker.store.committed(after).await;
-            return subscription.answer(found, batches);
+            broker.store.committed(survey.after).await;
+            return subscription.answer(survey, batches);
         }
-        if let Some(watch) = subscription.prepare_to_wait(&found) {
-            is_due = timeout_at(deadline, watch.changed()).await.is_err() || deadline <= Instant::now();
+        let Some(watch) = subscription.prepare_to_wait() else {
+            survey = Survey::default();
+            continue;
+        };
+        if survey.has_records() {
+            let rest = (started_at.elapsed() * REST_FACTOR).min(MAX_REST);
+            if rest >= MIN_REST {
+                sleep_until(deadline.min(started_at + rest)).await;
+            }
         }
+        let _ = timeout_at(deadline, watch.changed()).await;
     }
 }
 

@@ -50,7 +50,7 @@ impl Response {
             out.fields.put_i16(self.error_code);
             out.fields.put_i32(self.session_id);
         }
-        let topics = || self.answers.chunk_by(|one, other| one.topic == other.topic);
+        let topics = || self.answers.chunk_by(|one, other| one.topic.is_same(&other.topic));
         out.length(Some(topics().count()));
         for answers in topics() {
             out.topic(&answers[0].topic);

@@ -10,6 +10,7 @@ use kafka_protocol::messages::FetchRequest;
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
+use super::response::Answer;
 use super::subscription::Subscription;
 use crate::broker::Broker;
 
@@ -18,6 +19,9 @@ const OPENING_EPOCH: i32 = 0;
 const CLOSING_EPOCH: i32 = -1;
 /// A session that has been unused for this long gives way to a new one.
 const STALE_MS: i64 = 120_000;
+/// One that has been unused for this long goes even if there is room, since commits pay for its watches.
+const ABANDONED_MS: i64 = 600_000;
+const SWEEP_INTERVAL_MS: i64 = 10_000;
 /// Over all sessions.
 const MAX_PARTITIONS: usize = 4_000_000;
 
@@ -35,6 +39,9 @@ struct Session {
 struct Table {
     sessions: HashMap<i32, Session>,
     partition_count: usize,
+    swept_ms: i64,
+    /// Dropping a large one takes a while, so it is done once the table is unlocked.
+    removed: Vec<Session>,
 }
 
 pub struct Sessions {
@@ -47,44 +54,58 @@ impl Sessions {
         Self { slots, table: Mutex::default() }
     }
 
-    /// Returns the session id to answer with, and the subscription brought up to date with the request.
+    fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {
+        let mut table = self.table.lock();
+        let result = change(&mut table);
+        let _removed = std::mem::take(&mut table.removed);
+        drop(table);
+        result
+    }
+
+    /// Returns the session id to answer with, the subscription brought up to date with the request, and the
+    /// answers for what it would not take.
     pub(super) async fn open(
         &self,
         broker: &Broker,
         request: &FetchRequest,
         uses_ids: bool,
-    ) -> Result<(i32, OwnedMutexGuard<Subscription>), ResponseError> {
+    ) -> Result<(i32, OwnedMutexGuard<Subscription>, Vec<Answer>), ResponseError> {
         let now_ms = broker.clock.steady_ms();
         if !matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH) {
             let shared = self.table.lock().resume(request, uses_ids, now_ms)?;
             let mut subscription = shared.lock_owned().await;
-            subscription.update(request);
+            let refused = subscription.update(request);
             subscription.forget(request);
-            let id = self.table.lock().resize(request.session_id, subscription.partition_count())?;
-            return Ok((id, subscription));
+            let id = self.change(|table| table.resize(request.session_id, subscription.partition_count()))?;
+            return Ok((id, subscription, refused));
         }
 
         let wants_session = request.session_epoch == OPENING_EPOCH;
         let mut subscription = Subscription::new(broker.store.clone(), uses_ids, wants_session);
-        subscription.update(request);
+        let refused = subscription.update(request);
         let partition_count = subscription.partition_count();
         let shared = Arc::new(AsyncMutex::new(subscription));
         let mut id = NO_SESSION;
         if wants_session || request.session_id != NO_SESSION {
-            let mut table = self.table.lock();
-            table.remove(request.session_id);
-            if wants_session && partition_count > 0 && table.make_room(self.slots, partition_count, now_ms) {
-                let subscription = shared.clone();
-                id = table.insert(Session {
-                    subscription,
-                    uses_ids,
-                    next_epoch: 1,
-                    partition_count,
-                    used_ms: now_ms,
-                });
-            }
+            self.change(|table| {
+                table.remove(request.session_id);
+                table.remove_abandoned(now_ms);
+                if wants_session
+                    && partition_count > 0
+                    && table.make_room(self.slots, partition_count, now_ms)
+                {
+                    let subscription = shared.clone();
+                    id = table.insert(Session {
+                        subscription,
+                        uses_ids,
+                        next_epoch: 1,
+                        partition_count,
+                        used_ms: now_ms,
+                    });
+                }
+            });
         }
-        Ok((id, shared.lock_owned().await))
+        Ok((id, shared.lock_owned().await, refused))
     }
 }
 
@@ -124,6 +145,21 @@ impl Table {
         Ok(id)
     }
 
+    fn remove_abandoned(&mut self, now_ms: i64) {
+        if now_ms - self.swept_ms < SWEEP_INTERVAL_MS {
+            return;
+        }
+        self.swept_ms = now_ms;
+        // A fetch that is still waiting shares the subscription.
+        let is_abandoned = |_: &i32, session: &mut Session| {
+            now_ms - session.used_ms >= ABANDONED_MS && Arc::strong_count(&session.subscription) == 1
+        };
+        for (_, session) in self.sessions.extract_if(is_abandoned) {
+            self.partition_count -= session.partition_count;
+            self.removed.push(session);
+        }
+    }
+
     fn make_room(&mut self, slots: usize, partition_count: usize, now_ms: i64) -> bool {
         while self.sessions.len() >= slots || self.partition_count + partition_count > MAX_PARTITIONS {
             match self.sessions.iter().min_by_key(|(_, session)| session.used_ms) {
@@ -144,6 +180,34 @@ impl Table {
     }
 
     fn remove(&mut self, id: i32) {
-        self.partition_count -= self.sessions.remove(&id).map_or(0, |session| session.partition_count);
+        if let Some(session) = self.sessions.remove(&id) {
+            self.partition_count -= session.partition_count;
+            self.removed.push(session);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::broker::SystemClock;
+    use crate::settings::Settings;
+    use crate::store::fs::DiskFs;
+
+    #[test]
+    fn only_sessions_that_nobody_has_used_for_long_are_abandoned() {
+        let directory = tempfile::tempdir().unwrap();
+        let settings =
+            Settings::builder().set("log.dirs", directory.path().to_str().unwrap()).build().unwrap();
+        let broker = Broker::open(settings, Arc::new(DiskFs), Arc::new(SystemClock::default())).unwrap();
+        let mut table = Table::default();
+        let ids = [0, 0, 1].map(|used_ms| {
+            let subscription = Arc::new(AsyncMutex::new(Subscription::new(broker.store.clone(), true, true)));
+            table.insert(Session { subscription, uses_ids: true, next_epoch: 1, partition_count: 5, used_ms })
+        });
+        let _waiting = table.sessions[&ids[1]].subscription.clone();
+        table.remove_abandoned(ABANDONED_MS);
+        assert_eq!(ids.map(|id| table.sessions.contains_key(&id)), [false, true, true]);
+        assert_eq!(table.partition_count, 10);
     }
 }

@@ -1,7 +1,8 @@
 //! The partitions that a consumer follows, and which of them are worth looking at.
 //!
 //! A partition is active from when the client mentions it, or its queue changes, until the client has been
-//! told all there is. Only active partitions are looked at, so a poll costs what changed.
+//! told all there is. Only active partitions are looked at, so a poll costs what changed. The store's
+//! lock is held for a slice of them at a time.
 
 use std::sync::Arc;
 
@@ -14,15 +15,26 @@ use uuid::Uuid;
 
 use super::response::Answer;
 use crate::batch::Offset;
-use crate::broker::{State, queues_changed_at};
+use crate::broker::{Sequencer, State, queues_changed_at};
+use crate::catalog::{Topic, check_topic_name};
 use crate::kafka::partition::{open_queue, read_error};
 use crate::store::read::{Batches, Want};
-use crate::store::{LogView, Position, QueueId, Store, Watch};
+use crate::store::{LogView, Position, QueueId, QueueView, Store, Watch};
+
+const SLICE_PARTITIONS: usize = 1000;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum TopicKey {
     Name(Arc<str>),
     Id(Uuid),
+}
+
+impl TopicKey {
+    /// Like `==`, but quick for two partitions of one mention, however long the name.
+    pub fn is_same(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Name(one), Self::Name(other)) if Arc::ptr_eq(one, other))
+            || self == other
+    }
 }
 
 type Key = (TopicKey, i32);
@@ -44,14 +56,30 @@ struct Partition {
     told: Option<Bounds>,
 }
 
-/// One look at the active partitions.
+/// What one fetch has found out so far. Partitions are numbered by their place among the active ones.
+#[derive(Default)]
+pub struct Survey {
+    /// For each active partition that has been looked at. It holds until the watch says otherwise.
+    found: Vec<Result<Bounds, ResponseError>>,
+    /// Those that have records to read, in order.
+    behind: Vec<usize>,
+    has_error: bool,
+    pub after: Position,
+}
+
+impl Survey {
+    pub fn has_records(&self) -> bool {
+        !self.behind.is_empty()
+    }
+}
+
+/// What one look found to read.
 pub struct Pass {
     pub log: Arc<LogView>,
-    /// One for each active partition.
-    pub found: Vec<Result<Bounds, ResponseError>>,
-    /// One for each of those that has no error.
+    /// For the partitions that are behind, or for the first of them.
     pub wants: Vec<Want>,
-    pub after: Position,
+    /// There is an error to tell, or records that must be left to the next fetch.
+    pub is_urgent: bool,
 }
 
 pub struct Subscription {
@@ -83,10 +111,25 @@ impl Subscription {
         if self.uses_ids { TopicKey::Id(id) } else { TopicKey::Name(name.as_str().into()) }
     }
 
-    /// Adds or changes the partitions that a request lists.
-    pub fn update(&mut self, request: &FetchRequest) {
+    fn can_exist(&self, name: &TopicName) -> bool {
+        self.uses_ids || check_topic_name(name).is_ok()
+    }
+
+    /// Adds or changes the partitions that a request lists. Those under a name that no topic can have are
+    /// not kept, and their answers are returned.
+    pub fn update(&mut self, request: &FetchRequest) -> Vec<Answer> {
+        let mut refused = Vec::new();
         for topic in &request.topics {
             let topic_key = self.key_of(&topic.topic, topic.topic_id);
+            if !self.can_exist(&topic.topic) {
+                refused.extend(topic.partitions.iter().map(|wanted| Answer {
+                    topic: topic_key.clone(),
+                    index: wanted.partition,
+                    bounds: Err(ResponseError::UnknownTopicOrPartition),
+                    records: Vec::new(),
+                }));
+                continue;
+            }
             for wanted in &topic.partitions {
                 let key = (topic_key.clone(), wanted.partition);
                 let partition = self.partitions.entry(key.clone()).or_default();
@@ -96,11 +139,15 @@ impl Subscription {
                 self.active.insert(key);
             }
         }
+        refused
     }
 
     /// Removes the partitions that a request forgets.
     pub fn forget(&mut self, request: &FetchRequest) {
         for topic in &request.forgotten_topics_data {
+            if !self.can_exist(&topic.topic) {
+                continue;
+            }
             let topic_key = self.key_of(&topic.topic, topic.topic_id);
             for &index in &topic.partitions {
                 let queue = self
@@ -118,68 +165,90 @@ impl Subscription {
         }
     }
 
-    /// Any change after this look reaches the watch, because both happen under the store's lock.
-    pub fn look(&mut self) -> Pass {
-        let mut log = self.store.lock();
-        let changed = self.watch.iter().flat_map(|watch| watch.take_changed());
-        self.active.extend(changed.filter_map(|queue| self.watched.get(&queue).cloned()));
-
-        let (mut found, mut wants) =
-            (Vec::with_capacity(self.active.len()), Vec::with_capacity(self.active.len()));
-        for key @ (topic_key, index) in &self.active {
-            let partition = self.partitions.get_mut(key).expect("an active partition is subscribed to");
-            let catalog = &log.machine().catalog;
-            let topic = match topic_key {
-                TopicKey::Name(name) => Ok(catalog.topic(name)),
-                TopicKey::Id(id) => catalog.topic_by_id(*id).map(Some).ok_or(ResponseError::UnknownTopicId),
-            };
-            let queue = topic.and_then(|topic| open_queue(&log, topic, *index, partition.leader_epoch));
-            // A topic that is deleted and made again under its name has other queues.
-            if let (Ok(queue), Some(watch)) = (&queue, &self.watch)
-                && partition.watched != Some(queue.id)
-            {
-                if let Some(old) = partition.watched.replace(queue.id) {
-                    log.unwatch(old, watch);
-                    self.watched.remove(&old);
-                }
-                log.watch(queue.id, watch);
-                self.watched.insert(queue.id, key.clone());
-            }
-            found.push(queue.and_then(|queue| {
-                // An offset that is appended and not yet committed is in range. It has nothing to read yet.
-                if !(queue.start()..=queue.appended_end()).contains(&partition.from) {
-                    return Err(ResponseError::OffsetOutOfRange);
-                }
-                let bounds = Bounds { start: queue.start(), end: queue.end() };
-                wants.push(Want { queue, from: partition.from, max_bytes: partition.max_bytes });
-                Ok(bounds)
-            }));
+    /// Looks at the partitions that are new to the survey, have changed or have records to read.
+    pub async fn look(&mut self, survey: &mut Survey) -> Pass {
+        let mut numbers = std::mem::take(&mut survey.behind);
+        for queue in self.watch.iter().flat_map(|watch| watch.take_changed()) {
+            let number = self.watched.get(&queue).map(|key| self.active.insert_full(key.clone()).0);
+            numbers.extend(number.filter(|&number| number < survey.found.len()));
         }
-        Pass { log: log.log(), found, wants, after: queues_changed_at(&log) }
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers.extend(survey.found.len()..self.active.len());
+        survey.found.resize(self.active.len(), Err(ResponseError::UnknownTopicOrPartition));
+
+        let (first, rest) = numbers.split_at(numbers.len().min(SLICE_PARTITIONS));
+        let mut pass = self.look_at(first, survey);
+        for slice in rest.chunks(SLICE_PARTITIONS) {
+            tokio::task::yield_now().await;
+            let next = self.look_at(slice, survey);
+            if pass.wants.is_empty() {
+                pass = next;
+            } else if Arc::ptr_eq(&pass.log, &next.log) {
+                pass.wants.extend(next.wants);
+            } else {
+                // A queue can be read only with the log of its own moment, and the old one does not return.
+                pass.is_urgent |= !next.wants.is_empty();
+            }
+        }
+        pass.is_urgent |= survey.has_error;
+        pass
     }
 
-    /// Returns the watch to wait on, or `None` if it is new and another look must set it up first.
-    pub fn prepare_to_wait(&mut self, found: &[Result<Bounds, ResponseError>]) -> Option<Arc<Watch>> {
-        let mut found = found.iter();
-        self.active.retain(|key| {
-            let partition = &self.partitions[key];
-            !matches!(found.next(), Some(Ok(bounds)) if partition.told == Some(*bounds) && partition.from >= bounds.end)
-        });
+    /// Any later change of these partitions reaches the watch, because both happen under the store's lock.
+    fn look_at(&mut self, numbers: &[usize], survey: &mut Survey) -> Pass {
+        let Self { store, partitions, active, watch, watched, .. } = self;
+        let (mut log, mut wants) = (store.lock(), Vec::new());
+        for numbers in numbers.chunk_by(|&one, &other| active[one].0.is_same(&active[other].0)) {
+            let topic = find_topic(&log, &active[numbers[0]].0);
+            for &number in numbers {
+                let key = &active[number];
+                let partition = partitions.get_mut(key).expect("an active partition is subscribed to");
+                let queue = topic
+                    .as_ref()
+                    .map_err(|error| *error)
+                    .and_then(|topic| open_queue(&log, Some(topic), key.1, partition.leader_epoch));
+                // A topic that is deleted and made again under its name has other queues.
+                if let (Ok(queue), Some(watch)) = (&queue, &*watch)
+                    && partition.watched != Some(queue.id)
+                {
+                    if let Some(old) = partition.watched.replace(queue.id) {
+                        log.unwatch(old, watch);
+                        watched.remove(&old);
+                    }
+                    log.watch(queue.id, watch);
+                    watched.insert(queue.id, key.clone());
+                }
+                survey.found[number] = queue.and_then(|queue| {
+                    let bounds = partition.bounds_in(&queue)?;
+                    if partition.from < bounds.end {
+                        survey.behind.push(number);
+                        wants.push(Want { queue, from: partition.from, max_bytes: partition.max_bytes });
+                    }
+                    Ok(bounds)
+                });
+                survey.has_error |= survey.found[number].is_err();
+            }
+        }
+        survey.after = queues_changed_at(&log);
+        Pass { log: log.log(), wants, is_urgent: false }
+    }
+
+    /// Returns the watch to wait on, or `None` if it is new and a new survey must set it up first.
+    pub fn prepare_to_wait(&mut self) -> Option<Arc<Watch>> {
         let watch = self.watch.clone();
         self.watch.get_or_insert_default();
         watch
     }
 
     /// Says what the client does not know yet. Of a new subscription, that is every partition.
-    pub fn answer(
-        &mut self,
-        found: Vec<Result<Bounds, ResponseError>>,
-        batches: Vec<Batches>,
-    ) -> Vec<Answer> {
+    pub fn answer(&mut self, survey: Survey, batches: Vec<Batches>) -> Vec<Answer> {
         let (mut answers, mut starved, mut served) = (Vec::new(), Vec::new(), Vec::new());
-        let mut batches = batches.into_iter();
-        for (key, found) in self.active.drain(..).zip(found) {
-            let read = found.ok().and_then(|_| batches.next()).unwrap_or_default();
+        let (mut behind, mut batches) = (survey.behind.into_iter().peekable(), batches.into_iter());
+        for (number, (key, found)) in self.active.drain(..).zip(survey.found).enumerate() {
+            let is_behind = behind.next_if_eq(&number).is_some();
+            let read = if is_behind { batches.next() } else { None };
+            let read = read.unwrap_or_else(|| Batches { is_partial: is_behind, ..Batches::default() });
             let bounds = read.error.map_or(found, |error| Err(read_error(&error)));
             let told = &mut self.partitions.get_mut(&key).expect("an active partition is subscribed to").told;
             let is_news = std::mem::replace(told, bounds.ok()) != bounds.ok() || bounds.is_err();
@@ -200,11 +269,31 @@ impl Subscription {
     }
 }
 
+impl Partition {
+    fn bounds_in(&self, queue: &QueueView) -> Result<Bounds, ResponseError> {
+        // An offset that is appended and not yet committed is in range. It has nothing to read yet.
+        if !(queue.start()..=queue.appended_end()).contains(&self.from) {
+            return Err(ResponseError::OffsetOutOfRange);
+        }
+        Ok(Bounds { start: queue.start(), end: queue.end() })
+    }
+}
+
+fn find_topic(log: &Sequencer<'_>, key: &TopicKey) -> Result<Arc<Topic>, ResponseError> {
+    let catalog = &log.machine().catalog;
+    match key {
+        TopicKey::Name(name) => catalog.topic(name).cloned().ok_or(ResponseError::UnknownTopicOrPartition),
+        TopicKey::Id(id) => catalog.topic_by_id(*id).cloned().ok_or(ResponseError::UnknownTopicId),
+    }
+}
+
 impl Drop for Subscription {
     fn drop(&mut self) {
-        if let Some(watch) = &self.watch {
+        let Some(watch) = &self.watch else { return };
+        let mut queues = self.watched.keys();
+        while queues.len() > 0 {
             let mut log = self.store.lock();
-            self.watched.keys().for_each(|&queue| log.unwatch(queue, watch));
+            queues.by_ref().take(SLICE_PARTITIONS).for_each(|&queue| log.unwatch(queue, watch));
         }
     }
 }
