@@ -42,6 +42,7 @@ impl Builder {
     }
 
     #[must_use]
+    #[cfg(feature = "unstable")]
     pub fn codec(self, codec: Codec) -> Builder {
         Builder { codec, ..self }
     }

@@ -56,6 +56,7 @@ pub struct StoreSettings {
 
 impl StoreSettings {
     /// The defaults, with every file under `root`.
+    #[cfg(feature = "unstable")]
     pub fn at(root: impl Into<PathBuf>) -> Self {
         Self::under(root.into(), &Values::default())
     }

@@ -5,7 +5,7 @@
 //!
 //! - A file's bytes and length are durable after [`File::sync`], and not before.
 //! - A directory's names are durable after [`Fs::sync_dir`], and not before. A rename is atomic.
-//! - A power cut harms no sector of [`SECTOR_BYTES`] that was not being written, and in one that was,
+//! - A power cut harms no sector of 512 bytes that was not being written, and in one that was,
 //!   no byte that the write left alone.
 
 mod disk;
@@ -28,6 +28,7 @@ pub use disk::DiskFs;
 #[cfg(feature = "unstable")]
 pub use simulated::SimulatedFs;
 
+#[cfg(feature = "unstable")]
 pub const SECTOR_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
