@@ -182,3 +182,24 @@ fn batches_in_flight_at_a_kill_are_there_once_after_their_retry() {
     let expected: Vec<_> = (0..15).map(|sequence| sequence.to_string()).collect();
     assert_eq!(producer.client.read_texts(&producer.topic.name, 0), expected);
 }
+
+#[test]
+fn no_batch_overtakes_one_that_was_refused_for_want_of_room() {
+    let broker = Broker::start_with(&["producer.state.max.bytes=1024"]);
+    let (mut producer, mut crowd) = (Producer::start(&broker), Producer::start(&broker));
+    while crowd.send(0, 0, 1).is_ok() {
+        crowd.id = new_producer(&mut crowd.client, 4);
+    }
+    assert_eq!(producer.send(0, 0, 1), Err(KafkaStorageError));
+    let mut moved = Producer::start(&broker);
+    assert_eq!(moved.send(0, 0, 1), Err(KafkaStorageError));
+    crowd.client.delete_topic(&crowd.topic.name);
+
+    assert_eq!(producer.send(0, 1, 1), Err(KafkaStorageError));
+    assert_eq!(producer.send(0, 0, 1), Ok(0));
+    assert_eq!(producer.send(0, 1, 1), Ok(1));
+
+    let retry = moved.topic.offer(&mut broker.connect(), batch(moved.id, 0, 0, 1));
+    assert_eq!(retry.base_offset, 0);
+    assert_eq!(moved.send(0, 1, 1), Ok(1), "the retry came on another connection");
+}

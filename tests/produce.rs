@@ -321,3 +321,36 @@ fn a_compacted_topic_needs_keys() {
     let answer = topic.offer(client, builder.finish());
     assert_eq!((error(answer.error_code), answer.record_errors[0].batch_index), (Some(InvalidRecord), 1));
 }
+
+/// A small batch of one record that decompresses to `size_bytes` and a little more.
+fn dense_batch(size_bytes: usize) -> Vec<u8> {
+    let mut builder = Builder::new(-1).codec(Codec::Zstd);
+    builder.push(None, Some(&vec![0; size_bytes]));
+    builder.finish()
+}
+
+#[test]
+fn requests_that_decompress_to_much_keep_their_order() {
+    let broker = Broker::start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 2, &[]);
+    let requests = [3 << 20, 10, 9 << 20, 10, 1 << 20, 1 << 20, 1 << 20]
+        .map(|size_bytes| topic.produce([(0, dense_batch(size_bytes)), (1, dense_batch(size_bytes))]));
+    let sent = requests.each_ref().map(|request| client.send(9, request));
+    for (offset, sent) in (0..).zip(sent) {
+        let offsets: Vec<_> = produced(client.receive(sent)).iter().map(|it| it.base_offset).collect();
+        assert_eq!(offsets, [offset, offset]);
+    }
+}
+
+#[test]
+fn a_request_decompresses_to_a_gibibyte_at_most() {
+    let broker = Broker::start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 19, &[]);
+    let dense = dense_batch(60 << 20);
+    let batches = (0..18).map(|index| (index, dense.clone())).chain([(18, batch_of(&["plain"]))]);
+    let answers = produced(client.call(9, &topic.produce(batches)));
+    let refused = answers.iter().filter_map(|answer| Some((answer.index, error(answer.error_code)?)));
+    assert_eq!(refused.collect::<Vec<_>>(), [(17, MessageTooLarge)]);
+}

@@ -13,8 +13,20 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub(super) fn of(batch: Batch<'a>) -> Result<Records<'a>, BatchError> {
-        let plain = batch.codec().decompress(&batch.bytes()[HEADER_BYTES..], MAX_DECOMPRESSED_BYTES)?;
-        Ok(Records { batch, plain })
+        let mut allowance_bytes = MAX_DECOMPRESSED_BYTES;
+        Self::within(batch, &mut allowance_bytes)
+    }
+
+    /// Takes what it decompresses from the allowance. A failure costs the most that it could have.
+    pub(super) fn within(batch: Batch<'a>, allowance_bytes: &mut usize) -> Result<Records<'a>, BatchError> {
+        let limit_bytes = MAX_DECOMPRESSED_BYTES.min(*allowance_bytes);
+        let plain = batch.codec().decompress(&batch.bytes()[HEADER_BYTES..], limit_bytes);
+        *allowance_bytes -= match &plain {
+            Ok(Cow::Borrowed(_)) => 0,
+            Ok(Cow::Owned(plain)) => plain.len(),
+            Err(_) => limit_bytes,
+        };
+        Ok(Records { batch, plain: plain? })
     }
 
     /// Ends after the first error. Fewer or more records than the header declares are an error too.
@@ -66,6 +78,7 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// The headers in the producer's order, repeated keys included.
+    #[cfg(feature = "unstable")]
     pub fn headers(&self) -> impl Iterator<Item = Header<'a>> + use<'a> {
         let mut rest = self.headers;
         iter::from_fn(move || Header::take(&mut rest))

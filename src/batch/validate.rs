@@ -64,10 +64,11 @@ fn corrupt<T>(message: impl Into<String>) -> Result<T, Rejection> {
 }
 
 /// Returns the batch to append: the same bytes, or a copy if its timestamps or offsets had to change.
-pub fn validate(mut bytes: Bytes, rules: &Rules) -> Result<Bytes, Rejection> {
+/// What is decompressed is taken from the allowance, and a batch that exceeds it is too large.
+pub fn validate(mut bytes: Bytes, rules: &Rules, allowance_bytes: &mut usize) -> Result<Bytes, Rejection> {
     bytes.truncate(only_batch_bytes(&bytes, rules)?);
     let batch = check_header(&bytes, rules)?;
-    let records = batch.records()?;
+    let records = Records::within(batch, allowance_bytes)?;
     let survey = check_records(batch, &records, rules)?;
 
     let max_timestamp_ms = if rules.log_append_time { rules.now_ms } else { survey.max_timestamp_ms };

@@ -23,6 +23,8 @@ enum Effect {
     Reads,
     /// It may append to the log, so it is held back while the log's buffers are full.
     Appends,
+    /// It appends seldom and little, and clients need it most when the log is full, so it is never held.
+    Urgent,
 }
 
 /// A row names the request's module, its key and type, how its handler is called, and its effect.
@@ -55,12 +57,12 @@ apis! {
     list_groups: ListGroups, ListGroupsRequest, immediate, Reads;
 
     api_versions: ApiVersions, ApiVersionsRequest, immediate, Reads;
-    metadata: Metadata, MetadataRequest, custom, Appends;
+    metadata: Metadata, MetadataRequest, custom, Urgent;
     describe_cluster: DescribeCluster, DescribeClusterRequest, immediate, Reads;
-    find_coordinator: FindCoordinator, FindCoordinatorRequest, immediate, Appends;
+    find_coordinator: FindCoordinator, FindCoordinatorRequest, immediate, Urgent;
     create_topics: CreateTopics, CreateTopicsRequest, custom, Appends;
     create_partitions: CreatePartitions, CreatePartitionsRequest, immediate, Appends;
-    delete_topics: DeleteTopics, DeleteTopicsRequest, immediate, Appends;
+    delete_topics: DeleteTopics, DeleteTopicsRequest, immediate, Urgent;
     describe_configs: DescribeConfigs, DescribeConfigsRequest, custom, Reads;
     alter_configs: AlterConfigs, AlterConfigsRequest, immediate, Appends;
     incremental_alter_configs: IncrementalAlterConfigs, IncrementalAlterConfigsRequest, immediate, Appends;
@@ -120,8 +122,8 @@ fn find(key: i16) -> Option<&'static Api> {
     APIS.iter().find(|api| api.key == key)
 }
 
-/// Whether a request, given without its length, may append to the log.
-pub fn appends(mut frame: &[u8]) -> bool {
+/// Whether a request, given without its length, must wait while the log's buffers are full.
+pub fn needs_room(mut frame: &[u8]) -> bool {
     frame.try_get_i16().ok().and_then(find).is_some_and(|api| api.effect == Effect::Appends)
 }
 

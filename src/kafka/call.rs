@@ -2,11 +2,17 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use kafka_protocol::protocol::StrBytes;
+use parking_lot::Mutex;
 
 use super::fetch::Sessions;
+use super::refusals::Refusals;
 use crate::broker::Broker;
+
+/// About how much a connection may decompress on a runtime thread before others get their turn.
+pub(super) const TURN_BYTES: usize = 4 << 20;
 
 /// What all connections share.
 pub struct Service {
@@ -27,6 +33,30 @@ pub struct Client {
     /// The advertised address of the listener that it came in on.
     pub advertised_host: StrBytes,
     pub advertised_port: u16,
+    pub(super) refusals: Mutex<Refusals>,
+    /// Decompressed in this turn.
+    pub(super) turn_bytes: AtomicUsize,
+}
+
+impl Client {
+    pub fn new(
+        service: Arc<Service>,
+        address: SocketAddr,
+        advertised_host: StrBytes,
+        advertised_port: u16,
+    ) -> Self {
+        let (refusals, turn_bytes) = Default::default();
+        Self { service, address, advertised_host, advertised_port, refusals, turn_bytes }
+    }
+
+    /// Whether its requests have kept the thread for long enough. If so, a new turn begins.
+    pub fn ends_turn(&self) -> bool {
+        let is_over = self.turn_bytes.load(Relaxed) >= TURN_BYTES;
+        if is_over {
+            self.turn_bytes.store(0, Relaxed);
+        }
+        is_over
+    }
 }
 
 /// One request.

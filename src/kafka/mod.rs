@@ -33,10 +33,11 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod partition;
 mod produce;
+mod refusals;
 mod reply;
 mod sync_group;
 mod topic_changes;
 
-pub use apis::{appends, dispatch};
+pub use apis::{dispatch, needs_room};
 pub use call::{Call, Client, Service};
 pub use reply::{Frame, Reply, Violation};

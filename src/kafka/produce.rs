@@ -1,6 +1,9 @@
 //! Produce: validate each batch on the connection's task, then append all of them under one lock.
+//!
+//! A request that decompresses to much is validated off the runtime, and holds back those behind it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
@@ -11,93 +14,161 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use kafka_protocol::protocol::VersionRange;
 
+use super::call::TURN_BYTES;
+use super::refusals::Refusals;
 use super::reply::encode;
 use super::{Call, Frame, Reply, Violation};
 use crate::batch::{self, Batch, Rejection, Rules};
-use crate::broker::{AppendError, Broker, Sequencer};
+use crate::broker::{AppendError, Appended, Broker, Pending, Sequencer};
 use crate::catalog::{Catalog, Topic};
-use crate::store::QueueId;
+use crate::store::{Position, QueueId};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 3, max: 13 };
 
 const FIRST_WITH_ZSTD: i16 = 7;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
+/// The most that all the batches of one request may decompress to. Those beyond it are too large.
+const MAX_REQUEST_DECOMPRESSED_BYTES: usize = 1 << 30;
 
-/// A batch that passed every check that needs no lock, and where its answer goes.
-struct Valid<'a> {
-    topic: &'a Topic,
+/// A batch for a queue that exists, and where its answer goes.
+struct Offer {
+    topic_number: usize,
+    answer_number: usize,
     queue: QueueId,
     bytes: Bytes,
-    answer_at: (usize, usize),
+}
+
+/// A request on its way to the log.
+struct Production {
+    call: Call,
+    wants_answer: bool,
+    now_ms: i64,
+    topics: Pending<Vec<Result<Arc<Topic>, ResponseError>>>,
+    offers: Vec<Offer>,
+    /// How many of the offers have been validated. One that failed has an error in its answer.
+    validated: usize,
+    response: ProduceResponse,
 }
 
 pub fn handle(call: Call, request: ProduceRequest) -> Result<Reply, Violation> {
-    let broker = call.broker();
-    let now_ms = broker.clock.wall_ms();
-    let topics = broker.read_catalog(|catalog| {
-        request
-            .topic_data
-            .iter()
-            .map(|data| find_topic(catalog, &request, data, call.version))
-            .collect::<Vec<_>>()
-    });
+    let mut production = Production::new(call, request);
+    let spent_bytes = production.validate(TURN_BYTES, false);
+    if spent_bytes > 0 {
+        production.call.client.turn_bytes.fetch_add(spent_bytes, Relaxed);
+    }
+    if production.validated == production.offers.len() {
+        return production.append().map(|(after, frame)| Reply::After(after, frame));
+    }
+    Ok(Reply::Writing(Box::pin(async move {
+        let mut production = Broker::off_runtime(move || {
+            production.validate(MAX_REQUEST_DECOMPRESSED_BYTES - spent_bytes, true);
+            production
+        })
+        .await;
+        let store = production.call.broker().store.clone();
+        store.room().await;
+        let (after, frame) = production.append()?;
+        drop(production);
+        store.committed(after).await;
+        Ok(frame)
+    })))
+}
 
-    let (mut valid, mut response) = (Vec::new(), ProduceResponse::default());
-    for (data, topic) in request.topic_data.into_iter().zip(&topics.value) {
-        let mut answers = Vec::with_capacity(data.partition_data.len());
-        for partition in data.partition_data {
-            let mut answer =
-                PartitionProduceResponse::default().with_index(partition.index).with_base_offset(-1);
-            match topic.as_deref().map_err(|code| bare(*code)).and_then(|topic| {
-                let queue = topic
-                    .queue(partition.index)
-                    .ok_or_else(|| bare(ResponseError::UnknownTopicOrPartition))?;
-                Ok((
-                    topic,
-                    queue,
-                    validate(topic, partition.records.unwrap_or_default(), call.version, now_ms)?,
-                ))
-            }) {
-                Ok((topic, queue, bytes)) => {
-                    valid.push(Valid {
-                        topic,
-                        queue,
-                        bytes,
-                        answer_at: (response.responses.len(), answers.len()),
-                    });
+impl Production {
+    fn new(call: Call, request: ProduceRequest) -> Self {
+        let now_ms = call.broker().clock.wall_ms();
+        let topics = call.broker().read_catalog(|catalog| {
+            let find = |data| find_topic(catalog, &request, data, call.version);
+            request.topic_data.iter().map(find).collect::<Vec<_>>()
+        });
+        let (mut offers, mut response) = (Vec::new(), ProduceResponse::default());
+        for (topic_number, (data, topic)) in request.topic_data.into_iter().zip(&topics.value).enumerate() {
+            let mut answers = Vec::with_capacity(data.partition_data.len());
+            for (answer_number, partition) in data.partition_data.into_iter().enumerate() {
+                let mut answer =
+                    PartitionProduceResponse::default().with_index(partition.index).with_base_offset(-1);
+                match topic.as_ref().map(|topic| topic.queue(partition.index)) {
+                    Ok(Some(queue)) => {
+                        let bytes = partition.records.unwrap_or_default();
+                        offers.push(Offer { topic_number, answer_number, queue, bytes });
+                    }
+                    Ok(None) => {
+                        reject(&mut answer, bare(ResponseError::UnknownTopicOrPartition), call.version)
+                    }
+                    Err(code) => reject(&mut answer, bare(*code), call.version),
                 }
-                Err(rejection) => reject(&mut answer, rejection, call.version),
+                answers.push(answer);
             }
-            answers.push(answer);
+            let named = TopicProduceResponse::default().with_name(data.name).with_topic_id(data.topic_id);
+            response.responses.push(named.with_partition_responses(answers));
         }
-        let named = TopicProduceResponse::default().with_name(data.name).with_topic_id(data.topic_id);
-        response.responses.push(named.with_partition_responses(answers));
+        Self { call, wants_answer: request.acks != 0, now_ms, topics, offers, validated: 0, response }
     }
 
-    let mut log = broker.store.lock();
-    let catalog_changed = log.changed_at(QueueId::CATALOG) != topics.after;
-    for batch in &valid {
-        let answer = &mut response.responses[batch.answer_at.0].partition_responses[batch.answer_at.1];
-        if catalog_changed && log.machine().catalog.topic_by_id(batch.topic.id).is_none() {
-            reject(answer, bare(ResponseError::UnknownTopicOrPartition), call.version);
-        } else if let Err(rejection) = append(broker, &mut log, batch, now_ms, answer) {
-            reject(answer, rejection, call.version);
+    /// Makes the checks that need no lock, and returns how much of the allowance for decompression it spent.
+    /// Unless this is the last chance, it stops at a batch that may have failed for want of allowance.
+    fn validate(&mut self, allowance_bytes: usize, is_last_chance: bool) -> usize {
+        let mut left_bytes = allowance_bytes;
+        for offer in &mut self.offers[self.validated..] {
+            let rules = rules(offer.topic(&self.topics.value), self.call.version, self.now_ms);
+            let spent_bytes = allowance_bytes - left_bytes;
+            match batch::validate(offer.bytes.clone(), &rules, &mut left_bytes) {
+                Ok(bytes) => offer.bytes = bytes,
+                Err(_) if left_bytes == 0 && !is_last_chance => return spent_bytes,
+                Err(rejection) => reject(offer.answer(&mut self.response), rejection, self.call.version),
+            }
+            self.validated += 1;
+        }
+        allowance_bytes - left_bytes
+    }
+
+    fn append(&mut self) -> Result<(Position, Frame), Violation> {
+        let Self { call, topics, response, now_ms, .. } = self;
+        let mut refusals = call.client.refusals.lock();
+        let mut log = call.broker().store.lock();
+        let catalog_changed = log.changed_at(QueueId::CATALOG) != topics.after;
+        for offer in &self.offers {
+            let (topic, answer) = (offer.topic(&topics.value), offer.answer(response));
+            if answer.error_code != 0 {
+                continue;
+            }
+            if catalog_changed && log.machine().catalog.topic_by_id(topic.id).is_none() {
+                reject(answer, bare(ResponseError::UnknownTopicOrPartition), call.version);
+                continue;
+            }
+            answer.log_start_offset = log.queue_start(offer.queue).0;
+            match append(call.broker(), &mut log, &mut refusals, offer, *now_ms) {
+                Ok(appended) => {
+                    answer.base_offset = appended.base_offset.0;
+                    if topic.config.log_append_time {
+                        answer.log_append_time_ms = appended.timestamp_ms;
+                    }
+                }
+                Err(rejection) => reject(answer, rejection, call.version),
+            }
+        }
+        let after = log.end();
+        drop(log);
+        refusals.check_bound()?;
+
+        if self.wants_answer {
+            return Ok((after, encode(response, call.version, call.correlation_id)?));
+        }
+        let mut answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        match answers.find(|answer| answer.error_code != 0) {
+            Some(failed) => Err(Violation::UnansweredFailure(failed.error_code)),
+            None => Ok((after, Frame::new())),
         }
     }
-    let after = log.end();
-    drop(log);
+}
 
-    if request.acks != 0 {
-        return Ok(Reply::After(after, encode(&response, call.version, call.correlation_id)?));
+impl Offer {
+    fn topic<'a>(&self, topics: &'a [Result<Arc<Topic>, ResponseError>]) -> &'a Topic {
+        topics[self.topic_number].as_ref().expect("an offer's topic was found")
     }
-    match response
-        .responses
-        .iter()
-        .flat_map(|topic| &topic.partition_responses)
-        .find(|answer| answer.error_code != 0)
-    {
-        Some(failed) => Err(Violation::UnansweredFailure(failed.error_code)),
-        None => Ok(Reply::After(after, Frame::new())),
+
+    fn answer<'a>(&self, response: &'a mut ProduceResponse) -> &'a mut PartitionProduceResponse {
+        &mut response.responses[self.topic_number].partition_responses[self.answer_number]
     }
 }
 
@@ -119,9 +190,9 @@ fn find_topic(
     }
 }
 
-fn validate(topic: &Topic, records: Bytes, version: i16, now_ms: i64) -> Result<Bytes, Rejection> {
+fn rules(topic: &Topic, version: i16, now_ms: i64) -> Rules {
     let config = &topic.config;
-    let rules = Rules {
+    Rules {
         max_bytes: config.max_message_bytes,
         allow_zstd: version >= FIRST_WITH_ZSTD,
         require_keys: config.cleanup_compact,
@@ -129,38 +200,40 @@ fn validate(topic: &Topic, records: Bytes, version: i16, now_ms: i64) -> Result<
         now_ms,
         timestamp_before_max_ms: config.timestamp_before_max_ms,
         timestamp_after_max_ms: config.timestamp_after_max_ms,
-    };
-    batch::validate(records, &rules)
+    }
 }
 
 fn append(
     broker: &Broker,
     log: &mut Sequencer<'_>,
-    valid: &Valid<'_>,
+    refusals: &mut Refusals,
+    offer: &Offer,
     now_ms: i64,
-    answer: &mut PartitionProduceResponse,
-) -> Result<(), Rejection> {
-    let batch = Batch::parse(&valid.bytes)?;
-    answer.log_start_offset = log.queue_start(valid.queue).0;
+) -> Result<Appended, Rejection> {
+    let batch = Batch::parse(&offer.bytes)?;
     if batch.is_transactional() {
         return Err(Rejection {
             message: "Transactions are not supported.".into(),
             ..bare(ResponseError::InvalidTxnState)
         });
     }
-    let appended = broker.append(log, valid.queue, batch, now_ms).map_err(|error| {
+    if let Some(sequence) = refusals.overtaken(log, offer.queue, batch) {
+        return Err(Rejection {
+            message: format!("The batch at sequence {sequence} was refused, and must be sent again first."),
+            ..bare(ResponseError::KafkaStorageError)
+        });
+    }
+    broker.append(log, offer.queue, batch, now_ms).map_err(|error| {
         let code = match error {
             AppendError::OutOfOrder { .. } => ResponseError::OutOfOrderSequenceNumber,
             AppendError::Fenced { .. } => ResponseError::InvalidProducerEpoch,
-            AppendError::TooManyProducers | AppendError::DiskFull => ResponseError::KafkaStorageError,
+            AppendError::TooManyProducers | AppendError::DiskFull => {
+                refusals.note(offer.queue, batch);
+                ResponseError::KafkaStorageError
+            }
         };
         Rejection { message: error.to_string(), ..bare(code) }
-    })?;
-    answer.base_offset = appended.base_offset.0;
-    if valid.topic.config.log_append_time {
-        answer.log_append_time_ms = appended.timestamp_ms;
-    }
-    Ok(())
+    })
 }
 
 fn bare(code: ResponseError) -> Rejection {

@@ -12,11 +12,15 @@ use crate::store::Position;
 /// A response with its length prefix, in parts that are written one after the other.
 pub type Frame = SmallVec<[Bytes; 1]>;
 
+type Work = Pin<Box<dyn Future<Output = Result<Frame, Violation>> + Send>>;
+
 pub enum Reply {
     /// The request has had its effect, so the next may start at once. The frame is empty for `acks=0`.
     After(Position, Frame),
     /// The request starts when this is first polled, and no later one may start before it ends.
-    Later(Pin<Box<dyn Future<Output = Result<Frame, Violation>> + Send>>),
+    Later(Work),
+    /// Like `Later`, for a write that waits for no other client. It is finished even if its own has gone.
+    Writing(Work),
 }
 
 /// Why a connection is closed.
@@ -31,6 +35,8 @@ pub enum Violation {
     /// Closing is the only way to tell a producer that asked for no answer.
     #[error("a produce request with acks=0 failed with error {0}")]
     UnansweredFailure(i16),
+    #[error("more than {0} refused batches are waiting to be sent again")]
+    TooManyRefusals(usize),
     #[error("the response could not be encoded: {0:?}")]
     Unencodable(String),
 }

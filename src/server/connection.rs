@@ -8,10 +8,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::io::Interest;
 use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep_until};
+use tokio::net::tcp::WriteHalf;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::inbox::Inbox;
+use super::inbox::{FrameBudget, Inbox};
 use super::outbox::{Outbox, frame_bytes};
 use crate::broker::State;
 use crate::kafka::{self, Client, Frame, Reply, Violation};
@@ -23,10 +25,10 @@ const MAX_REPLY_BYTES: usize = 1 << 20;
 const CLOSED_GRACE: Duration = Duration::from_secs(2);
 const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-pub async fn serve(mut stream: TcpStream, client: Arc<Client>) {
+pub async fn serve(mut stream: TcpStream, client: Arc<Client>, budget: FrameBudget) {
     let settings = &client.service.broker.settings;
     let mut connection = Connection {
-        inbox: Inbox::new(settings.socket_request_max_bytes),
+        inbox: Inbox::new(settings.socket_request_max_bytes, budget),
         replies: VecDeque::new(),
         waiting_bytes: 0,
         outbox: Outbox::default(),
@@ -36,8 +38,12 @@ pub async fn serve(mut stream: TcpStream, client: Arc<Client>) {
     };
     let max_idle =
         u64::try_from(settings.connections_max_idle_ms).map_or(NEVER, Duration::from_millis).min(NEVER);
-    if let Err(error) = connection.run(&mut stream, max_idle).await {
-        tracing::debug!(client = %client.address, "connection lost: {error}");
+    match connection.run(&mut stream, max_idle).await {
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+            tracing::warn!(client = %client.address, "closed a connection: {error}");
+        }
+        Err(error) => tracing::debug!(client = %client.address, "connection lost: {error}"),
+        Ok(()) => {}
     }
     if let Some(violation) = connection.violation {
         tracing::warn!(client = %client.address, "closed a connection: {violation}");
@@ -62,13 +68,15 @@ enum Blocker {
     NotArrived,
     EarlierReplies,
     FullLog,
+    OtherConnections,
 }
 
 impl Connection<'_> {
     async fn run(&mut self, stream: &mut TcpStream, max_idle: Duration) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let (mut reader, writer) = stream.split();
-        let (mut active_at, mut is_closed) = (Instant::now(), false);
+        // A client may have closed its end while some of what it sent has yet to be read.
+        let (mut active_at, mut is_closed, mut is_drained) = (Instant::now(), false, false);
         // Moved only when it fires, since moving a timer for every request is not free.
         let mut timer = std::pin::pin!(sleep_until(active_at + max_idle));
         loop {
@@ -77,7 +85,11 @@ impl Connection<'_> {
                 active_at = Instant::now();
             }
             let blocker = self.start_requests();
-            let has_ended = self.violation.is_some() || is_closed && blocker == Blocker::NotArrived;
+            if blocker == Blocker::OtherConnections {
+                tokio::task::yield_now().await;
+                continue;
+            }
+            let has_ended = self.violation.is_some() || is_drained && blocker == Blocker::NotArrived;
             if has_ended && self.replies.is_empty() && self.outbox.bytes() == 0 {
                 return Ok(());
             }
@@ -88,10 +100,16 @@ impl Connection<'_> {
                 }
                 ready = writer.writable(), if self.outbox.bytes() > 0 => ready?,
                 read = self.inbox.fill(&mut reader), if blocker == Blocker::NotArrived && !has_ended => {
-                    (is_closed, active_at) = (read? == 0, Instant::now());
-                    if is_closed {
+                    (is_drained, active_at) = (read? == 0, Instant::now());
+                    if is_drained {
+                        is_closed = true;
                         timer.as_mut().reset(active_at + CLOSED_GRACE);
                     }
+                }
+                closed = closed(&writer), if blocker == Blocker::EarlierReplies && self.is_parked() && !is_closed => {
+                    closed?;
+                    is_closed = true;
+                    timer.as_mut().reset(Instant::now() + CLOSED_GRACE);
                 }
                 () = self.store.room(), if blocker == Blocker::FullLog => {}
                 () = &mut timer => {
@@ -115,13 +133,18 @@ impl Connection<'_> {
 
     fn start_requests(&mut self) -> Blocker {
         while self.violation.is_none() {
-            let is_held = self.is_parked()
+            if self.client.ends_turn() {
+                return Blocker::OtherConnections;
+            }
+            let is_held = matches!(self.replies.back(), Some(Reply::Later(_) | Reply::Writing(_)))
                 || self.replies.len() >= MAX_WAITING_REPLIES
                 || self.waiting_bytes + self.outbox.bytes() >= MAX_REPLY_BYTES;
             let reply = match self.inbox.peek() {
+                // It could keep its share for as long as it is held.
+                Ok(None) if is_held && self.inbox.needs_share() => break,
                 Ok(None) => return Blocker::NotArrived,
                 Ok(Some(_)) if is_held => break,
-                Ok(Some(frame)) if !self.store.has_room() && kafka::appends(frame) => {
+                Ok(Some(frame)) if !self.store.has_room() && kafka::needs_room(frame) => {
                     return Blocker::FullLog;
                 }
                 Ok(Some(_)) => kafka::dispatch(self.client, self.inbox.take()),
@@ -159,6 +182,15 @@ impl Connection<'_> {
     }
 }
 
+/// Waits until the client has closed its end, without reading what it sent before that.
+async fn closed(socket: &WriteHalf<'_>) -> io::Result<()> {
+    while !socket.ready(Interest::READABLE).await?.is_read_closed() {
+        // Unread bytes keep the socket ready, so there is no event to wait for.
+        sleep(CLOSED_GRACE).await;
+    }
+    Ok(())
+}
+
 /// Waits until the first reply can leave, and returns its frame if that had yet to be made.
 async fn first_reply(
     store: &Store<State>,
@@ -169,7 +201,7 @@ async fn first_reply(
             store.committed(*position).await;
             None
         }
-        Some(Reply::Later(frame)) => Some(frame.await),
+        Some(Reply::Later(frame) | Reply::Writing(frame)) => Some(frame.await),
         None => std::future::pending().await,
     }
 }

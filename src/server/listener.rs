@@ -9,6 +9,7 @@ use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 
+use super::inbox::FrameBudget;
 use super::{Cause, connection};
 use crate::kafka::{Client, Service};
 use crate::settings::Listener;
@@ -43,11 +44,16 @@ impl Bound {
     }
 
     /// Starts accepting on the current runtime, and returns the address.
-    pub fn serve(self, service: Arc<Service>, places: Arc<Semaphore>) -> Result<SocketAddr, Cause> {
+    pub fn serve(
+        self,
+        service: Arc<Service>,
+        places: Arc<Semaphore>,
+        budget: FrameBudget,
+    ) -> Result<SocketAddr, Cause> {
         let listener = self.socket.listen(BACKLOG).map_err(failure(&self.settings))?;
         let address = listener.local_addr().map_err(failure(&self.settings))?;
         let port = self.settings.advertised_port.unwrap_or(address.port());
-        tokio::spawn(accept(listener, service, places, self.settings.advertised_host, port));
+        tokio::spawn(accept(listener, service, places, budget, self.settings.advertised_host, port));
         Ok(address)
     }
 }
@@ -67,6 +73,8 @@ fn bind(settings: &Listener) -> io::Result<TcpSocket> {
     };
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
+    // Connections inherit it. It finds the clients that vanish without a word.
+    socket.set_keepalive(true)?;
     socket.bind(address)?;
     Ok(socket)
 }
@@ -75,6 +83,7 @@ async fn accept(
     listener: TcpListener,
     service: Arc<Service>,
     places: Arc<Semaphore>,
+    budget: FrameBudget,
     host: String,
     port: u16,
 ) {
@@ -96,14 +105,10 @@ async fn accept(
         }
         was_full = place.is_err();
         let Ok(place) = place else { continue };
-        let client = Client {
-            service: service.clone(),
-            address,
-            advertised_host: host.clone().into(),
-            advertised_port: port,
-        };
+        let client = Client::new(service.clone(), address, host.clone().into(), port);
+        let budget = budget.clone();
         tokio::spawn(async move {
-            connection::serve(stream, Arc::new(client)).await;
+            connection::serve(stream, Arc::new(client), budget).await;
             drop(place);
         });
     }

@@ -11,6 +11,7 @@ use std::{fmt, io};
 
 use tokio::runtime::Runtime;
 
+use self::inbox::FrameBudget;
 use self::listener::Bound;
 use crate::broker::{Broker, Clock, State, SystemClock};
 use crate::kafka::Service;
@@ -68,9 +69,10 @@ impl Server {
 
         let _entered = handle.enter();
         broker.spawn_timers();
+        let budget = FrameBudget::new(broker.settings.queued_max_request_bytes);
         let (service, places) = (Arc::new(Service::new(broker)), listener::connection_places());
         for listener in bound {
-            server.addresses.push(listener.serve(service.clone(), places.clone())?);
+            server.addresses.push(listener.serve(service.clone(), places.clone(), budget.clone())?);
         }
         Ok(server)
     }

@@ -46,6 +46,10 @@ const NETWORK: &[Setting] = &[
         .help("Listeners of a KRaft controller. They are not opened."),
     Setting::new("socket.request.max.bytes", int_from(1), "104857600")
         .help("The largest request. A larger one closes its connection."),
+    Setting::new("queued.max.request.bytes", long_from(i64::MIN), "536870912").help(
+        "The memory that all connections share for receiving requests above 2 MiB. Such a request waits \
+         for its share, and must then arrive within a minute. Zero or less means no limit.",
+    ),
     Setting::new("connections.max.idle.ms", long_from(i64::MIN), "600000")
         .help("How long a silent connection stays open. A negative value means for ever."),
     Setting::new("fetch.max.bytes", int_from(1024), "57671680")

@@ -21,10 +21,13 @@ mod values;
 mod warnings;
 
 pub use builder::SettingsBuilder;
-pub use describe::{Described, Source, Synonym};
+#[cfg(feature = "unstable")]
+pub use describe::Source;
+pub use describe::{Described, Synonym};
 pub use edit::Edit;
 pub use error::SettingsError;
 pub use listeners::Listener;
+#[cfg(feature = "unstable")]
 pub use schema::ValueType;
 pub use store::{FlushMode, StoreSettings};
 pub use topic::TopicConfig;
@@ -49,6 +52,8 @@ pub struct Settings {
     /// Over all topics.
     pub(crate) max_partitions: usize,
     pub(crate) socket_request_max_bytes: usize,
+    /// Zero or less when there is no limit.
+    pub(crate) queued_max_request_bytes: i64,
     /// Negative when idle connections stay open.
     pub(crate) connections_max_idle_ms: i64,
     pub(crate) fetch_max_bytes: usize,
@@ -92,6 +97,7 @@ impl Settings {
             delete_topic_enable: values.get("delete.topic.enable"),
             max_partitions: values.get("max.partitions"),
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
+            queued_max_request_bytes: values.get("queued.max.request.bytes"),
             connections_max_idle_ms: values.get("connections.max.idle.ms"),
             fetch_max_bytes: values.get("fetch.max.bytes"),
             fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),

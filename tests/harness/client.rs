@@ -108,6 +108,11 @@ impl Client {
         Some(frame.into())
     }
 
+    /// Closes the sending half, which to the broker looks like closing both.
+    pub fn hang_up(&self) {
+        self.stream.shutdown(std::net::Shutdown::Write).unwrap();
+    }
+
     /// Whether a receive would find something now: part of a reply, or the end of the connection.
     pub fn is_readable(&self) -> bool {
         self.stream.set_nonblocking(true).unwrap();

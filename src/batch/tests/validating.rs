@@ -14,6 +14,10 @@ const RULES: Rules = Rules {
     timestamp_after_max_ms: i64::MAX,
 };
 
+fn validate(bytes: Bytes, rules: &Rules) -> Result<Bytes, Rejection> {
+    super::validate(bytes, rules, &mut { MAX_DECOMPRESSED_BYTES })
+}
+
 fn refusal(bytes: Vec<u8>, rules: Rules) -> Option<ResponseError> {
     validate(bytes.into(), &rules).err().map(|rejection| rejection.code)
 }
