@@ -86,7 +86,6 @@ impl Catalog {
     }
 
     /// The first queue id that no topic has ever had.
-    #[cfg(feature = "unstable")]
     pub fn next_queue(&self) -> QueueId {
         self.next_queue
     }
