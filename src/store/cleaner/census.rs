@@ -30,7 +30,8 @@ pub struct Census {
     /// In long-lived runs of many small batches, which clustering would bring together.
     pub scattered_bytes: u64,
     pub compactable_bytes: u64,
-    /// The directory's runs that belong to compacted queues.
+    /// The directory's runs that may belong to compacted queues. Compaction takes a queue to be absent from
+    /// all others, so to leave one out could bring a deleted key back.
     pub compactable_runs: Vec<Range<u32>>,
     /// The shortest stay in the open segment that any of its queues allows.
     pub segment_ms: Option<i64>,
@@ -79,6 +80,13 @@ impl Census {
     }
 }
 
+fn all_runs(segment: Segment<'_>) -> Vec<Range<u32>> {
+    match segment {
+        Segment::Sealed(sealed) => std::iter::once(0..sealed.summary().run_count).collect(),
+        Segment::Unsealed(_) => Vec::new(),
+    }
+}
+
 struct Taken {
     census: Census,
     version: Version,
@@ -89,6 +97,8 @@ struct Taken {
 pub struct Censuses {
     by_base: BTreeMap<Position, Taken>,
     is_warm: bool,
+    /// A sealed segment's census was taken anew, and no refresh has said so yet.
+    has_news: bool,
 }
 
 impl Censuses {
@@ -110,6 +120,15 @@ impl Censuses {
         self.by_base.retain(|base, _| !positions.contains(base));
     }
 
+    /// For when a policy changed during a refresh, so that the censuses disagree on what is compacted.
+    pub fn doubt_policies(&mut self, log: &LogView) {
+        for segment in Segment::all(log) {
+            self.by_base
+                .entry(segment.base())
+                .and_modify(|taken| taken.census.compactable_runs = all_runs(segment));
+        }
+    }
+
     /// Returns whether the census of any sealed segment was taken anew.
     pub fn refresh<M: Machine>(
         &mut self,
@@ -118,7 +137,6 @@ impl Censuses {
         now_ms: i64,
         pace: &mut dyn Pace,
     ) -> Result<bool> {
-        let mut changed = false;
         for segment in Segment::all(log) {
             let (old, version, times) =
                 (self.by_base.get(&segment.base()), segment.version(), segment.times());
@@ -144,6 +162,7 @@ impl Censuses {
                     census = Census {
                         bytes: file_bytes,
                         live_bytes: file_bytes,
+                        compactable_runs: all_runs(segment),
                         is_damaged: true,
                         ..Census::default()
                     };
@@ -155,9 +174,9 @@ impl Censuses {
             let dead_since_ms = old.and_then(|old| old.census.dead_since_ms).unwrap_or(first_seen_ms);
             census.dead_since_ms = (census.dead_bytes() > 0).then_some(dead_since_ms);
             self.by_base.insert(segment.base(), Taken { census, version, is_stale: false });
-            changed |= matches!(segment, Segment::Sealed(_));
+            self.has_news |= matches!(segment, Segment::Sealed(_));
         }
         self.is_warm = true;
-        Ok(changed)
+        Ok(std::mem::take(&mut self.has_news))
     }
 }

@@ -118,13 +118,16 @@ impl<M: Machine> Store<M> {
     /// Takes the most useful step there is.
     pub fn clean(&self, now_ms: i64, pace: &mut dyn Pace) -> Result<Step> {
         let cleaner = &mut *self.cleaner.lock();
-        let (log, revision) = {
+        let (log, revision, policy_revision) = {
             let log = self.lock();
-            (log.log(), log.state.derived.revision())
+            (log.log(), log.state.derived.revision(), log.machine().policy_revision())
         };
         cleaner.catch_up(revision);
         if cleaner.censuses.refresh(self, &log, now_ms, pace)? {
             cleaner.compactor.due_ms = i64::MIN;
+        }
+        if self.lock().machine().policy_revision() != policy_revision {
+            cleaner.censuses.doubt_policies(&log);
         }
         let step = cleaner.step(self, &log, now_ms, pace)?;
         if step != Step::Idle {
