@@ -79,7 +79,8 @@ impl Broker {
 
     /// Returns once the leader's assignment is committed, or the rebalance has failed.
     pub async fn sync_group(&self, caller: Caller<'_>, sync: &Sync<'_>) -> Result<Assigned, ResponseError> {
-        let (ticket, reply) = self.coordinator.syncs.park();
+        self.check_space()?;
+let (ticket, reply) = self.coordinator.syncs.park();
         let _ = self.change_group(caller.group, |log, now| ((), groups(log).sync(caller, sync, ticket, now)));
         self.settle(reply.await.expect("every ticket is answered")).await
     }
@@ -110,7 +111,7 @@ impl Broker {
         let mut catalog_changed_at = Position(0);
         let done = self.change_group(caller.group, |log, now| {
             catalog_changed_at = log.changed_at(QueueId::CATALOG);
-            let admitted = groups(log).admit_commit(caller, now);
+            let admitted = groups(log).admit_commit(caller, now).and(self.check_space());
             let mut effects = Effects::default();
             let judge = |commit: OffsetCommit<'_>| {
                 let topic = log.machine().catalog.topic(commit.topic);
@@ -189,6 +190,11 @@ impl Broker {
         self.coordinator.joins.answer(effects.joins, after);
         self.coordinator.syncs.answer(effects.syncs, after);
         after
+    }
+
+    /// Clients retry this error, and the cleaner has the rest of the disk's reserve to itself meanwhile.
+    fn check_space(&self) -> Result<(), ResponseError> {
+        self.store.has_space_for_records().then_some(()).ok_or(ResponseError::CoordinatorNotAvailable)
     }
 
     fn now(&self) -> Now {

@@ -41,12 +41,19 @@ pub struct Plan<'a> {
     /// The topics that `records` create, change or delete. Each changes once, as decisions read the catalog.
     changed: IndexSet<Folded<Arc<str>>>,
     records: Vec<CatalogRecord>,
+    is_disk_full: bool,
 }
 
 impl<'a> Plan<'a> {
     pub(super) fn new(catalog: &'a Catalog, max_partitions: usize) -> Plan<'a> {
         let (changed, records) = (IndexSet::new(), Vec::new());
-        Plan { catalog, max_partitions, next_queue: catalog.next_queue, changed, records }
+        Plan { catalog, max_partitions, next_queue: catalog.next_queue, changed, records, is_disk_full: false }
+    }
+
+    /// With a full disk, new partitions are refused. Deletions and config changes, which may free it, are not.
+    #[must_use]
+    pub fn with_full_disk(self, is_disk_full: bool) -> Plan<'a> {
+        Plan { is_disk_full, ..self }
     }
 
     /// Checks that a new topic may have this name.
@@ -183,6 +190,9 @@ impl<'a> Plan<'a> {
 
     /// Adds `count` unused queues to `ranges`.
     fn allocate(&mut self, mut ranges: QueueRanges, count: u32) -> Result<QueueRanges, Refusal> {
+        if self.is_disk_full {
+            return Err(Refusal::new(ResponseError::KafkaStorageError, "The broker's disk is full."));
+        }
         let in_use = self.catalog.user_partitions + (self.next_queue.0 - self.catalog.next_queue.0);
         if in_use + u64::from(count) > self.max_partitions as u64 {
             let message = format!(

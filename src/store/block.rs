@@ -78,11 +78,15 @@ pub fn get_text(body: &mut &[u8]) -> Result<String, TryGetError> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// Turns damage into `None`, for files that can be rebuilt. Other errors stay errors.
+/// Turns damage or a bad sector into `None`, for files that can be rebuilt. Other errors stay errors.
 pub fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(StoreError::Damaged { path, reason, .. }) => {
             tracing::warn!(?path, "not used: {reason}");
+            Ok(None)
+        }
+        Err(StoreError::Io { action: "read", path, source }) => {
+            tracing::warn!(?path, "not used: {source}");
             Ok(None)
         }
         other => other.map(Some),

@@ -199,8 +199,9 @@ impl<M: Machine> Sequencer<'_, M> {
     }
 
     fn append_entry(&mut self, queue: QueueId, batch: &[u8], now_ms: i64, unit_continues: bool) -> Offset {
-        let time_ms = self.time_ms(now_ms);
-        let State { derived, log, tail, watchers, epoch, neighbour } = &mut *self.state;
+        let _whole = AbortOnPanic;
+let time_ms = self.time_ms(now_ms);
+let State { derived, log, tail, watchers, epoch, neighbour } = &mut *self.state;
         let (segment, position, size) = (log.open_segment(), tail.end, ENVELOPE_BYTES + batch.len());
         let envelope = Envelope { position, queue, epoch: *epoch, time_ms, unit_continues };
         let base_offset = derived.queues.get(queue).head.end;
@@ -222,6 +223,17 @@ impl<M: Machine> Sequencer<'_, M> {
         tail.publications.push_back(Publication { after: tail.end, queue, end });
         self.appended = true;
         base_offset
+    }
+}
+
+/// Half an append must not be built upon, even in a program that survives panics.
+struct AbortOnPanic;
+
+impl Drop for AbortOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            std::process::abort();
+        }
     }
 }
 

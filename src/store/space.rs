@@ -3,11 +3,14 @@
 //! Producers are refused while there is still a reserve: enough to rewrite one segment, and to go on
 //! taking offset commits and deletions. Free space is measured off the write path and turned into a log
 //! position, so the sequencer's check is one comparison and cannot be outrun between two measurements.
+//! Should even the reserve run low, only what frees space is still written.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::error::Result;
-use super::files::Files;
+use super::consume_queue::INDEX_ENTRY_BYTES;
+use super::files::{Files, parent_of};
+use super::fs::Space;
 use super::fs::Space;
 use super::machine::Machine;
 use super::{Sequencer, Store};
@@ -22,6 +25,8 @@ const MAX_MARGIN_BYTES: u64 = 256 << 20;
 pub(super) struct Allowance {
     /// Producers may append below this position.
     limit: AtomicU64,
+    /// Offset commits, assignments and new topics may, below this one.
+    records_limit: AtomicU64,
     is_low: AtomicBool,
 }
 
@@ -48,13 +53,32 @@ impl<M: Machine> Store<M> {
         Ok(self.disk_space()?.free_bytes)
     }
 
+    /// What is left for the indexes and the checkpoint, which may lie on file systems of their own.
+    fn derived_space(&self) -> Result<u64> {
+        let unsealed_entries: usize = self.lock().log().unsealed.iter().map(|it| it.index.entry_count()).sum();
+        // At worst, each entry is a run of its own.
+        let owed_bytes = 2 * INDEX_ENTRY_BYTES * unsealed_entries as u64;
+        let spare = |dir| {
+            let Space { total_bytes, free_bytes } = self.files.space(dir)?;
+            Ok(free_bytes.saturating_sub(owed_bytes + self.margin_bytes().min(total_bytes / 8)))
+        };
+        Ok(spare(&self.settings.consume_queue_dir)?.min(spare(parent_of(&self.settings.checkpoint_path))?))
+    }
+
+    /// Whether a client may add to the internal queues. Deletions and start records do not ask.
+    pub fn has_space_for_records(&self) -> bool {
+        self.commits.written().0 < self.allowance.records_limit.load(Relaxed)
+    }
+
     pub(super) fn measure_space(&self) -> Result<()> {
         let written = self.commits.written();
         let (free_bytes, reserve_bytes) =
             (self.free_bytes()?, self.settings.segment_bytes + self.margin_bytes());
         // Half, because the index and the checkpoint of tiny batches take about as much again.
-        let allowed_bytes = free_bytes.saturating_sub(reserve_bytes) / 2;
+        let allowed_bytes = free_bytes.saturating_sub(reserve_bytes).min(self.derived_space()?) / 2;
         self.allowance.limit.store(written.0.saturating_add(allowed_bytes), Relaxed);
+        let records_bytes = free_bytes.saturating_sub(self.margin_bytes() / 2) / 2;
+        self.allowance.records_limit.store(written.0.saturating_add(records_bytes), Relaxed);
 
         let is_low = allowed_bytes < self.settings.segment_bytes / MIN_SEGMENTS;
         if self.allowance.is_low.swap(is_low, Relaxed) != is_low {

@@ -20,27 +20,54 @@ const QUIET_AFTER: Duration = Duration::from_millis(200);
 /// The disk has time to spare while producers write less than this.
 const SPARE_BYTES_A_SECOND: f64 = 32e6;
 const RATE_WINDOW: Duration = Duration::from_secs(1);
+/// So that a broker which restarts often still expires its data.
+const FIRST_RETENTION: Duration = Duration::from_secs(30);
 const MIN_PAUSE: Duration = Duration::from_millis(10);
 const LOW_DISK_PAUSE: Duration = Duration::from_millis(250);
 const FAILURE_PAUSE: Duration = Duration::from_secs(5);
 
 pub struct Rounds {
-    last_retention: Instant,
-    /// A recent end of the log, when it was seen, and the write rate up to then.
+    next_retention: Instant,
+    traffic: Traffic,
+}
+
+/// What the cleaner has seen of the producers.
+struct Traffic {
+    /// The end of the log, and when it was last seen to move.
+    written: Position,
+    written_at: Instant,
+    /// An earlier end, when it was seen, and the write rate up to then.
     sample: (Position, Instant),
     bytes_a_second: f64,
 }
 
+impl Traffic {
+    fn observe(&mut self, written: Position, now: Instant) {
+        if std::mem::replace(&mut self.written, written) != written {
+            self.written_at = now;
+        }
+        if now - self.sample.1 >= RATE_WINDOW {
+            self.bytes_a_second = written.since(self.sample.0) as f64 / (now - self.sample.1).as_secs_f64();
+            self.sample = (written, now);
+        }
+    }
+}
+
+fn retention_interval<M: Machine>(store: &Store<M>) -> Duration {
+    Duration::from_millis(store.settings.retention_check_interval_ms.min(u32::MAX.into()))
+}
+
 impl Rounds {
     pub fn new<M: Machine>(store: &Store<M>) -> Self {
-        let now = Instant::now();
-        Self { last_retention: now, sample: (store.commits.written(), now), bytes_a_second: 0.0 }
+        let (written, now) = (store.commits.written(), Instant::now());
+        let traffic = Traffic { written, written_at: now, sample: (written, now), bytes_a_second: f64::INFINITY };
+        Self { next_retention: now + retention_interval(store).min(FIRST_RETENTION), traffic }
     }
 
     /// Rests, and then works until nothing is left to do.
     pub fn next<M: Machine>(&mut self, store: &Store<M>, wall_ms: &dyn Fn() -> i64) -> Result<()> {
-        let backoff =
-            Duration::from_millis(store.settings.cleaner_backoff_ms).min(self.until_retention(store));
+        let until_retention = self.next_retention.saturating_duration_since(Instant::now());
+        let backoff = Duration::from_millis(store.settings.cleaner_backoff_ms).min(until_retention);
         let pause = if store.is_disk_low() { backoff.min(LOW_DISK_PAUSE) } else { backoff };
         store.bells.clean.wait(pause.max(MIN_PAUSE));
         match self.work(store, wall_ms) {
@@ -54,17 +81,14 @@ impl Rounds {
         Ok(())
     }
 
-    fn until_retention<M: Machine>(&self, store: &Store<M>) -> Duration {
-        Duration::from_millis(store.settings.retention_check_interval_ms)
-            .saturating_sub(self.last_retention.elapsed())
-    }
-
     fn work<M: Machine>(&mut self, store: &Store<M>, wall_ms: &dyn Fn() -> i64) -> Result<()> {
+        let burst_start = Instant::now();
+        self.traffic.observe(store.commits.written(), burst_start);
+        let mut pace = Yielding { store, traffic: &mut self.traffic, burst_start };
         loop {
-            let mut pace = self.pace(store);
             pace.rest()?;
-            if self.until_retention(store).is_zero() || store.is_disk_low() {
-                self.last_retention = Instant::now();
+            if self.next_retention <= Instant::now() || store.is_disk_low() {
+                self.next_retention = Instant::now() + retention_interval(store);
                 store.enforce_retention(wall_ms(), &mut pace)?;
             }
             match store.clean(wall_ms(), &mut pace)? {
@@ -76,25 +100,12 @@ impl Rounds {
             }
         }
     }
-
-    fn pace<'a, M: Machine>(&mut self, store: &'a Store<M>) -> Yielding<'a, M> {
-        let (written, now) = (store.commits.written(), Instant::now());
-        if now - self.sample.1 >= RATE_WINDOW {
-            self.bytes_a_second = written.since(self.sample.0) as f64 / (now - self.sample.1).as_secs_f64();
-            self.sample = (written, now);
-        }
-        let has_spare_time = self.bytes_a_second < SPARE_BYTES_A_SECOND;
-        Yielding { store, has_spare_time, burst_start: now, written, written_at: None }
-    }
 }
 
 struct Yielding<'a, M: Machine> {
     store: &'a Store<M>,
-    has_spare_time: bool,
+    traffic: &'a mut Traffic,
     burst_start: Instant,
-    /// The end of the log, and when it was last seen to move.
-    written: Position,
-    written_at: Option<Instant>,
 }
 
 impl<M: Machine> Pace for Yielding<'_, M> {
@@ -102,12 +113,11 @@ impl<M: Machine> Pace for Yielding<'_, M> {
         if self.store.bells.stopping.load(SeqCst) {
             return Err(StoreError::Interrupted);
         }
-        let (worked, written) = (self.burst_start.elapsed(), self.store.commits.written());
+        let now = Instant::now();
+        let worked = now - self.burst_start;
         if worked >= BURST {
-            if std::mem::replace(&mut self.written, written) != written {
-                self.written_at = Some(Instant::now());
-            }
-            if self.written_at.is_some_and(|at| at.elapsed() < QUIET_AFTER) && !self.store.is_disk_low() {
+            self.traffic.observe(self.store.commits.written(), now);
+            if now - self.traffic.written_at < QUIET_AFTER && !self.store.is_disk_low() {
                 std::thread::sleep((worked * REST_FACTOR).min(MAX_REST));
             }
             self.burst_start = Instant::now();
@@ -116,6 +126,6 @@ impl<M: Machine> Pace for Yielding<'_, M> {
     }
 
     fn has_spare_time(&self) -> bool {
-        self.has_spare_time
+        self.traffic.bytes_a_second < SPARE_BYTES_A_SECOND
     }
 }
