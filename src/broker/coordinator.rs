@@ -80,7 +80,7 @@ impl Broker {
     /// Returns once the leader's assignment is committed, or the rebalance has failed.
     pub async fn sync_group(&self, caller: Caller<'_>, sync: &Sync<'_>) -> Result<Assigned, ResponseError> {
         self.check_space()?;
-let (ticket, reply) = self.coordinator.syncs.park();
+        let (ticket, reply) = self.coordinator.syncs.park();
         let _ = self.change_group(caller.group, |log, now| ((), groups(log).sync(caller, sync, ticket, now)));
         self.settle(reply.await.expect("every ticket is answered")).await
     }

@@ -47,7 +47,14 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub(super) fn new(catalog: &'a Catalog, max_partitions: usize) -> Plan<'a> {
         let (changed, records) = (IndexSet::new(), Vec::new());
-        Plan { catalog, max_partitions, next_queue: catalog.next_queue, changed, records, is_disk_full: false }
+        Plan {
+            catalog,
+            max_partitions,
+            next_queue: catalog.next_queue,
+            changed,
+            records,
+            is_disk_full: false,
+        }
     }
 
     /// With a full disk, new partitions are refused. Deletions and config changes, which may free it, are not.

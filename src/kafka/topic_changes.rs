@@ -26,7 +26,9 @@ pub fn decide_each<I, T>(
     let mut outcomes = Pending::now(Vec::with_capacity(items.len()));
     for items in items.chunks(TOPICS_PER_UNIT) {
         let decided = broker.change_catalog(|catalog| {
-            let mut plan = catalog.plan(broker.settings.max_partitions).with_full_disk(!broker.store.has_space_for_records());
+            let mut plan = catalog
+                .plan(broker.settings.max_partitions)
+                .with_full_disk(!broker.store.has_space_for_records());
             outcomes.value.extend(items.iter().map(|item| decide(catalog, &mut plan, item)));
             ((), if validate_only { Vec::new() } else { plan.into_records() })
         });

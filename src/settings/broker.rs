@@ -99,7 +99,7 @@ const STORE: &[Setting] = &[
         .help("How long the cleaner rests when it finds nothing to do."),
     Setting::new("log.cleaner.erase.deadline.ms", long_from(0), "86400000").help(
         "How long the bytes of expired or deleted records may stay on disk before their segment is \
-         rewritten, however little that frees.",
+         rewritten, however little that frees. It covers the values of keys that got a tombstone too.",
     ),
     Setting::new("log.cleaner.cluster.after.ms", long_from(-1), "600000").help(
         "The age at which a scattered, long-lived segment is rewritten for fast catch-up reads, when \

@@ -41,9 +41,12 @@ impl<M: Machine> Derived<M> {
     }
 
     /// Notes a finished compaction, unless the queue was dropped during it.
-    pub fn advance_clean(&mut self, id: QueueId, clean: Offset) {
-        if self.machine.policy(id).is_some() && clean > self.queues.get(id).head.clean {
-            self.queues.change(id, |queue| queue.head.clean = clean);
+    pub fn note_compaction(&mut self, id: QueueId, clean: Offset, revisit_ms: Option<i64>) {
+        if self.machine.policy(id).is_some() {
+            self.queues.change(id, |queue| {
+                queue.head.clean = queue.head.clean.max(clean);
+                queue.head.revisit_ms = revisit_ms.unwrap_or(0);
+            });
         }
     }
 

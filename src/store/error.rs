@@ -60,6 +60,18 @@ impl StoreError {
         matches!(self, Self::Damaged { .. })
     }
 
+    /// Damage, or a sector that the disk cannot read.
+    pub(super) fn is_unreadable(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::Io { action: "read", .. })
+    }
+
+    pub(super) fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Damaged { path, .. } | Self::Io { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+
     /// Whether it is no longer known what the disk holds, so that the process must stop.
     pub fn is_fatal(&self) -> bool {
         matches!(self, Self::Poisoned | Self::Undecided(_) | Self::Io { action: "sync", .. })

@@ -200,8 +200,8 @@ impl<M: Machine> Sequencer<'_, M> {
 
     fn append_entry(&mut self, queue: QueueId, batch: &[u8], now_ms: i64, unit_continues: bool) -> Offset {
         let _whole = AbortOnPanic;
-let time_ms = self.time_ms(now_ms);
-let State { derived, log, tail, watchers, epoch, neighbour } = &mut *self.state;
+        let time_ms = self.time_ms(now_ms);
+        let State { derived, log, tail, watchers, epoch, neighbour } = &mut *self.state;
         let (segment, position, size) = (log.open_segment(), tail.end, ENVELOPE_BYTES + batch.len());
         let envelope = Envelope { position, queue, epoch: *epoch, time_ms, unit_continues };
         let base_offset = derived.queues.get(queue).head.end;

@@ -7,10 +7,9 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::error::Result;
 use super::consume_queue::INDEX_ENTRY_BYTES;
+use super::error::Result;
 use super::files::{Files, parent_of};
-use super::fs::Space;
 use super::fs::Space;
 use super::machine::Machine;
 use super::{Sequencer, Store};
@@ -27,6 +26,8 @@ pub(super) struct Allowance {
     limit: AtomicU64,
     /// Offset commits, assignments and new topics may, below this one.
     records_limit: AtomicU64,
+    /// The largest batch refused since there was last room for it.
+    refused_bytes: AtomicU64,
     is_low: AtomicBool,
 }
 
@@ -55,7 +56,8 @@ impl<M: Machine> Store<M> {
 
     /// What is left for the indexes and the checkpoint, which may lie on file systems of their own.
     fn derived_space(&self) -> Result<u64> {
-        let unsealed_entries: usize = self.lock().log().unsealed.iter().map(|it| it.index.entry_count()).sum();
+        let unsealed_entries: usize =
+            self.lock().log().unsealed.iter().map(|it| it.index.entry_count()).sum();
         // At worst, each entry is a run of its own.
         let owed_bytes = 2 * INDEX_ENTRY_BYTES * unsealed_entries as u64;
         let spare = |dir| {
@@ -80,7 +82,12 @@ impl<M: Machine> Store<M> {
         let records_bytes = free_bytes.saturating_sub(self.margin_bytes() / 2) / 2;
         self.allowance.records_limit.store(written.0.saturating_add(records_bytes), Relaxed);
 
-        let is_low = allowed_bytes < self.settings.segment_bytes / MIN_SEGMENTS;
+        let refused_bytes = &self.allowance.refused_bytes;
+        let is_low =
+            allowed_bytes < refused_bytes.load(Relaxed).max(self.settings.segment_bytes / MIN_SEGMENTS);
+        if !is_low {
+            refused_bytes.store(0, Relaxed);
+        }
         if self.allowance.is_low.swap(is_low, Relaxed) != is_low {
             if is_low {
                 tracing::warn!(
@@ -109,6 +116,10 @@ impl<M: Machine> Store<M> {
 impl<M: Machine> Sequencer<'_, M> {
     /// Whether a producer may append this much.
     pub fn has_space_for(&self, bytes: usize) -> bool {
-        self.end().0 + bytes as u64 <= self.store.allowance.limit.load(Relaxed)
+        let fits = self.end().0 + bytes as u64 <= self.store.allowance.limit.load(Relaxed);
+        if !fits {
+            self.store.allowance.refused_bytes.fetch_max(bytes as u64, Relaxed);
+        }
+        fits
     }
 }

@@ -92,7 +92,7 @@ impl Checkpointer {
 
         let mut state = store.state.lock();
         let commit = Commit { position: state.tail.end, time_ms: state.derived.time_ms };
-        if commit.position == self.saved.position {
+        if commit.position == self.saved.position && !state.derived.queues.has_changes() {
             return Ok(());
         }
         let segment = state.log.open_segment().clone();

@@ -6,6 +6,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::Pace;
 use super::runs::{Seen, Segment, Version, age_from_ms};
+use crate::store::consume_queue::INDEX_ENTRY_BYTES;
 use crate::store::consume_queue::sealed::Times;
 use crate::store::error::Result;
 use crate::store::machine::Machine;
@@ -27,17 +28,20 @@ pub struct Census {
     pub live_entries: u64,
     /// Live, but about to expire: to copy them would be waste.
     pub dying_bytes: u64,
+    /// How long that may take.
+    pub dying_ms: i64,
     /// In long-lived runs of many small batches, which clustering would bring together.
     pub scattered_bytes: u64,
     pub compactable_bytes: u64,
-    /// The directory's runs that may belong to compacted queues. Compaction takes a queue to be absent from
-    /// all others, so to leave one out could bring a deleted key back.
+    /// A user's compacted queue is in it, whose tombstones the erase deadline covers.
+    pub may_hold_deletions: bool,
+    /// The directory's runs that belong to compacted queues.
     pub compactable_runs: Vec<Range<u32>>,
     /// The shortest stay in the open segment that any of its queues allows.
     pub segment_ms: Option<i64>,
     /// Since when it has held dead bytes.
     pub dead_since_ms: Option<i64>,
-    /// A rewrite met damage in it.
+    /// Some of it could not be read, so it is neither rewritten nor compacted.
     pub is_damaged: bool,
 }
 
@@ -46,7 +50,12 @@ impl Census {
         self.bytes - self.live_bytes
     }
 
-    fn count(&mut self, seen: &Seen, times: Times, now_ms: i64, soon_ms: i64, segment_bytes: u64) {
+    /// The most that rewriting it writes, with its index.
+    pub fn rewrite_bytes(&self) -> u64 {
+        self.live_bytes + self.live_entries * 2 * INDEX_ENTRY_BYTES
+    }
+
+    fn count(&mut self, seen: &Seen, times: Times, now_ms: i64, segment_bytes: u64) {
         self.bytes += seen.bytes();
         let Some((standing, part)) = &seen.live else { return };
         let policy = standing.policy;
@@ -60,7 +69,7 @@ impl Census {
         let expiry_ms =
             policy.retention_ms.map_or(i64::MAX, |retention_ms| newest_ms.saturating_add(retention_ms));
         let is_shrinking = policy.retention_bytes.is_some() && part.entries != seen.run.entries;
-        if expiry_ms <= soon_ms || is_shrinking {
+        if expiry_ms <= now_ms.saturating_add(self.dying_ms) || is_shrinking {
             self.dying_bytes += part.bytes;
         } else if expiry_ms.saturating_sub(now_ms) >= LONG_LIFE_MS
             && part.entries.len() >= LONG_RUN_ENTRIES
@@ -72,18 +81,12 @@ impl Census {
 
         if policy.compaction.is_some() {
             self.compactable_bytes += part.bytes;
+            self.may_hold_deletions |= !seen.run.queue.is_internal();
             match self.compactable_runs.last_mut() {
                 Some(numbers) if numbers.end >= seen.number => numbers.end = seen.number + 1,
                 _ => self.compactable_runs.push(seen.number..seen.number + 1),
             }
         }
-    }
-}
-
-fn all_runs(segment: Segment<'_>) -> Vec<Range<u32>> {
-    match segment {
-        Segment::Sealed(sealed) => std::iter::once(0..sealed.summary().run_count).collect(),
-        Segment::Unsealed(_) => Vec::new(),
     }
 }
 
@@ -97,8 +100,6 @@ struct Taken {
 pub struct Censuses {
     by_base: BTreeMap<Position, Taken>,
     is_warm: bool,
-    /// A sealed segment's census was taken anew, and no refresh has said so yet.
-    has_news: bool,
 }
 
 impl Censuses {
@@ -120,15 +121,6 @@ impl Censuses {
         self.by_base.retain(|base, _| !positions.contains(base));
     }
 
-    /// For when a policy changed during a refresh, so that the censuses disagree on what is compacted.
-    pub fn doubt_policies(&mut self, log: &LogView) {
-        for segment in Segment::all(log) {
-            self.by_base
-                .entry(segment.base())
-                .and_modify(|taken| taken.census.compactable_runs = all_runs(segment));
-        }
-    }
-
     /// Returns whether the census of any sealed segment was taken anew.
     pub fn refresh<M: Machine>(
         &mut self,
@@ -137,6 +129,7 @@ impl Censuses {
         now_ms: i64,
         pace: &mut dyn Pace,
     ) -> Result<bool> {
+        let mut changed = false;
         for segment in Segment::all(log) {
             let (old, version, times) =
                 (self.by_base.get(&segment.base()), segment.version(), segment.times());
@@ -150,19 +143,26 @@ impl Censuses {
                 Segment::Sealed(sealed) => sealed.seal.end_place,
                 Segment::Unsealed(_) => 0,
             };
-            let mut census =
-                Census { is_damaged: old.is_some_and(|old| old.census.is_damaged), ..Census::default() };
-            let visited = segment.visit(store, pace, |seen| {
-                census.count(&seen, times, now_ms, now_ms.saturating_add(span_ms), file_bytes);
+            // An open segment only grows, so its census goes on from where it was.
+            let resumed = old.filter(|old| !old.is_stale && version.unsealed_entries().is_some());
+            let (mut census, skipped) = match resumed {
+                Some(old) => (old.census.clone(), old.version.unsealed_entries().unwrap_or(0)),
+                None => (
+                    Census { is_damaged: old.is_some_and(|old| old.census.is_damaged), ..Census::default() },
+                    0,
+                ),
+            };
+            census.dying_ms = span_ms;
+            let visited = segment.visit(store, version, skipped, pace, |seen| {
+                census.count(&seen, times, now_ms, file_bytes);
                 Ok(())
             });
             match visited {
                 // Its index and its data are both bad, so nothing in it is known to be dead.
-                Err(error) if error.is_damage() => {
+                Err(error) if error.is_unreadable() => {
                     census = Census {
                         bytes: file_bytes,
                         live_bytes: file_bytes,
-                        compactable_runs: all_runs(segment),
                         is_damaged: true,
                         ..Census::default()
                     };
@@ -174,9 +174,9 @@ impl Censuses {
             let dead_since_ms = old.and_then(|old| old.census.dead_since_ms).unwrap_or(first_seen_ms);
             census.dead_since_ms = (census.dead_bytes() > 0).then_some(dead_since_ms);
             self.by_base.insert(segment.base(), Taken { census, version, is_stale: false });
-            self.has_news |= matches!(segment, Segment::Sealed(_));
+            changed |= matches!(segment, Segment::Sealed(_));
         }
         self.is_warm = true;
-        Ok(std::mem::take(&mut self.has_news))
+        Ok(changed)
     }
 }

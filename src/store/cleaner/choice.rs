@@ -12,7 +12,7 @@ use crate::store::sequencer::max_segment_entries;
 
 /// A segment with this share of garbage is rewritten, which keeps the log within 1.25 times its live data.
 pub const WORTHWHILE_SHARE: f64 = 0.2;
-const LOW_DISK_SHARE: f64 = 0.05;
+pub const LOW_DISK_SHARE: f64 = 0.05;
 /// With more than this share about to expire, waiting is cheaper than copying.
 const DYING_SHARE: f64 = 0.005;
 /// Small segments are merged once there are more of them than this.
@@ -57,13 +57,18 @@ impl Conditions<'_> {
 
     fn is_worth_reclaiming(&self, census: &Census) -> bool {
         let dead = share(census.dead_bytes(), census.bytes);
-        dead >= WORTHWHILE_SHARE && share(census.dying_bytes, census.bytes) <= DYING_SHARE
+        // What a size limit trims may stop dying at any moment, so the wait has an end.
+        let has_waited =
+            census.dead_since_ms.is_some_and(|since_ms| (self.now_ms - since_ms) / 2 > census.dying_ms);
+        dead >= WORTHWHILE_SHARE && (has_waited || share(census.dying_bytes, census.bytes) <= DYING_SHARE)
             || self.is_disk_low && dead >= LOW_DISK_SHARE
     }
 
     pub fn should_roll(&self, open: &Census, times: Times) -> bool {
         let is_large = |bytes| bytes >= self.settings.segment_bytes / 16;
-        open.segment_ms.is_some_and(|segment_ms| self.now_ms.saturating_sub(times.oldest_ms) >= segment_ms)
+        let age_ms = self.now_ms.saturating_sub(times.oldest_ms);
+        open.segment_ms.is_some_and(|segment_ms| age_ms >= segment_ms)
+            || open.may_hold_deletions && age_ms >= self.settings.erase_deadline_ms
             || self.is_past_erase_deadline(open)
             || is_large(open.dead_bytes()) && self.is_worth_reclaiming(open)
             || self.is_disk_low && is_large(open.compactable_bytes)
@@ -72,7 +77,7 @@ impl Conditions<'_> {
     fn reason_to_reclaim(&self, census: &Census) -> Option<Reason> {
         match census.live_bytes {
             0 if census.bytes > 0 => Some(Reason::Empty),
-            live_bytes if census.is_damaged || live_bytes > self.free_bytes => None,
+            _ if census.is_damaged || census.rewrite_bytes() > self.free_bytes => None,
             _ if self.is_past_erase_deadline(census) => Some(Reason::EraseDeadline),
             _ => self.is_worth_reclaiming(census).then_some(Reason::Garbage),
         }
@@ -89,7 +94,7 @@ impl Conditions<'_> {
 
     /// A rewrite that frees nothing, but leaves the log in better shape.
     pub fn tidy(&self, segments: &[Candidate<'_>]) -> Option<(Range<usize>, Reason)> {
-        let is_usable = |census: &Census| !census.is_damaged && census.live_bytes <= self.free_bytes;
+        let is_usable = |census: &Census| !census.is_damaged && census.rewrite_bytes() <= self.free_bytes;
         let is_small = |census: &Census| census.bytes < self.settings.segment_bytes / 8 && is_usable(census);
         let small: Vec<_> = (0..segments.len()).filter(|&number| is_small(segments[number].census)).collect();
         if small.len() > MAX_SMALL_SEGMENTS
@@ -117,7 +122,7 @@ impl Conditions<'_> {
             let is_cheap = census.live_bytes <= 2 * bytes + self.settings.segment_bytes / 4096
                 && census.live_bytes < self.settings.segment_bytes / 8
                 && census.dying_bytes <= self.settings.segment_bytes / 4096;
-            let fits = bytes + census.live_bytes <= self.settings.segment_bytes.min(self.free_bytes)
+            let fits = bytes + census.live_bytes <= self.settings.segment_bytes.min(self.free_bytes / 2)
                 && entries + census.live_entries <= max_segment_entries(self.settings) as u64;
             let is_taken = is_cheap && fits && !census.is_damaged;
             if is_taken {

@@ -14,6 +14,9 @@ mod rewrite;
 mod runs;
 mod window;
 
+use std::ops::Range;
+use std::path::Path;
+
 use self::census::Censuses;
 pub use self::choice::Reason;
 use self::choice::{Candidate, Conditions};
@@ -24,19 +27,21 @@ use self::rewrite::{Fate, rewrite};
 use self::runs::Segment;
 use super::error::{Result, StoreError};
 use super::machine::Machine;
-use super::segments::LogView;
 use super::{Position, Store};
 
 /// Starts are moved this many to a unit, so that the store's lock is never held for long.
 const MOVES_A_UNIT: usize = 2048;
-/// Damage stays until it is repaired, and each attempt at compaction would only meet it again.
-const DAMAGE_PAUSE_MS: i64 = 3_600_000;
 
 /// How the cleaner yields to producers.
 pub trait Pace {
     /// Called between small pieces of work. It may sleep, or end the work with [`StoreError::Interrupted`].
     fn rest(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether the log may be rolled now. One busy topic with a short `segment.ms` must not roll it without end.
+    fn claim_roll(&mut self) -> bool {
+        true
     }
 
     /// Whether the disk has time for work that can wait.
@@ -80,7 +85,7 @@ pub(super) struct Cleaner {
     censuses: Censuses,
     retention: Retention,
     compactor: Compactor,
-    compaction_paused_until_ms: i64,
+    was_disk_low: bool,
     /// The state's revision that all of the above hold for.
     revision: u64,
 }
@@ -118,21 +123,8 @@ impl<M: Machine> Store<M> {
     /// Takes the most useful step there is.
     pub fn clean(&self, now_ms: i64, pace: &mut dyn Pace) -> Result<Step> {
         let cleaner = &mut *self.cleaner.lock();
-        let (log, revision, policy_revision) = {
-            let log = self.lock();
-            (log.log(), log.state.derived.revision(), log.machine().policy_revision())
-        };
-        cleaner.catch_up(revision);
-        if cleaner.censuses.refresh(self, &log, now_ms, pace)? {
-            cleaner.compactor.due_ms = i64::MIN;
-        }
-        if self.lock().machine().policy_revision() != policy_revision {
-            cleaner.censuses.doubt_policies(&log);
-        }
-        let step = cleaner.step(self, &log, now_ms, pace)?;
+        let step = cleaner.step(self, now_ms, pace).inspect_err(|error| cleaner.avoid(self, error))?;
         if step != Step::Idle {
-            // The old files are freed only when the last view of them goes.
-            drop(log);
             self.measure_space()?;
         }
         Ok(step)
@@ -140,17 +132,22 @@ impl<M: Machine> Store<M> {
 }
 
 impl Cleaner {
-    fn step<M: Machine>(
-        &mut self,
-        store: &Store<M>,
-        log: &LogView,
-        now_ms: i64,
-        pace: &mut dyn Pace,
-    ) -> Result<Step> {
+    fn step<M: Machine>(&mut self, store: &Store<M>, now_ms: i64, pace: &mut dyn Pace) -> Result<Step> {
+        let (log, revision, policy_revision) = {
+            let log = store.lock();
+            (log.log(), log.state.derived.revision(), log.machine().policy_revision())
+        };
+        self.catch_up(revision);
+        let is_disk_low = store.is_disk_low();
+        let ran_low = std::mem::replace(&mut self.was_disk_low, is_disk_low) != is_disk_low;
+        if self.censuses.refresh(store, &log, now_ms, pace)? || ran_low {
+            self.compactor.due_ms = i64::MIN;
+        }
+
         let conditions = Conditions {
             settings: &store.settings,
             now_ms,
-            is_disk_low: store.is_disk_low(),
+            is_disk_low,
             has_spare_time: pace.has_spare_time(),
             free_bytes: store.rewrite_space()?,
         };
@@ -161,33 +158,47 @@ impl Cleaner {
         });
         let candidates: Vec<_> = candidates.collect();
         let (reclaim, tidy) = (conditions.reclaim(&candidates), conditions.tidy(&candidates));
-
-        if reclaim.is_none() && now_ms >= self.compactor.due_ms.max(self.compaction_paused_until_ms) {
-            match self.compactor.run(store, log, &mut self.censuses, now_ms, pace) {
-                Ok(None) => {}
-                Ok(Some(cleaned)) => return Ok(Step::Cleaned(cleaned)),
-                Err(error) if error.is_damage() => {
-                    self.compaction_paused_until_ms = now_ms.saturating_add(DAMAGE_PAUSE_MS);
-                    return Err(error);
-                }
-                Err(error) => return Err(error),
-            }
-        }
         let open = Segment::Unsealed(log.open_segment());
-        if reclaim.is_none() && conditions.should_roll(self.censuses.of(open.base()), open.times()) {
-            return store.roll_from(open.base()).map(|()| Step::Rolled);
-        }
-        let Some((group, reason)) = reclaim.or(tidy) else { return Ok(Step::Idle) };
+        let roll =
+            Some(open.base()).filter(|&base| conditions.should_roll(self.censuses.of(base), open.times()));
+        let covered = (log.sealed.len(), policy_revision);
+        // A view keeps every file in it on the disk. Only the cleaner renumbers sealed segments.
+        drop(log);
 
-        let sources = &log.sealed[group];
+        if let Some((group, reason)) = reclaim {
+            return self.rewrite(store, group, reason, pace);
+        }
+        if now_ms >= self.compactor.due_ms
+            && let Some(cleaned) = self.compactor.run(store, &mut self.censuses, covered, now_ms, pace)?
+        {
+            return Ok(Step::Cleaned(cleaned));
+        }
+        if let Some(base) = roll.filter(|_| pace.claim_roll()) {
+            return store.roll_from(base).map(|()| Step::Rolled);
+        }
+        tidy.map_or(Ok(Step::Idle), |(group, reason)| self.rewrite(store, group, reason, pace))
+    }
+
+    fn rewrite<M: Machine>(
+        &mut self,
+        store: &Store<M>,
+        group: Range<usize>,
+        reason: Reason,
+        pace: &mut dyn Pace,
+    ) -> Result<Step> {
+        let sources = store.lock().log().sealed[group].to_vec();
         let old_bytes = sources.iter().map(|source| self.censuses.of(source.data.header.base).bytes).sum();
-        let written_bytes = rewrite(store, sources, pace, |_| Ok(Fate::Keep)).inspect_err(|error| {
-            if let StoreError::Damaged { path, .. } = error {
-                let damaged = sources.iter().find(|source| source.data.path == *path).unwrap_or(&sources[0]);
-                self.censuses.mark_damaged(damaged.data.header.base);
-            }
-        })?;
+        let written_bytes = rewrite(store, &sources, pace, |_| Ok(Fate::Keep))?;
         sources.iter().for_each(|source| self.censuses.forget(source.positions()));
         Ok(Step::Cleaned(Cleaned { reason, segments: sources.len(), old_bytes, written_bytes }))
+    }
+
+    /// Works around a segment that could not be read from now on, so that it holds up no other.
+    fn avoid<M: Machine>(&mut self, store: &Store<M>, error: &StoreError) {
+        let name = error.path().filter(|_| error.is_unreadable()).and_then(Path::file_name);
+        let log = store.lock().log();
+        if let Some(segment) = log.sealed.iter().find(|segment| segment.data.path.file_name() == name) {
+            self.censuses.mark_damaged(segment.data.header.base);
+        }
     }
 }

@@ -12,11 +12,13 @@ use super::runs::{Segment, Version, age_from_ms};
 use super::{Pace, Policy};
 use crate::batch::Offset;
 use crate::store::consume_queue::lookup::{QueueView, walk_from};
-use crate::store::error::Result;
+use crate::store::error::{Result, StoreError};
 use crate::store::machine::Machine;
 use crate::store::read::search::live_bytes;
 use crate::store::segments::LogView;
 use crate::store::{Position, QueueId, Store};
+
+const DAMAGE_PAUSE_MS: i64 = 3_600_000;
 
 #[derive(Default)]
 pub struct Retention {
@@ -57,7 +59,11 @@ impl Retention {
                 continue;
             }
             let mut next_ms = i64::MAX;
-            let visited = segment.visit(store, pace, |seen| {
+            // It was reported where it was met, and must not stop retention everywhere else.
+            let postpone = |error: StoreError| {
+                if error.is_unreadable() { Ok(now_ms.saturating_add(DAMAGE_PAUSE_MS)) } else { Err(error) }
+            };
+            let visited = segment.visit(store, version, 0, pace, |seen| {
                 let Some((standing, part)) = seen.live else { return Ok(()) };
                 let (queue, policy) = (seen.run.queue, standing.policy);
                 let mut expiry_ms = expiry_ms(&policy, age_from_ms(part.first.max_timestamp_ms, times));
@@ -65,18 +71,16 @@ impl Retention {
                     // Nothing in a queue expires before its first batch does.
                     expiry_ms = match judged.entry(queue) {
                         Entry::Occupied(judged) => *judged.get(),
-                        Entry::Vacant(new) => *new.insert(judge(store, queue, policy, now_ms, &mut moves)?),
+                        Entry::Vacant(new) => {
+                            *new.insert(judge(store, queue, policy, now_ms, &mut moves).or_else(postpone)?)
+                        }
                     };
                 }
                 next_ms = next_ms.min(expiry_ms);
                 Ok(())
             });
-            match visited {
-                // It was reported where it was met, and must not stop retention everywhere else.
-                Err(error) if error.is_damage() => {}
-                other => other?,
-            }
-            due_ms.insert(segment.base(), (version, next_ms));
+            let retry_ms = visited.map(|()| i64::MAX).or_else(postpone)?;
+            due_ms.insert(segment.base(), (version, next_ms.min(retry_ms)));
         }
         self.due_ms = due_ms;
         Ok(moves)

@@ -22,6 +22,9 @@ use crate::store::read::spans::Piece;
 use crate::store::segments::SealedSegment;
 use crate::store::{QueueId, Store};
 
+/// How much is written between two looks at the free space.
+const MAX_UNCHECKED_BYTES: u64 = 16 << 20;
+
 /// What becomes of a batch that lies at or after its queue's start.
 pub enum Fate {
     Keep,
@@ -78,12 +81,22 @@ pub fn rewrite<M: Machine>(
         times: None,
         encoded: Vec::new(),
     };
-    visit_live_entries(store, sources, pace, &mut |entry| match decide(&entry)? {
-        Fate::Keep => output.push(entry.envelope, entry.batch),
-        Fate::Replace(bytes) => {
-            output.push(entry.envelope, Batch::parse(&bytes).expect("compaction makes valid batches"))
+    let mut next_look = FIRST_PLACE;
+    visit_live_entries(store, sources, pace, &mut |entry| {
+        // The choice of a rewrite rests on estimates, and the log's own writes must never find the disk full.
+        if output.appender.place() >= next_look {
+            next_look += store.settings.segment_bytes.min(MAX_UNCHECKED_BYTES * 8) / 8;
+            if store.rewrite_space()? == 0 {
+                return Err(StoreError::Interrupted);
+            }
         }
-        Fate::Drop => Ok(()),
+        match decide(&entry)? {
+            Fate::Keep => output.push(entry.envelope, entry.batch),
+            Fate::Replace(bytes) => {
+                output.push(entry.envelope, Batch::parse(&bytes).expect("compaction makes valid batches"))
+            }
+            Fate::Drop => Ok(()),
+        }
     })?;
 
     let generation = 1 + sources.iter().map(|source| source.data.header.generation).max().unwrap_or(0);

@@ -22,11 +22,13 @@ pub struct Standing {
     pub policy: Policy,
     pub start: Offset,
     pub clean: Offset,
+    pub revisit_ms: Option<i64>,
 }
 
 pub fn standing<M: Machine>(log: &Sequencer<'_, M>, queue: QueueId) -> Option<Standing> {
     let head = &log.state.derived.queues.get(queue).head;
-    Some(Standing { policy: log.machine().policy(queue)?, start: head.start, clean: head.clean })
+    let revisit_ms = Some(head.revisit_ms).filter(|ms| *ms != 0);
+    Some(Standing { policy: log.machine().policy(queue)?, start: head.start, clean: head.clean, revisit_ms })
 }
 
 /// The entries of a run from some offset on. Never empty.
@@ -84,6 +86,15 @@ pub enum Version {
     Unsealed { entries: usize },
 }
 
+impl Version {
+    pub fn unsealed_entries(self) -> Option<usize> {
+        match self {
+            Self::Sealed { .. } => None,
+            Self::Unsealed { entries } => Some(entries),
+        }
+    }
+}
+
 impl<'a> Segment<'a> {
     pub fn all(log: &'a LogView) -> impl Iterator<Item = Self> {
         log.sealed.iter().map(Self::Sealed).chain(log.unsealed.iter().map(|segment| Self::Unsealed(segment)))
@@ -110,23 +121,26 @@ impl<'a> Segment<'a> {
         }
     }
 
+    /// Visits the runs of one `version` of the segment, after the first `skipped`.
     pub fn visit<M: Machine>(
         self,
         store: &Store<M>,
+        version: Version,
+        skipped: usize,
         pace: &mut dyn Pace,
         mut each: impl FnMut(Seen) -> Result<()>,
     ) -> Result<()> {
         let segment = match self {
             Self::Sealed(segment) => {
-                return visit_runs(store, segment, 0..segment.summary().run_count, pace, each);
+                return visit_runs(store, segment, skipped as u32..segment.summary().run_count, pace, each);
             }
             Self::Unsealed(segment) => segment,
         };
-        // Under the lock, so that every slot counted is seen whole.
-        let numbers = {
-            let _log = store.lock();
-            segment.index.numbers()
-        };
+        // Taking the lock after counting them makes all of those slots visible here.
+        drop(store.lock());
+        let first_slot = segment.index.numbers().start;
+        let numbers =
+            first_slot + skipped as u64..first_slot + version.unsealed_entries().unwrap_or(0) as u64;
         for first in numbers.clone().step_by(LOOKUPS) {
             let slots: Vec<_> = segment.index.slots(first..numbers.end.min(first + LOOKUPS as u64)).collect();
             for (slot, standing) in slots.iter().zip(standings(store, slots.iter().map(|slot| slot.queue))) {

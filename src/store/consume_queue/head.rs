@@ -20,6 +20,8 @@ pub struct Head {
     /// How far this node has compacted it: no record below has an earlier one with the same key.
     /// The log does not say this, so a rebuild forgets it, which is safe.
     pub clean: Offset,
+    /// When a tombstone next needs the compactor. Zero is never.
+    pub revisit_ms: i64,
     /// Readers see the batches below this.
     #[serde(skip)]
     pub committed_end: Offset,

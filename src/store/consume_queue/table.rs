@@ -88,6 +88,10 @@ impl<S: QueueState> QueueTable<S> {
         self.state_bytes
     }
 
+    pub fn has_changes(&self) -> bool {
+        !self.changed_pages.is_empty()
+    }
+
     pub fn page_numbers(&self) -> Vec<u64> {
         self.pages.keys().copied().collect()
     }

@@ -60,7 +60,8 @@ fn retention_interval<M: Machine>(store: &Store<M>) -> Duration {
 impl Rounds {
     pub fn new<M: Machine>(store: &Store<M>) -> Self {
         let (written, now) = (store.commits.written(), Instant::now());
-        let traffic = Traffic { written, written_at: now, sample: (written, now), bytes_a_second: f64::INFINITY };
+        let traffic =
+            Traffic { written, written_at: now, sample: (written, now), bytes_a_second: f64::INFINITY };
         Self { next_retention: now + retention_interval(store).min(FIRST_RETENTION), traffic }
     }
 
@@ -84,7 +85,7 @@ impl Rounds {
     fn work<M: Machine>(&mut self, store: &Store<M>, wall_ms: &dyn Fn() -> i64) -> Result<()> {
         let burst_start = Instant::now();
         self.traffic.observe(store.commits.written(), burst_start);
-        let mut pace = Yielding { store, traffic: &mut self.traffic, burst_start };
+        let mut pace = Yielding { store, traffic: &mut self.traffic, burst_start, rolled_at: None };
         loop {
             pace.rest()?;
             if self.next_retention <= Instant::now() || store.is_disk_low() {
@@ -106,6 +107,7 @@ struct Yielding<'a, M: Machine> {
     store: &'a Store<M>,
     traffic: &'a mut Traffic,
     burst_start: Instant,
+    rolled_at: Option<Instant>,
 }
 
 impl<M: Machine> Pace for Yielding<'_, M> {
@@ -123,6 +125,15 @@ impl<M: Machine> Pace for Yielding<'_, M> {
             self.burst_start = Instant::now();
         }
         Ok(())
+    }
+
+    fn claim_roll(&mut self) -> bool {
+        let backoff = Duration::from_millis(self.store.settings.cleaner_backoff_ms).max(MIN_PAUSE);
+        let may_roll = self.rolled_at.is_none_or(|at| at.elapsed() >= backoff);
+        if may_roll {
+            self.rolled_at = Some(Instant::now());
+        }
+        may_roll
     }
 
     fn has_spare_time(&self) -> bool {

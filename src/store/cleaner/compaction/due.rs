@@ -1,51 +1,44 @@
 //! Which queues are due for compaction. This reads directories only.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use crate::batch::Offset;
 use crate::store::cleaner::census::Censuses;
-use crate::store::cleaner::runs::{Seen, age_from_ms, part_from, visit_runs};
+use crate::store::cleaner::choice::LOW_DISK_SHARE;
+use crate::store::cleaner::runs::{Seen, Standing, age_from_ms, part_from, visit_runs};
 use crate::store::cleaner::{Compaction, Pace};
 use crate::store::error::Result;
 use crate::store::machine::Machine;
-use crate::store::segments::{LogView, SealedSegment};
+use crate::store::segments::SealedSegment;
 use crate::store::{QueueId, Store};
-
-/// What the last pass over a queue left behind. It only times the next, so a restart may forget it.
-#[derive(Clone, Copy)]
-pub struct Examined {
-    /// A pass has looked at everything below this, though it may have left some garbage in place.
-    pub end: Offset,
-    /// The first delete horizon among the tombstones that it kept.
-    pub horizon_ms: i64,
-}
 
 /// A compacted queue's sealed data.
 pub struct Backlog {
     pub rules: Compaction,
     pub clean: Offset,
+    pub revisit_ms: Option<i64>,
     /// The end of the batches that are old enough to be compacted.
     pub limit: Offset,
     /// Of the batches below `limit`: all, and those not examined yet.
     bytes: u64,
     dirty_bytes: u64,
-    first_dirty_ms: Option<i64>,
+    /// When it is due however little of it is dirty.
+    deadline_ms: i64,
     /// When the first batch that is too young will be old enough.
     ripe_ms: Option<i64>,
-    examined: Examined,
+    examined: Offset,
+    min_dirty_ratio: f64,
+    erase_deadline_ms: Option<i64>,
 }
 
 impl Backlog {
     /// When it is due, if nothing more is sealed.
     fn due_ms(&self) -> i64 {
-        if self.dirty_bytes > 0 && self.dirty_bytes as f64 >= self.rules.min_dirty_ratio * self.bytes as f64 {
-            return i64::MIN;
-        }
-        let lag_ms = self
-            .first_dirty_ms
-            .zip(self.rules.max_lag_ms)
-            .map(|(time_ms, lag_ms)| time_ms.saturating_add(lag_ms));
-        lag_ms.unwrap_or(i64::MAX).min(self.examined.horizon_ms)
+        let is_dirty =
+            self.dirty_bytes > 0 && self.dirty_bytes as f64 >= self.min_dirty_ratio * self.bytes as f64;
+        if is_dirty { i64::MIN } else { self.deadline_ms }
     }
 
     fn add(&mut self, segment: &SealedSegment, seen: &Seen, now_ms: i64) -> Result<()> {
@@ -80,55 +73,64 @@ impl Backlog {
         self.bytes += bytes;
         self.limit = entry(run.entries.end - 1)?.last_offset().next();
         if let Some(dirty) =
-            segment.with_index(|index| part_from(index, &run, standing.start.max(self.examined.end)))?
+            segment.with_index(|index| part_from(index, &run, standing.start.max(self.examined)))?
         {
             self.dirty_bytes += dirty.bytes;
-            self.first_dirty_ms.get_or_insert(age_from_ms(dirty.first.max_timestamp_ms, times));
+            let time_ms = age_from_ms(dirty.first.max_timestamp_ms, times);
+            let lag_ms = self.rules.max_lag_ms.map(|lag_ms| time_ms.saturating_add(lag_ms));
+            let appended_ms = time_ms.clamp(times.oldest_ms, times.newest_ms);
+            let erase_ms = self.erase_deadline_ms.map(|deadline_ms| appended_ms.saturating_add(deadline_ms));
+            self.deadline_ms = lag_ms.into_iter().chain(erase_ms).fold(self.deadline_ms, i64::min);
         }
         Ok(())
     }
 }
 
 /// The queues that are due, and when to look again if none is and nothing changes.
+///
+/// `examined` says how far earlier passes have looked, though they may have left some garbage in place.
 pub fn find<M: Machine>(
     store: &Store<M>,
-    log: &LogView,
+    segments: &[Arc<SealedSegment>],
     censuses: &Censuses,
-    examined: &mut HashMap<QueueId, Examined>,
+    examined: &mut HashMap<QueueId, Offset>,
     now_ms: i64,
     pace: &mut dyn Pace,
 ) -> Result<(HashMap<QueueId, Backlog>, i64)> {
     let mut backlogs: HashMap<QueueId, Backlog> = HashMap::default();
-    for segment in &log.sealed {
-        for numbers in &censuses.of(segment.data.header.base).compactable_runs {
+    let is_disk_low = store.is_disk_low();
+    let new_backlog = |queue: QueueId, standing: &Standing, rules: Compaction| {
+        // A deadline or a full disk concerns the garbage that earlier passes left, too.
+        let examined = examined.get(&queue).filter(|_| rules.max_lag_ms.is_none() && !is_disk_low);
+        Backlog {
+            rules,
+            clean: standing.clean,
+            revisit_ms: standing.revisit_ms,
+            limit: Offset(0),
+            examined: examined.copied().unwrap_or(standing.clean),
+            min_dirty_ratio: if is_disk_low {
+                rules.min_dirty_ratio.min(LOW_DISK_SHARE)
+            } else {
+                rules.min_dirty_ratio
+            },
+            erase_deadline_ms: Some(store.settings.erase_deadline_ms).filter(|_| !queue.is_internal()),
+            bytes: 0,
+            dirty_bytes: 0,
+            deadline_ms: standing.revisit_ms.unwrap_or(i64::MAX),
+            ripe_ms: None,
+        }
+    };
+    for segment in segments {
+        let census = censuses.of(segment.data.header.base);
+        for numbers in census.compactable_runs.iter().filter(|_| !census.is_damaged) {
             visit_runs(store, segment, numbers.clone(), pace, |seen| {
-                let Some((standing, rules)) =
-                    seen.live.as_ref().and_then(|(it, _)| Some((it, it.policy.compaction?)))
-                else {
-                    return Ok(());
-                };
-                let backlog = backlogs.entry(seen.run.queue).or_insert_with(|| {
-                    let clean = standing.clean;
-                    let mut examined = examined
-                        .get(&seen.run.queue)
-                        .copied()
-                        .unwrap_or(Examined { end: clean, horizon_ms: i64::MAX });
-                    if rules.max_lag_ms.is_some() {
-                        // A deadline covers the garbage that earlier passes left, too.
-                        examined.end = clean;
-                    }
-                    Backlog {
-                        rules,
-                        clean,
-                        limit: Offset(0),
-                        bytes: 0,
-                        dirty_bytes: 0,
-                        first_dirty_ms: None,
-                        ripe_ms: None,
-                        examined,
-                    }
-                });
-                backlog.add(segment, &seen, now_ms)
+                let Some((standing, _)) = &seen.live else { return Ok(()) };
+                let Some(rules) = standing.policy.compaction else { return Ok(()) };
+                let queue = seen.run.queue;
+                backlogs
+                    .entry(queue)
+                    .or_insert_with(|| new_backlog(queue, standing, rules))
+                    .add(segment, &seen, now_ms)
             })?;
         }
     }

@@ -11,10 +11,17 @@ use crate::store::QueueId;
 type Digest = [u64; 2];
 
 /// An entry and its control byte.
-const BUCKET_BYTES: u64 = size_of::<(Digest, Offset)>() as u64 + 1;
+const BUCKET_BYTES: u64 = size_of::<(Digest, u64)>() as u64 + 1;
+
+pub struct Latest {
+    pub offset: Offset,
+    /// The key was deleted so long ago that its earlier values must now leave the disk.
+    pub is_overdue: bool,
+}
 
 pub struct KeyMap {
-    latest: HashMap<Digest, Offset>,
+    /// An offset, above a bit for [`Latest::is_overdue`].
+    latest: HashMap<Digest, u64>,
     max_keys: usize,
     hashers: [RandomState; 2],
 }
@@ -39,11 +46,13 @@ impl KeyMap {
     }
 
     /// A queue's records must come in order.
-    pub fn put(&mut self, queue: QueueId, key: &[u8], offset: Offset) {
-        self.latest.insert(self.digest(queue, key), offset);
+    pub fn put(&mut self, queue: QueueId, key: &[u8], offset: Offset, is_overdue: bool) {
+        let latest = self.latest.entry(self.digest(queue, key)).or_default();
+        *latest = (offset.0 as u64) << 1 | *latest & 1 | u64::from(is_overdue);
     }
 
-    pub fn latest(&self, queue: QueueId, key: &[u8]) -> Option<Offset> {
-        self.latest.get(&self.digest(queue, key)).copied()
+    pub fn latest(&self, queue: QueueId, key: &[u8]) -> Option<Latest> {
+        let latest = self.latest.get(&self.digest(queue, key))?;
+        Some(Latest { offset: Offset((latest >> 1) as i64), is_overdue: latest & 1 != 0 })
     }
 }

@@ -1,240 +1,102 @@
-//! Compaction: a pass maps the keys of all queues that are due, then visits their segments oldest first.
+//! Compaction: when a pass runs, and what it leaves on record.
 //!
 //! Dropping a few records from a shared segment means copying everyone else's. So a segment is rewritten
-//! only if that frees enough, if it is small, if a topic has `max.compaction.lag.ms`, or if the key map
-//! filled up. Garbage that stays holds its queue's clean offset back: later passes map those keys again,
-//! and no tombstone from there on can go.
+//! only if that frees enough, if it is small, if a deadline demands it, or if the key map filled up. Garbage
+//! that stays holds its queue's clean offset back: later passes map those keys again, and no tombstone from
+//! there on can go.
 
 mod due;
 mod key_map;
+mod pass;
 mod sieve;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use self::due::{Backlog, Examined};
-use self::key_map::KeyMap;
-use self::sieve::{Finding, Sieve, Subject};
-use super::census::{Census, Censuses};
-use super::choice::WORTHWHILE_SHARE;
-use super::rewrite::{Fate, rewrite};
-use super::runs::{part_from, visit_runs};
-use super::window::Window;
+use self::pass::Pass;
+use super::census::Censuses;
 use super::{Cleaned, Pace};
-use crate::batch::{BatchError, Offset};
-use crate::store::commit_log::envelope::Entry;
-use crate::store::error::{Result, StoreError};
+use crate::batch::Offset;
+use crate::store::error::Result;
 use crate::store::machine::Machine;
-use crate::store::read::spans::Piece;
-use crate::store::segments::{LogView, SealedSegment};
-use crate::store::{QueueId, Store, starts};
+use crate::store::segments::SealedSegment;
+use crate::store::{Position, QueueId, Store};
 
-/// A segment below this fraction of the full size is rewritten for any garbage at all.
-const SMALL_FRACTION: u64 = 64;
+/// After a pass that got nowhere, for want of space or because of damage.
+const STUCK_PAUSE_MS: i64 = 600_000;
 
 #[derive(Default)]
 pub struct Compactor {
-    examined: HashMap<QueueId, Examined>,
+    examined: HashMap<QueueId, Offset>,
     /// Nothing is due before this, unless a census changes.
     pub due_ms: i64,
 }
 
-struct Pass<'a, M: Machine> {
-    store: &'a Store<M>,
-    subjects: HashMap<QueueId, Subject>,
-    map: KeyMap,
-    is_map_full: bool,
-    now_ms: i64,
-}
-
 impl Compactor {
-    /// Runs one pass if any queue is due, and says what it rewrote.
+    /// Runs one pass if any queue is due, and says what it rewrote. The censuses cover the first `count`
+    /// sealed segments, and were taken under `policy_revision`.
     pub fn run<M: Machine>(
         &mut self,
         store: &Store<M>,
-        log: &LogView,
         censuses: &mut Censuses,
+        (count, policy_revision): (usize, u64),
         now_ms: i64,
         pace: &mut dyn Pace,
     ) -> Result<Option<Cleaned>> {
-        let backlogs;
-        (backlogs, self.due_ms) = due::find(store, log, censuses, &mut self.examined, now_ms, pace)?;
+        // Fetched one at a time, so that each file that is replaced gives its space back at once.
+        let segment = |number: usize| -> Arc<SealedSegment> { store.lock().log().sealed[number].clone() };
+        let current_revision = || store.lock().machine().policy_revision();
+        let bases: Vec<Position> = (0..count).map(|number| segment(number).data.header.base).collect();
+
+        let log = store.lock().log();
+        let (backlogs, due_ms) =
+            due::find(store, &log.sealed[..count], censuses, &mut self.examined, now_ms, pace)?;
+        drop(log);
+        // A queue that became compacted meanwhile is in some censuses only. A pass would miss its oldest
+        // records, and then take the queue for clean.
+        if current_revision() != policy_revision {
+            return Ok(None);
+        }
+        self.due_ms = due_ms;
         if backlogs.is_empty() {
             return Ok(None);
         }
-        let segments =
-            log.sealed.iter().map(|segment| (segment, censuses.of(segment.data.header.base).clone()));
-        let segments: Vec<_> = segments.collect();
+
         let mut pass = Pass::new(store, &backlogs, now_ms);
-        for (segment, census) in &segments {
-            pass.map_keys(segment, census, &backlogs, pace)?;
+        for (number, &base) in bases.iter().enumerate() {
+            if censuses.of(base).is_damaged {
+                pass.hold_back_for(&segment(number));
+            } else {
+                pass.map_keys(&segment(number), censuses.of(base), &backlogs, pace)?;
+            }
         }
         let mut cleaned = Cleaned::compaction();
-        for (segment, census) in &segments {
-            if let Some(written_bytes) = pass.sift(segment, census, pace)? {
-                censuses.forget(segment.positions());
+        for (number, &base) in bases.iter().enumerate() {
+            if current_revision() != policy_revision {
+                pass.drop_changed_subjects();
+            }
+            let census = censuses.of(base);
+            if !census.is_damaged
+                && let Some(written_bytes) = pass.sift(&segment(number), census, pace)?
+            {
                 cleaned.add(census.bytes, written_bytes);
+                censuses.forget(base..base.plus(1));
+                store.measure_space()?;
             }
         }
+
         // Only now, when every rewrite is durable.
+        let mut has_progressed = cleaned.segments > 0;
         for (queue, subject) in pass.subjects {
-            self.examined.insert(queue, Examined { end: subject.mapped_end, horizon_ms: subject.horizon_ms });
-            store.state.lock().derived.advance_clean(queue, subject.next_clean());
+            let examined = self.examined.insert(queue, subject.mapped_end);
+            has_progressed |= examined < Some(subject.mapped_end) || subject.next_clean() > subject.clean;
+            has_progressed |= backlogs[&queue].revisit_ms != subject.revisit_ms();
+            store.state.lock().derived.note_compaction(queue, subject.next_clean(), subject.revisit_ms());
         }
-        Ok(Some(cleaned))
-    }
-}
-
-fn unreadable(segment: &SealedSegment, entry: &Entry<'_>) -> impl FnOnce(BatchError) -> StoreError {
-    move |error| segment.data.damage(entry.place, error)
-}
-
-/// Visits a segment's entries of each compacted queue, within the offsets that `range` gives for it.
-fn visit_entries<M: Machine>(
-    store: &Store<M>,
-    segment: &SealedSegment,
-    census: &Census,
-    pace: &mut dyn Pace,
-    range: impl Fn(QueueId) -> Option<std::ops::Range<Offset>>,
-    mut each: impl FnMut(Entry<'_>) -> Result<()>,
-) -> Result<()> {
-    let mut parts = Vec::new();
-    for numbers in &census.compactable_runs {
-        visit_runs(store, segment, numbers.clone(), pace, |seen| {
-            if let (Some((standing, _)), Some(range)) = (&seen.live, range(seen.run.queue)) {
-                let part = segment
-                    .with_index(|index| part_from(index, &seen.run, range.start.max(standing.start)))?;
-                parts.extend(part.map(|part| (seen.run.queue, part.entries, range.end)));
-            }
-            Ok(())
-        })?;
-    }
-    let mut window = Window::default();
-    for (queue, entries, end) in parts {
-        for at in entries {
-            let entry = segment.with_index(|index| index.entry(at))?;
-            if entry.first_offset >= end {
-                break;
-            }
-            window.push(Piece { queue, data: &segment.data, entry }, pace, &mut each)?;
+        if !has_progressed {
+            self.due_ms = now_ms.saturating_add(STUCK_PAUSE_MS);
         }
-    }
-    window.drain(pace, &mut each)
-}
-
-impl<'a, M: Machine> Pass<'a, M> {
-    fn new(store: &'a Store<M>, backlogs: &HashMap<QueueId, Backlog>, now_ms: i64) -> Self {
-        let subjects = backlogs.iter().map(|(&id, &Backlog { rules, clean, .. })| {
-            let log = store.lock();
-            let queue = log.state.derived.queues.get(id);
-            let mut remembered = log.machine().remembered_offsets(&queue.state, now_ms);
-            remembered.sort_unstable();
-            let (end, held_at) = (queue.head.end, Offset(i64::MAX));
-            (id, Subject { rules, clean, mapped_end: clean, held_at, end, remembered, horizon_ms: i64::MAX })
-        });
-        let records =
-            backlogs.values().map(|backlog| (backlog.limit.0 - backlog.clean.0).max(0) as u64).sum();
-        let map = KeyMap::new(store.settings.key_map_bytes, records);
-        Self { store, subjects: subjects.collect(), map, is_map_full: false, now_ms }
-    }
-
-    fn map_keys(
-        &mut self,
-        segment: &SealedSegment,
-        census: &Census,
-        backlogs: &HashMap<QueueId, Backlog>,
-        pace: &mut dyn Pace,
-    ) -> Result<()> {
-        if self.is_map_full {
-            return Ok(());
-        }
-        let range = |queue| backlogs.get(&queue).map(|backlog| backlog.clean..backlog.limit);
-        visit_entries(self.store, segment, census, pace, range, |entry| {
-            self.is_map_full |= !self.map.has_room_for(entry.batch.record_count() as usize);
-            let queue = entry.envelope.queue;
-            let Some(subject) = self.subjects.get_mut(&queue).filter(|_| !self.is_map_full) else {
-                return Ok(());
-            };
-            for record in entry.batch.records().map_err(unreadable(segment, &entry))?.iter() {
-                let record = record.map_err(unreadable(segment, &entry))?;
-                record.key.into_iter().for_each(|key| self.map.put(queue, key, record.offset));
-            }
-            subject.mapped_end = entry.batch.last_offset().next();
-            Ok(())
-        })
-    }
-
-    /// `None` for a batch that this pass does not cover.
-    fn examine(&self, segment: &SealedSegment, entry: &Entry<'_>) -> Result<Option<Finding>> {
-        let queue = entry.envelope.queue;
-        let subject =
-            self.subjects.get(&queue).filter(|subject| entry.batch.last_offset() < subject.mapped_end);
-        // A deleted queue's start record has no tombstone: a topic may have a million of them.
-        let is_void = |queue, key: &[u8]| {
-            queue == QueueId::STARTS
-                && starts::queue_of(key)
-                    .is_some_and(|named| self.store.lock().machine().policy(named).is_none())
-        };
-        let sieve = Sieve { map: &self.map, is_void: &is_void, now_ms: self.now_ms };
-        subject
-            .map(|subject| sieve.examine(queue, subject, entry.batch))
-            .transpose()
-            .map_err(unreadable(segment, entry))
-    }
-
-    /// Rewrites a segment if that is worth it, and returns the bytes that it then wrote.
-    fn sift(
-        &mut self,
-        segment: &Arc<SealedSegment>,
-        census: &Census,
-        pace: &mut dyn Pace,
-    ) -> Result<Option<u64>> {
-        // For each queue: the first record that supersedes one here, and the first horizon.
-        let mut marks: HashMap<QueueId, (Offset, i64)> = HashMap::default();
-        let (mut garbage_bytes, mut needed_share) = (0, f64::INFINITY);
-        let range = |queue| self.subjects.get(&queue).map(|subject| Offset(0)..subject.mapped_end);
-        visit_entries(self.store, segment, census, pace, range, |entry| {
-            let Some(finding) = self.examine(segment, &entry)? else { return Ok(()) };
-            if finding.is_change() {
-                let rules = self.subjects[&entry.envelope.queue].rules;
-                let share = if rules.max_lag_ms.is_some() {
-                    0.0
-                } else {
-                    rules.min_dirty_ratio.min(WORTHWHILE_SHARE)
-                };
-                needed_share = needed_share.min(share);
-                garbage_bytes += finding.garbage_bytes(entry.batch, entry.size);
-            }
-            let (held_at, horizon_ms) =
-                marks.entry(entry.envelope.queue).or_insert((Offset(i64::MAX), i64::MAX));
-            *held_at = finding.superseded_by.unwrap_or(*held_at).min(*held_at);
-            *horizon_ms = finding.horizon_ms.unwrap_or(i64::MAX).min(*horizon_ms);
-            Ok(())
-        })?;
-
-        let is_worthwhile = self.is_map_full
-            || census.bytes <= self.store.settings.segment_bytes / SMALL_FRACTION
-            || garbage_bytes as f64 >= needed_share * census.live_bytes as f64;
-        let is_rewritten = needed_share.is_finite()
-            && is_worthwhile
-            && !census.is_damaged
-            && census.live_bytes.saturating_sub(garbage_bytes) <= self.store.rewrite_space()?;
-        let decide = |entry: &Entry<'_>| match self.examine(segment, entry)? {
-            Some(finding) => finding.fate(entry.batch).map_err(unreadable(segment, entry)),
-            None => Ok(Fate::Keep),
-        };
-        let written_bytes = is_rewritten
-            .then(|| rewrite(self.store, std::slice::from_ref(segment), pace, decide))
-            .transpose()?;
-        for (queue, (held_at, horizon_ms)) in marks {
-            let subject = self.subjects.get_mut(&queue).expect("only subjects are examined");
-            if is_rewritten || needed_share.is_infinite() {
-                subject.horizon_ms = subject.horizon_ms.min(horizon_ms.max(self.now_ms + 1));
-            } else {
-                subject.held_at = subject.held_at.min(held_at);
-            }
-        }
-        Ok(written_bytes)
+        Ok(has_progressed.then_some(cleaned))
     }
 }

@@ -25,9 +25,17 @@ pub struct Subject {
     pub remembered: Vec<Offset>,
     /// The first delete horizon that is still to come.
     pub horizon_ms: i64,
+    /// The first erase deadline to come among the mapped tombstones.
+    pub erase_ms: i64,
 }
 
 impl Subject {
+    /// When the queue needs another pass even if it gets no more records.
+    pub fn revisit_ms(&self) -> Option<i64> {
+        let erase_ms = if self.held_at < self.mapped_end { self.erase_ms } else { i64::MAX };
+        Some(self.horizon_ms.min(erase_ms)).filter(|ms| *ms < i64::MAX)
+    }
+
     /// The clean offset once the pass is over, as far as it has got.
     pub fn next_clean(&self) -> Offset {
         self.mapped_end.min(self.held_at)
@@ -48,6 +56,8 @@ pub struct Finding {
     drops_header: bool,
     /// The first record that supersedes one of the batch's.
     pub superseded_by: Option<Offset>,
+    /// It holds a deleted value that is due for erasure.
+    pub is_overdue: bool,
     /// When a tombstone that stays may go.
     pub horizon_ms: Option<i64>,
 }
@@ -62,12 +72,13 @@ impl Sieve<'_> {
         let horizon_ms = batch.delete_horizon_ms();
         let drops_tombstones =
             batch.last_offset() < subject.clean && horizon_ms.is_some_and(|it| it <= self.now_ms);
-        let (mut superseded_by, mut keeps_tombstone) = (None::<Offset>, false);
+        let (mut superseded_by, mut keeps_tombstone, mut is_overdue) = (None::<Offset>, false, false);
         let mut keep = |record: Record<'_>| {
             // It was written before its topic was compacted, and nothing can supersede it.
             let Some(key) = record.key else { return true };
-            if let Some(later) = self.map.latest(queue, key).filter(|latest| *latest > record.offset) {
-                superseded_by = Some(superseded_by.map_or(later, |first| first.min(later)));
+            if let Some(later) = self.map.latest(queue, key).filter(|latest| latest.offset > record.offset) {
+                superseded_by = Some(superseded_by.map_or(later.offset, |first| first.min(later.offset)));
+                is_overdue |= later.is_overdue;
                 return false;
             }
             let is_tombstone = record.value.is_none();
@@ -77,8 +88,8 @@ impl Sieve<'_> {
         let kept: Vec<bool> =
             batch.records()?.iter().map(|record| record.map(&mut keep)).collect::<Result<_, _>>()?;
 
-        let gets_horizon =
-            keeps_tombstone && horizon_ms.is_none() && batch.last_offset() < subject.next_clean();
+        let is_last_of_its_keys = keeps_tombstone && batch.last_offset() < subject.next_clean();
+        let gets_horizon = is_last_of_its_keys && horizon_ms.is_none();
         let new_horizon_ms =
             gets_horizon.then(|| self.now_ms.saturating_add(subject.rules.delete_retention_ms));
         let keeps_header = batch.last_offset().next() >= subject.end
@@ -88,7 +99,8 @@ impl Sieve<'_> {
             kept,
             new_horizon_ms,
             superseded_by,
-            horizon_ms: new_horizon_ms.or(horizon_ms).filter(|_| keeps_tombstone),
+            is_overdue,
+            horizon_ms: new_horizon_ms.or(horizon_ms).filter(|_| is_last_of_its_keys),
         })
     }
 }
