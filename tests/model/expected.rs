@@ -10,6 +10,8 @@ use trunkline::unstable::broker::{AppendError, Appended};
 use trunkline::unstable::store::QueueId;
 use uuid::Uuid;
 
+use super::config::Config;
+
 /// A group, a topic and a partition.
 pub type OffsetKey = (&'static str, &'static str, i32);
 
@@ -20,17 +22,37 @@ pub struct Model {
     pub offsets: BTreeMap<OffsetKey, i64>,
     /// How many queues there have ever been.
     pub queues_made: u64,
+    pub topics_deleted: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topic {
     pub id: Uuid,
     pub queues: Vec<QueueId>,
+    pub config: Rc<Config>,
 }
 
 #[derive(Clone, Default)]
 pub struct Queue {
+    /// All that were ever appended, whatever became of them.
     pub batches: Vec<Rc<Stored>>,
+    pub start: i64,
+    pub leaves: Vec<Leave>,
+}
+
+/// Leave to compact: the cleaner was at work while the queue's config asked for that.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Leave {
+    end: i64,
+    pub now_ms: i64,
+    min_lag_ms: i64,
+    pub delete_retention_ms: i64,
+}
+
+impl Leave {
+    pub fn covers(&self, offset: i64, record: &Record) -> bool {
+        offset < self.end && (self.min_lag_ms == 0 || record.timestamp_ms + self.min_lag_ms <= self.now_ms)
+    }
 }
 
 /// A batch as its producer made it.
@@ -62,43 +84,38 @@ pub struct Stored {
 
 #[derive(Clone)]
 pub enum Change {
-    Create {
-        name: &'static str,
-        id: Uuid,
-        partitions: usize,
-    },
-    Grow {
-        name: &'static str,
-        partitions: usize,
-    },
-    Delete {
-        name: &'static str,
-    },
-    Append {
-        queue: QueueId,
-        batch: Rc<Stored>,
-    },
-    Commit {
-        offsets: Vec<(OffsetKey, i64)>,
-    },
-    /// It shows in nothing but the ids that later lives hand out.
-    ReserveProducerIds,
-    /// Changes that a crash must keep or lose together.
+    Create { name: &'static str, id: Uuid, partitions: usize, config: Rc<Config> },
+    Grow { name: &'static str, partitions: usize },
+    Configure { name: &'static str, config: Rc<Config> },
+    Delete { name: &'static str },
+    Append { queue: QueueId, batch: Rc<Stored> },
+    Trim { queue: QueueId, start: i64 },
+    Commit { offsets: Vec<(OffsetKey, i64)> },
+    Cleaning { now_ms: i64 },
+    // A catalog record that the model has no state for, such as a reservation of producer ids.
+    Unseen,
+    // Changes that a crash must keep or lose together.
     Unit(Vec<Change>),
 }
 
 impl Change {
     /// Whether it is on disk once acknowledged, whatever the flush mode.
     pub fn is_always_synced(&self) -> bool {
-        !matches!(self, Change::Append { .. } | Change::Commit { .. })
+        !matches!(self, Change::Append { .. } | Change::Commit { .. } | Change::Cleaning { .. })
     }
 }
 
 impl Model {
+    pub fn written_queues(&self) -> Vec<(QueueId, Rc<Config>)> {
+        let all =
+            self.topics.values().flat_map(|topic| topic.queues.iter().map(|id| (*id, topic.config.clone())));
+        all.filter(|(id, _)| !self.queues[id].batches.is_empty()).collect()
+    }
+
     pub fn apply(&mut self, change: &Change) {
         match *change {
-            Change::Create { name, id, partitions } => {
-                self.topics.insert(name, Topic { id, queues: Vec::new() });
+            Change::Create { name, id, partitions, ref config } => {
+                self.topics.insert(name, Topic { id, queues: Vec::new(), config: config.clone() });
                 self.apply(&Change::Grow { name, partitions });
             }
             Change::Grow { name, partitions } => {
@@ -110,7 +127,11 @@ impl Model {
                     topic.queues.push(id);
                 }
             }
+            Change::Configure { name, ref config } => {
+                self.topics.get_mut(name).unwrap().config = config.clone()
+            }
             Change::Delete { name } => {
+                self.topics_deleted += 1;
                 for id in self.topics.remove(name).unwrap().queues {
                     self.queues.remove(&id);
                 }
@@ -120,7 +141,22 @@ impl Model {
                 self.queues.get_mut(&queue).unwrap().batches.push(batch.clone())
             }
             Change::Commit { ref offsets } => self.offsets.extend(offsets.iter().copied()),
-            Change::ReserveProducerIds => {}
+            Change::Trim { queue, start } => self.queues.get_mut(&queue).unwrap().start = start,
+            Change::Cleaning { now_ms } => {
+                for (id, config) in self.written_queues().into_iter().filter(|(_, it)| it.is_compacted()) {
+                    let queue = self.queues.get_mut(&id).unwrap();
+                    let leave = Leave {
+                        end: queue.end(),
+                        now_ms,
+                        min_lag_ms: config.number("min.compaction.lag.ms"),
+                        delete_retention_ms: config.number("delete.retention.ms"),
+                    };
+                    if queue.leaves.last() != Some(&leave) {
+                        queue.leaves.push(leave);
+                    }
+                }
+            }
+            Change::Unseen => {}
             Change::Unit(ref changes) => changes.iter().for_each(|change| self.apply(change)),
         }
     }
@@ -129,6 +165,11 @@ impl Model {
 impl Queue {
     pub fn end(&self) -> i64 {
         self.batches.last().map_or(0, |batch| batch.end())
+    }
+
+    /// From the start on.
+    pub fn records(&self) -> impl Iterator<Item = (i64, &Record)> {
+        self.batches.iter().flat_map(|batch| batch.records()).filter(|(offset, _)| *offset >= self.start)
     }
 
     /// The batches by which a producer is known, newest first: up to five that follow one another.
@@ -145,13 +186,29 @@ impl Queue {
         remembered
     }
 
-    /// The answer that a producer should get.
-    pub fn judge(&self, sent: &Sent) -> Result<Appended, AppendError> {
+    /// The timestamp in the answer to a retry. Clients are told it only under LogAppendTime, where all of
+    /// a batch's records share it, so it does not matter that compaction may lower it.
+    pub fn comparable(&self, timestamp_ms: i64) -> i64 {
+        if self.leaves.is_empty() { timestamp_ms } else { -1 }
+    }
+
+    /// The answers that a producer may get. There is just one, unless a rebuild from a cleaned log may have
+    /// forgotten its batches below the start.
+    pub fn answers(&self, sent: &Sent, may_forget: bool) -> Vec<Result<Appended, AppendError>> {
+        let remembered = sent.sequence.map_or(Vec::new(), |sequence| self.remembered(sequence.producer));
+        let certain = remembered.iter().filter(|(_, batch)| !may_forget || batch.end() > self.start).count();
+        (certain..=remembered.len()).map(|count| self.judge(sent, &remembered[..count])).collect()
+    }
+
+    fn judge(&self, sent: &Sent, remembered: &[(Sequence, &Stored)]) -> Result<Appended, AppendError> {
         let appended = |base, sent: &Sent, is_duplicate| {
-            Ok(Appended { base_offset: Offset(base), timestamp_ms: sent.max_timestamp_ms(), is_duplicate })
+            Ok(Appended {
+                base_offset: Offset(base),
+                timestamp_ms: self.comparable(sent.max_timestamp_ms()),
+                is_duplicate,
+            })
         };
         let Some(sequence) = sent.sequence else { return appended(self.end(), sent, false) };
-        let remembered = self.remembered(sequence.producer);
         let same = |(its, batch): &&(Sequence, &Stored)| {
             *its == sequence && batch.sent.records.len() == sent.records.len()
         };

@@ -17,14 +17,41 @@ enum Ending {
 
 impl Run {
     /// Several lives, of which at least the last ends in a power cut, and a recovery after each.
-    pub fn live_and_die(&mut self) {
+    /// Returns the broker that came after them.
+    pub fn live_and_die(&mut self) -> Broker {
         use Ending::*;
         for _ in 0..self.rng.u8(1..5) {
             let ending = self.rng.choice([PowerCut, PowerCut, Kill, Kill, FailedSync, CleanStop]).unwrap();
             self.live(ending);
         }
         self.live(PowerCut);
-        self.start();
+        self.start()
+    }
+
+    /// Gives the cleaner plenty to do, and then cuts the power at each of its file operations in turn.
+    pub fn cut_the_cleaner_short_everywhere(&mut self) {
+        let broker = self.start();
+        for _ in 0..70 {
+            self.serve(&broker);
+        }
+        self.sync_by("sync", &broker, broker.store.sync());
+        self.end_life(Ending::Kill);
+        for operations in 1.. {
+            let mut run = self.fork();
+            let broker = run.open(&run.disk).unwrap();
+            run.epoch += 1;
+            run.disk.cut_power_after(operations);
+            run.clean_up(&broker);
+            if !run.is_stricken() {
+                self.trace(format_args!("the cleaner took {operations} operations"));
+                return self.events.append(&mut run.events);
+            }
+            run.trace(format_args!("cut at operation {operations}"));
+            let ending = if run.one_in(4) { Ending::Kill } else { Ending::PowerCut };
+            run.end_life(ending);
+            run.start();
+            self.events.append(&mut run.events);
+        }
     }
 
     fn live(&mut self, ending: Ending) {
@@ -46,6 +73,7 @@ impl Run {
         }
         if self.disk.has_failed_sync() {
             self.note("failed sync");
+            self.may_forget = true;
             // Other threads go on for a moment before the process exits.
             for _ in 0..self.rng.u8(..5) {
                 self.work(&broker);
@@ -54,12 +82,7 @@ impl Run {
             self.sync_by("close", &broker, broker.store.close());
             self.note_if(!self.is_stricken(), "clean stop");
         }
-        self.readers.clear();
-        self.untold_producers.clear();
-        match ending {
-            Ending::PowerCut => self.cut_power("power cut"),
-            _ => self.kill(),
-        }
+        self.end_life(ending);
         if self.one_in(3) {
             self.meddle();
         }
@@ -68,8 +91,17 @@ impl Run {
         }
     }
 
+    fn end_life(&mut self, ending: Ending) {
+        self.readers.clear();
+        self.untold_producers.clear();
+        match ending {
+            Ending::PowerCut => self.cut_power("power cut"),
+            _ => self.kill(),
+        }
+    }
+
     /// Starts a broker, after some starts that a fault interrupts, and checks what it recovered.
-    fn start(&mut self) -> Broker {
+    pub fn start(&mut self) -> Broker {
         loop {
             match self.rng.u8(..10) {
                 0..3 => self.disk.cut_power_after(self.rng.u64(1..36)),
@@ -113,6 +145,7 @@ impl Run {
 
     /// Harms the files that can be rebuilt, as an operator or a bad disk might.
     fn meddle(&mut self) {
+        self.may_forget = true;
         for path in derived_files(&self.disk) {
             let is_spared = !self.one_in(if path == Path::new(CHECKPOINT) { 2 } else { 4 });
             let file = self.disk.open(&path, Access::Write).unwrap();
@@ -145,6 +178,7 @@ impl Run {
         if let Ok(size @ 1..) = self.disk.open(CHECKPOINT.as_ref(), Access::Read).and_then(|file| file.size())
         {
             self.disk.flip_bit(CHECKPOINT, self.rng.u64(4000.min(size - 1)..size), self.rng.u8(..8));
+            self.may_forget = true;
             self.note("checkpoint damaged while in use");
         }
     }
@@ -155,13 +189,14 @@ impl Run {
         } else {
             self.rng.choice(derived_files(&self.disk))
         };
-        self.backup = path.and_then(|path| {
-            let file = self.disk.open(&path, Access::Read).ok()?;
-            let mut bytes = vec![0; file.size().ok()? as usize];
-            file.read_at(&mut bytes, 0).ok()?;
-            Some((path, bytes))
-        });
+        self.backup = path.and_then(|path| contents(&self.disk, &path).map(|bytes| (path, bytes)));
     }
+}
+
+pub fn contents(disk: &SimulatedFs, path: &Path) -> Option<Vec<u8>> {
+    let file = disk.open(path, Access::Read).ok()?;
+    let mut bytes = vec![0; file.size().ok()? as usize];
+    file.read_at(&mut bytes, 0).ok().map(|()| bytes)
 }
 
 pub fn derived_files(disk: &SimulatedFs) -> Vec<PathBuf> {

@@ -4,12 +4,16 @@
 //! takes the store's steps itself, so a seed always unfolds the same way. `MODEL_SEEDS=17` runs one seed
 //! and prints what it did; `MODEL_SEEDS=0..100000` runs a range.
 
+mod cleaning;
+mod config;
+mod directed;
 mod expected;
 mod faults;
 mod history;
 mod reader;
 mod recovered;
 mod run;
+mod served;
 mod work;
 
 use std::collections::BTreeSet;
@@ -24,7 +28,7 @@ use run::Run;
 fn power_cuts_lose_nothing_acknowledged() {
     explore(
         0..1000,
-        |run| run.live_and_die(),
+        |run| drop(run.live_and_die()),
         &[
             "power cut",
             "power cut during the first start",
@@ -60,13 +64,78 @@ fn power_cuts_lose_nothing_acknowledged() {
 }
 
 #[test]
+fn the_cleaner_removes_what_it_should_and_nothing_else_through_power_cuts() {
+    let scenario = |run: &mut Run| {
+        run.has_cleaner = true;
+        let broker = run.live_and_die();
+        run.unsettle_the_cleaner(&broker);
+        run.clean_up(&broker);
+        run.check_cleaned(&broker);
+    };
+    explore(
+        0..400,
+        scenario,
+        &[
+            "records deleted on request",
+            "batch expired by time",
+            "batch expired by size",
+            "config changed",
+            "segment rolled by the cleaner",
+            "segment emptied",
+            "segment rewritten at the erase deadline",
+            "segment rewritten for its garbage",
+            "segment compacted",
+            "segment clustered",
+            "small segments merged",
+            "neighbours rewritten as one",
+            "compaction with a tiny key map",
+            "batch thinned",
+            "compressed batch thinned",
+            "empty batch kept",
+            "tombstone removed",
+            "catalog compacted",
+            "start records compacted",
+            "group offsets compacted",
+            "a deleted topic's tombstone removed",
+            "view taken during a rewrite",
+            "view read after a rewrite",
+            "cleaner interrupted",
+            "fault in a step of the cleaner",
+            "producer forgotten by a rebuild",
+            "one record left for each key",
+            "deleted bytes erased",
+        ],
+    );
+}
+
+#[test]
+fn the_cleaner_survives_a_power_cut_at_each_of_its_file_operations() {
+    let scenario = |run: &mut Run| {
+        run.has_cleaner = true;
+        run.cut_the_cleaner_short_everywhere();
+    };
+    explore(
+        0..6,
+        scenario,
+        &[
+            "batch expired by time",
+            "segment rolled by the cleaner",
+            "segment emptied",
+            "segment compacted",
+            "neighbours rewritten as one",
+            "tombstone removed",
+        ],
+    );
+}
+
+#[test]
 fn without_the_commits_sync_an_acknowledged_record_is_lost() {
     let is_caught = (0..1000).any(|seed| {
         let mut run = Run::new(seed);
         run.disk.ignore_syncs(|path| {
             path.parent() == Some(run::COMMIT_LOG.as_ref()) && path.extension().is_none()
         });
-        attempt(|| run.live_and_die()).is_err_and(|failure| failure.contains(recovered::RECORDS_LOST))
+        attempt(|| drop(run.live_and_die())).is_err_and(|failure| failure.contains(recovered::RECORDS_LOST))
     });
     assert!(is_caught, "the model does not notice a log that is never synced");
 }
@@ -76,8 +145,9 @@ fn a_seed_unfolds_the_same_way_each_time() {
     for seed in 0..10 {
         let [first, second] = [(); 2].map(|()| {
             let mut run = Run::new(seed);
+            run.has_cleaner = seed % 2 == 0;
             run.live_and_die();
-            (run.disk.operations(), run.disk.bytes_written(), run.rng.get_seed())
+            (run.disk.operations(), run.rng.get_seed())
         });
         assert_eq!(first, second, "seed {seed}");
     }

@@ -6,32 +6,27 @@ use std::sync::Arc;
 
 use trunkline::unstable::batch::{Epoch, Offset};
 use trunkline::unstable::broker::Broker;
-use trunkline::unstable::store::read::search::{self, Found};
+use trunkline::unstable::store::read::search;
 use trunkline::unstable::store::read::{self, Batches, Limits, Reach, Want};
 use trunkline::unstable::store::{LogView, QueueId, QueueView, StoreError};
 
 use super::expected::Queue;
 use super::run::Run;
+use super::served::{self, Served};
 
-const NO_LIMITS: Limits = Limits { min_bytes: 0, max_bytes: usize::MAX };
+pub const NO_LIMITS: Limits = Limits { min_bytes: 0, max_bytes: usize::MAX };
 
 pub struct Reader {
     log: Arc<LogView>,
     /// Each with only its committed batches.
     queues: Vec<(QueueView, Queue)>,
-}
-
-/// A batch that was read and found right.
-struct Served {
-    bytes: Vec<u8>,
-    base: i64,
-    end: i64,
-    epoch: i32,
-    records: Vec<Found>,
+    /// How many rewrites there had been.
+    rewrites: u64,
 }
 
 impl Reader {
     pub fn new(run: &mut Run, broker: &Broker, ids: &[QueueId]) -> Reader {
+        run.views_taken += 1;
         let log = broker.store.lock();
         let queues = ids.iter().map(|&id| {
             let (view, mut queue) = (log.queue(id), run.history.latest.queues[&id].clone());
@@ -41,17 +36,18 @@ impl Reader {
             queue.batches.retain(|batch| batch.base < end);
             (view, queue)
         });
-        Reader { queues: queues.collect(), log: log.log() }
+        Reader { queues: queues.collect(), log: log.log(), rewrites: run.rewrites }
     }
 
     /// Gives up if a fault strikes, which it can because a read may rebuild an index.
-    pub fn check(&self, run: &mut Run) -> Option<()> {
-        let served = self.queues.iter().map(|(view, queue)| self.read_all(run, view, queue));
-        let served = served.collect::<Option<Vec<_>>>()?;
+    pub fn check(&self, run: &mut Run) -> Option<Vec<Vec<Served>>> {
+        run.note_if(run.rewrites > self.rewrites, "view read after a rewrite");
+        let served = self.read_all(run)?;
         for ((view, _), served) in self.queues.iter().zip(&served) {
             self.check_lookups(run, view, served)?;
         }
-        (0..2).try_for_each(|_| self.check_limited_read(run, &served))
+        (0..2).try_for_each(|_| self.check_limited_read(run, &served))?;
+        Some(served)
     }
 
     fn read(&self, run: &mut Run, wants: &[Want], limits: Limits) -> Option<Option<Vec<Batches>>> {
@@ -64,28 +60,19 @@ impl Reader {
         (!run.is_stricken()).then_some(results)
     }
 
-    fn read_all(&self, run: &mut Run, view: &QueueView, queue: &Queue) -> Option<Vec<Served>> {
-        let id = view.id;
-        let want = Want { queue: view.clone(), from: view.start(), max_bytes: usize::MAX };
-        let result = self.read(run, &[want], NO_LIMITS)?.unwrap().remove(0);
-        assert!(result.error.is_none() && !result.is_partial, "reading queue {id}: {:?}", result.error);
-        let bytes = result.parts.concat();
-        let mut rest = &bytes[..];
-        let served = queue.batches.iter().map(|batch| {
-            let (bytes, epoch) = (batch.bytes(), batch.epoch);
-            rest = rest
-                .strip_prefix(&bytes[..])
-                .unwrap_or_else(|| panic!("queue {id} is wrong at offset {}", batch.base));
-            let records = batch.records().map(|(offset, record)| Found {
-                offset: Offset(offset),
-                timestamp_ms: record.timestamp_ms,
-                epoch: Epoch(epoch),
-            });
-            Served { bytes, base: batch.base, end: batch.end(), epoch, records: records.collect() }
+    pub fn read_all(&self, run: &mut Run) -> Option<Vec<Vec<Served>>> {
+        let served = self.queues.iter().map(|(view, queue)| {
+            let want = Want { queue: view.clone(), from: Offset(queue.start), max_bytes: usize::MAX };
+            let result = self.read(run, &[want], NO_LIMITS)?.unwrap().remove(0);
+            assert!(
+                result.error.is_none() && !result.is_partial,
+                "reading queue {}: {:?}",
+                view.id,
+                result.error
+            );
+            Some(served::check(run, view.id, queue, &result.parts.concat()))
         });
-        let served = served.collect();
-        assert!(rest.is_empty(), "queue {id} shows more than is committed");
-        Some(served)
+        served.collect()
     }
 
     fn check_limited_read(&self, run: &mut Run, served: &[Vec<Served>]) -> Option<()> {
@@ -141,9 +128,7 @@ impl Reader {
 
     fn check_lookups(&self, run: &mut Run, view: &QueueView, served: &[Served]) -> Option<()> {
         let (log, id, start, end) = (&self.log, view.id, view.start().0, view.end().0);
-        let records =
-            served.iter().flat_map(|batch| &batch.records).filter(|record| record.offset.0 >= start);
-        let records: Vec<_> = records.copied().collect();
+        let records: Vec<_> = served.iter().flat_map(|batch| &batch.records).copied().collect();
         let first_at = |time_ms| records.iter().copied().find(|record| record.timestamp_ms >= time_ms);
 
         let time_ms = run.rng.choice(&records).map_or(0, |record| record.timestamp_ms) + run.rng.i64(-1..=1);
@@ -161,11 +146,20 @@ impl Reader {
 
         let epoch = run.rng.i32(-1..=run.epoch);
         let found = answer(run, search::end_of_epoch(log, view, Epoch(epoch)))?;
-        let later = served.iter().find(|batch| batch.epoch > epoch);
+        let later = served.iter().position(|batch| batch.epoch > epoch);
+        let expected = later.map_or(end, |number| served[number].base.max(start));
+        // An epoch that ended below the start ends at the start, even if compaction left a gap there.
+        let ended_before = later == Some(0) && found.0 == start;
+        assert!(
+            found.0 == expected || ended_before,
+            "epoch {epoch} of queue {id} ends at {expected}, not {found}"
+        );
+
+        let live_bytes = answer(run, search::live_bytes(log, view))?;
         assert_eq!(
-            found.0,
-            later.map_or(end, |batch| batch.base.max(start)),
-            "the end of epoch {epoch} in queue {id}"
+            live_bytes,
+            served.iter().map(|batch| batch.bytes.len() as u64).sum(),
+            "the size of queue {id}"
         );
         Some(())
     }

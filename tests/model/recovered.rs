@@ -2,6 +2,7 @@
 //! prefix has all that was acknowledged, and the log alone gives the same.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use trunkline::unstable::batch::{Batch, Offset};
 use trunkline::unstable::broker::Broker;
@@ -9,11 +10,13 @@ use trunkline::unstable::producers::Verdict;
 use trunkline::unstable::store::QueueId;
 use trunkline::unstable::store::fs::Fs;
 
+use super::config::Config;
 use super::expected::{Model, OffsetKey, Sequence, Topic};
 use super::faults::derived_files;
 use super::history::History;
 use super::reader::Reader;
 use super::run::{GROUP_QUEUES, Run};
+use super::served::Served;
 use super::work::{GROUPS, TOPICS, builder};
 
 pub const RECORDS_LOST: &str = "acknowledged records were lost";
@@ -23,6 +26,7 @@ pub const RECORDS_LOST: &str = "acknowledged records were lost";
 pub struct Outline {
     topics: BTreeMap<&'static str, Topic>,
     ends: BTreeMap<QueueId, i64>,
+    starts: BTreeMap<QueueId, i64>,
     offsets: BTreeMap<OffsetKey, i64>,
     queues_made: u64,
 }
@@ -31,7 +35,10 @@ impl Outline {
     pub fn of_model(model: &Model) -> Outline {
         let ends =
             model.queues.iter().map(|(id, queue)| (*id, queue.end())).filter(|(_, end)| *end > 0).collect();
+        let starts =
+            model.queues.iter().map(|(id, queue)| (*id, queue.start)).filter(|(_, start)| *start > 0);
         Outline {
+            starts: starts.collect(),
             topics: model.topics.clone(),
             ends,
             offsets: model.offsets.clone(),
@@ -46,7 +53,10 @@ impl Outline {
         let topics = state.catalog.topics().filter(|topic| !topic.is_internal()).map(|topic| {
             let queues =
                 (0..topic.partition_count()).map(|partition| topic.queue(partition).unwrap()).collect();
-            (known(&topic.name), Topic { id: topic.id, queues })
+            (
+                known(&topic.name),
+                Topic { id: topic.id, queues, config: Rc::new(Config(topic.overrides.clone())) },
+            )
         });
         let mut offsets = BTreeMap::new();
         for group in GROUPS {
@@ -61,8 +71,10 @@ impl Outline {
         // Deleted queues are asked too, since they must leave nothing behind.
         let queues_made = state.catalog.next_queue().0 - QueueId::FIRST_USER.0;
         let ids = (0..=queues_made).map(|number| QueueId::FIRST_USER.plus(number));
+        let starts =
+            ids.clone().map(|id| (id, log.queue_start(id).0)).filter(|(_, start)| *start > 0).collect();
         let ends = ids.map(|id| (id, log.queue(id).appended_end().0)).filter(|(_, end)| *end > 0).collect();
-        Outline { topics: topics.collect(), ends, offsets, queues_made }
+        Outline { topics: topics.collect(), ends, starts, offsets, queues_made }
     }
 
     fn lacks_records_of(&self, other: &Outline) -> bool {
@@ -84,10 +96,9 @@ impl Run {
         self.history = History::starting_at(self.surviving_model(&found));
 
         // Reading repairs damaged indexes, so it is sometimes left to the life that follows.
-        if !self.one_in(4) {
-            self.check_queues(broker);
-        }
-        self.check_rebuild(broker);
+        let served = if self.one_in(4) { None } else { Some(self.check_queues(broker, self.may_forget)) };
+        let rebuilt = self.check_rebuild(broker);
+        assert!(served.is_none_or(|served| served == rebuilt), "a rebuild serves other batches");
     }
 
     fn surviving_model(&mut self, found: &Outline) -> Model {
@@ -114,27 +125,31 @@ impl Run {
     }
 
     /// The broker must have nothing unsynced.
-    pub fn check_rebuild(&mut self, broker: &Broker) {
+    pub fn check_rebuild(&mut self, broker: &Broker) -> Vec<Vec<Served>> {
         let copy = self.disk.fork();
         derived_files(&copy).iter().for_each(|path| copy.remove(path).unwrap());
         let rebuilt = self.open(&copy).unwrap_or_else(|error| panic!("a rebuild failed: {error}"));
         assert_eq!(Outline::of_broker(&rebuilt), Outline::of_broker(broker), "a rebuild differs");
         assert_eq!(internal_counters(&rebuilt), internal_counters(broker), "a rebuild differs");
         self.trace("checking a rebuild");
-        self.check_queues(&rebuilt);
+        self.check_queues(&rebuilt, true)
     }
 
-    fn check_queues(&mut self, broker: &Broker) {
-        let written = self.history.latest.queues.iter().filter(|(_, queue)| queue.end() > 0);
-        let ids: Vec<_> = written.map(|(id, _)| *id).collect();
-        Reader::new(self, broker, &ids).check(self);
-        ids.into_iter().for_each(|id| self.check_producers(broker, id));
+    fn check_queues(&mut self, broker: &Broker, may_forget: bool) -> Vec<Vec<Served>> {
+        let ids: Vec<_> = self.history.latest.written_queues().into_iter().map(|(id, _)| id).collect();
+        ids.iter().for_each(|id| self.check_producers(broker, *id, may_forget));
+        Reader::new(self, broker, &ids).check(self).expect("no fault is waiting")
     }
 
-    /// Each producer's last batches are known for duplicates, and only its next sequence is accepted.
-    fn check_producers(&self, broker: &Broker, id: QueueId) {
+    /// Each producer's last batches are known for duplicates, and its next sequence is accepted.
+    fn check_producers(&mut self, broker: &Broker, id: QueueId, may_forget: bool) {
         let (log, queue) = (broker.store.lock(), &self.history.latest.queues[&id]);
-        let verdict = |bytes: &[u8]| log.queue_state(id).check(Batch::parse(bytes).unwrap(), i64::MIN);
+        let verdict = |bytes: &[u8]| match log.queue_state(id).check(Batch::parse(bytes).unwrap(), i64::MIN) {
+            Verdict::Duplicate { base_offset, timestamp_ms } => {
+                Verdict::Duplicate { base_offset, timestamp_ms: queue.comparable(timestamp_ms) }
+            }
+            other => other,
+        };
         let probe = |sequence: Sequence| {
             let mut batch = builder(Some(sequence));
             batch.push(None, None);
@@ -143,13 +158,21 @@ impl Run {
         let sequences = queue.batches.iter().filter_map(|batch| batch.sent.sequence);
         for producer in sequences.map(|sequence| sequence.producer).collect::<BTreeSet<_>>() {
             let remembered = queue.remembered(producer);
-            for (sequence, batch) in &remembered {
-                let (base_offset, timestamp_ms) = (Offset(batch.base), batch.sent.max_timestamp_ms());
+            for (sequence, batch) in
+                remembered.iter().filter(|(_, batch)| !may_forget || batch.end() > queue.start)
+            {
+                let (base_offset, timestamp_ms) =
+                    (Offset(batch.base), queue.comparable(batch.sent.max_timestamp_ms()));
                 let duplicate = Verdict::Duplicate { base_offset, timestamp_ms };
                 assert_eq!(verdict(&batch.sent.bytes), duplicate, "a retry of {sequence:?} in queue {id}");
             }
             let next = remembered[0].0.after(&remembered[0].1.sent);
-            assert_eq!(probe(next), Verdict::Append, "{next:?} in queue {id}");
+            match probe(next) {
+                Verdict::AppendFirst if may_forget && remembered[0].1.end() <= queue.start => {
+                    self.events.insert("producer forgotten by a rebuild");
+                }
+                verdict => assert_eq!(verdict, Verdict::Append, "{next:?} in queue {id}"),
+            }
         }
     }
 }

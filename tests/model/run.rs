@@ -26,6 +26,7 @@ pub const GROUP_QUEUES: u32 = 2;
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let builder = Settings::builder().set("log.dirs", ROOT).set("cluster.id", "AAAAAAAAAAAAAAAAAAAAAQ");
+    let builder = builder.set("producer.id.expiration.ms", i32::MAX);
     builder.set("offsets.topic.num.partitions", GROUP_QUEUES).build().unwrap()
 });
 
@@ -46,7 +47,12 @@ pub struct Run {
     pub disk: SimulatedFs,
     pub clock: Arc<ManualClock>,
     pub settings: Settings,
+    pub has_cleaner: bool,
     pub history: History,
+    /// Every batch that was ever appended, kept or not.
+    pub appended: Vec<Rc<Sent>>,
+    /// The checkpoint may have been lost, and with it the producers whose batches are gone.
+    pub may_forget: bool,
     /// That of the last broker to have served.
     pub epoch: i32,
     /// The producer ids that clients were told, each with its present epoch.
@@ -56,6 +62,8 @@ pub struct Run {
     pub retries: Vec<(QueueId, Rc<Sent>, i32)>,
     /// Readers that have their views and have not read yet.
     pub readers: Vec<Reader>,
+    pub views_taken: u64,
+    pub rewrites: u64,
     /// An earlier copy of a derived file.
     pub backup: Option<(PathBuf, Vec<u8>)>,
     /// Acknowledged changes that the last power cut was free to take.
@@ -75,7 +83,12 @@ impl Run {
             rng,
             clock: Arc::new(ManualClock(AtomicI64::new(1_700_000_000_000))),
             settings: SETTINGS.clone(),
+            has_cleaner: false,
             history: History::default(),
+            appended: Vec::new(),
+            may_forget: false,
+            views_taken: 0,
+            rewrites: 0,
             epoch: -1,
             producers: BTreeMap::new(),
             untold_producers: Vec::new(),
@@ -97,6 +110,29 @@ impl Run {
         store.segment_bytes = rng.choice([700, 2000, 2000, 6000, 100_000]).unwrap();
         store.segment_index_bytes = 32 * rng.choice([4, 16, 1000, 1000]).unwrap();
         store.checkpoint_bytes = rng.choice([500, 4000, 20_000, 1 << 30]).unwrap();
+        store.erase_deadline_ms = rng.choice([0, 300, 30_000, 30_000]).unwrap();
+        store.cluster_after_ms = rng.choice([Some(0), Some(100), None]).unwrap();
+        store.key_map_bytes = rng.choice([200, 1 << 20, 1 << 20]).unwrap();
+        store.retention_check_interval_ms = rng.choice([10, 300_000]).unwrap();
+    }
+
+    /// A world that goes its own way from here. No broker may be running.
+    pub fn fork(&self) -> Run {
+        Run {
+            rng: self.rng.clone(),
+            disk: self.disk.fork(),
+            clock: Arc::new(ManualClock(self.clock.wall_ms().into())),
+            settings: self.settings.clone(),
+            history: self.history.clone(),
+            appended: self.appended.clone(),
+            producers: self.producers.clone(),
+            untold_producers: Vec::new(),
+            retries: self.retries.clone(),
+            readers: Vec::new(),
+            backup: None,
+            events: BTreeSet::new(),
+            ..*self
+        }
     }
 
     pub fn open(&self, disk: &SimulatedFs) -> Result<Broker, StoreError> {

@@ -1,17 +1,17 @@
 //! What clients and the store's threads do to a running broker, one seeded step at a time.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use trunkline::unstable::batch::{Batch, Builder, Codec};
-use trunkline::unstable::broker::{AppendError, Broker, Clock};
+use trunkline::unstable::broker::{AppendError, Appended, Broker, Clock};
 use trunkline::unstable::groups::{self, Committed};
 use trunkline::unstable::settings::GroupSettings;
 use trunkline::unstable::store::{self, QueueId, StoreError};
 use uuid::Uuid;
 
+use super::config::Config;
 use super::expected::{Change, Record, Sent, Sequence, Stored};
 use super::reader::Reader;
 use super::recovered::Outline;
@@ -31,6 +31,15 @@ pub fn builder(sequence: Option<Sequence>) -> Builder {
 
 impl Run {
     pub fn work(&mut self, broker: &Broker) {
+        if self.has_cleaner && !self.history.latest.topics.is_empty() && self.one_in(5) {
+            self.work_around_the_cleaner(broker);
+            self.acknowledge(broker);
+        } else {
+            self.serve(broker);
+        }
+    }
+
+    pub fn serve(&mut self, broker: &Broker) {
         // The wall clock also stands still and jumps back.
         self.clock.0.fetch_add(self.rng.choice([0, 0, 1, 20, 50, -30]).unwrap(), Relaxed);
         let store = &broker.store;
@@ -74,28 +83,38 @@ impl Run {
         }
     }
 
-    /// One request, which may create, grow and delete several topics as a unit.
-    fn change_topics(&mut self, broker: &Broker) {
+    /// One request, which may create, change and delete several topics as a unit.
+    pub fn change_topics(&mut self, broker: &Broker) {
         let mut names = TOPICS;
         self.rng.shuffle(&mut names);
         let mut changes = Vec::new();
         for &name in &names[..if self.one_in(4) { 2 } else { 1 }] {
             // A wide topic spreads over more than one page of queue heads.
             let partitions = if self.one_in(30) { 65 } else { self.rng.usize(1..3) };
+            let config =
+                Rc::new(if self.has_cleaner { Config::choose(&mut self.rng) } else { Config::default() });
             changes.push(match self.history.latest.topics.get(name) {
-                None => Change::Create { name, id: Uuid::from_u128(self.rng.u128(..)), partitions },
+                None => Change::Create { name, id: Uuid::from_u128(self.rng.u128(..)), partitions, config },
+                Some(_) if self.has_cleaner && self.rng.bool() => Change::Configure { name, config },
                 Some(topic) if self.rng.bool() => {
                     Change::Grow { name, partitions: topic.queues.len() + partitions }
                 }
                 Some(_) => Change::Delete { name },
             });
         }
+        self.request(broker, changes);
+    }
+
+    pub fn request(&mut self, broker: &Broker, changes: Vec<Change>) {
         let pending = broker.change_catalog(|catalog| {
             let mut plan = catalog.plan(usize::MAX);
             for change in &changes {
                 let decided = match *change {
-                    Change::Create { name, id, partitions } => {
-                        plan.create_topic(id, name, partitions as i32, BTreeMap::new())
+                    Change::Create { name, id, partitions, ref config } => {
+                        plan.create_topic(id, name, partitions as i32, config.0.clone())
+                    }
+                    Change::Configure { name, ref config } => {
+                        plan.configure_topic(catalog.topic(name).unwrap(), config.0.clone())
                     }
                     Change::Grow { name, partitions } => {
                         plan.grow_topic(catalog.topic(name).unwrap(), partitions as i32)
@@ -108,6 +127,10 @@ impl Run {
             ((), plan.into_records())
         });
         self.note_if(changes.iter().any(|change| matches!(change, Change::Grow { .. })), "topic grown");
+        self.note_if(
+            changes.iter().any(|change| matches!(change, Change::Configure { .. })),
+            "config changed",
+        );
         let offsets_before = self.history.latest.offsets.len();
         self.history.push(Change::Unit(changes), pending.after);
         self.note_if(
@@ -121,19 +144,19 @@ impl Run {
         let end = broker.store.lock().end();
         let id = broker.new_producer_id();
         if id.after > end {
-            self.history.push(Change::ReserveProducerIds, id.after);
+            self.history.push(Change::Unseen, id.after);
         }
         self.untold_producers.push(id);
     }
 
     /// A topic and one of its first or last partitions, so that even those of a wide topic fill up.
-    fn choose_partition(&mut self) -> (&'static str, usize, QueueId) {
+    pub fn choose_partition(&mut self) -> (&'static str, usize, QueueId) {
         let (name, topic) = self.rng.choice(&self.history.latest.topics).unwrap();
         let partition = self.rng.choice([0, 0, 1, usize::MAX]).unwrap().min(topic.queues.len() - 1);
         (name, partition, topic.queues[partition])
     }
 
-    fn produce(&mut self, broker: &Broker) {
+    pub fn produce(&mut self, broker: &Broker) {
         let (_, _, id) = self.choose_partition();
         let sequence = self.choose_sequence(id);
         let value_bytes = match self.rng.u8(..60) {
@@ -177,7 +200,7 @@ impl Run {
         })
     }
 
-    fn make_batch(
+    pub fn make_batch(
         &mut self,
         sequence: Option<Sequence>,
         codec: Codec,
@@ -219,15 +242,23 @@ impl Run {
     }
 
     /// Returns whether it was a duplicate.
-    fn send(&mut self, broker: &Broker, id: QueueId, sent: &Rc<Sent>) -> Result<bool, AppendError> {
+    pub fn send(&mut self, broker: &Broker, id: QueueId, sent: &Rc<Sent>) -> Result<bool, AppendError> {
         let mut log = broker.store.lock();
         let answer = broker.append(&mut log, id, Batch::parse(&sent.bytes).unwrap(), self.clock.wall_ms());
         self.trace(format_args!("{:?} to queue {id} before {}: {answer:?}", sent.sequence, log.end()));
-        assert_eq!(answer, self.history.latest.queues[&id].judge(sent), "{:?} in queue {id}", sent.sequence);
+        let queue = &self.history.latest.queues[&id];
+        let answer = answer.map(|it| Appended { timestamp_ms: queue.comparable(it.timestamp_ms), ..it });
+        let allowed = queue.answers(sent, self.may_forget);
+        assert!(
+            allowed.contains(&answer),
+            "{:?} in queue {id} got {answer:?}, not {allowed:?}",
+            sent.sequence
+        );
         let appended = answer?;
         if !appended.is_duplicate {
             let batch =
                 Rc::new(Stored { sent: sent.clone(), base: appended.base_offset.0, epoch: self.epoch });
+            self.appended.push(sent.clone());
             self.history.push(Change::Append { queue: id, batch }, log.end());
         }
         Ok(appended.is_duplicate)
@@ -252,8 +283,11 @@ impl Run {
         self.history.push(Change::Commit { offsets }, log.end());
     }
 
-    fn read(&mut self, broker: &Broker) {
+    pub fn read(&mut self, broker: &Broker) {
         assert_eq!(Outline::of_broker(broker), Outline::of_model(&self.history.latest));
+        if self.history.latest.topics.is_empty() {
+            return;
+        }
         let ids: Vec<_> = (0..self.rng.u8(1..4)).map(|_| self.choose_partition().2).collect();
         let reader = Reader::new(self, broker, &ids);
         self.readers.push(reader);
