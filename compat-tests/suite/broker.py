@@ -12,11 +12,12 @@ from .checks import TIMEOUT_S, Failure
 from .processes import JVM_OPTIONS, SUITE_DIR, Process, install, spawn
 
 # Both brokers get the same settings.
-SETTINGS = ["group.initial.rebalance.delay.ms=0"]
+SETTINGS = ["group.initial.rebalance.delay.ms=0", "log.cleaner.backoff.ms=200"]
 
 
 class Broker:
     def __init__(self, kind: str, directory: Path, overrides: list[str]) -> None:
+        self.kind = kind
         self._port = _free_port()
         self.address = f"127.0.0.1:{self._port}"
         self.log = directory / "broker.log"

@@ -82,10 +82,15 @@ class Case:
         if acks != 0 and client.reports_offsets:
             expect("acknowledged offsets", offsets, [r.offset for batch in sent for r in batch])
 
-    def read(self, client: Client, partition: int, first: int, last: int) -> list[Record]:
-        """Reads from offset `first` until a record at or past `last` arrives."""
+    def follow(self, client: Client, partition: int, first: int) -> Stream:
+        """Reads from offset `first` until the case ends."""
         stream = client.start("read", topic=self.topic, partition=partition, offset=first)
         self._streams.append(stream)
+        return stream
+
+    def read(self, client: Client, partition: int, first: int, last: int) -> list[Record]:
+        """Reads from offset `first` until a record at or past `last` arrives."""
+        stream = self.follow(client, partition, first)
         stream.wait(f"offset {last}", lambda: stream.records and stream.records[-1].offset >= last)
         stream.stop()
         return stream.records

@@ -43,6 +43,8 @@ class Runner:
             cell.reason = SKIPS.get(cell.client, {}).get(cell.scenario.name, "")
             if cell.scenario.restarts and not self._broker:
                 cell.reason = "the suite did not start this broker, so it cannot restart it"
+            if self._broker and self._broker.kind == "kafka":
+                cell.reason = cell.reason or cell.scenario.not_on_kafka
             if cell.reason:
                 cell.verdict = "skip"
 

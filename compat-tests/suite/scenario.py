@@ -16,6 +16,7 @@ class Scenario:
     name: str
     body: Body
     only: str | None
+    not_on_kafka: str
 
     @property
     def restarts(self) -> bool:
@@ -25,14 +26,15 @@ class Scenario:
 SCENARIOS: list[Scenario] = []
 
 
-def scenario(name: str, only: str | None = None) -> Callable[[B], B]:
+def scenario(name: str, only: str | None = None, not_on_kafka: str = "") -> Callable[[B], B]:
     """Adds a scenario for every client, or for `only` one.
 
+    `not_on_kafka` is the reason, if Apache Kafka cannot be brought to the state that it needs.
     A body may `yield` once: the broker is killed and restarted before it goes on.
     """
 
     def add(body: B) -> B:
-        SCENARIOS.append(Scenario(name, body, only))
+        SCENARIOS.append(Scenario(name, body, only, not_on_kafka))
         return body
 
     return add

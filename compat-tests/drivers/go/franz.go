@@ -9,14 +9,17 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// franz-go is also the suite's witness, so it alone reports codecs, producer ids and commits.
+// franz-go is also the suite's witness, so it alone reports batches, codecs, producer ids and commits.
 var franzOperations = map[string]operation{
 	"produce": franzProduce,
 	"read":    franzRead,
 	"join":    franzJoin,
+	"batches": franzBatches,
 	"offset_at": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
 		listed, err := admin.ListOffsetsAfterMilli(ctx, r.Timestamp, r.Topic)
 		found, _ := listed.Lookup(r.Topic, r.Partition)
@@ -137,6 +140,56 @@ func franzProduce(ctx context.Context, r *request) (any, error) {
 func franzRead(ctx context.Context, r *request) (any, error) {
 	start := map[string]map[int32]kgo.Offset{r.Topic: {r.Partition: kgo.NewOffset().At(r.Offset)}}
 	return nil, franzPoll(ctx, r, franzClient(kgo.ConsumePartitions(start)))
+}
+
+type batchShape struct {
+	First   int64  `json:"first"`
+	Last    int64  `json:"last"`
+	Records int32  `json:"records"`
+	Codec   string `json:"codec"`
+	Bytes   int32  `json:"bytes"`
+}
+
+// franzBatches fetches by hand from offset 0 to the end, because a consumer hides empty batches.
+func franzBatches(ctx context.Context, r *request) (any, error) {
+	client := franzClient()
+	defer client.Close()
+	topics, err := kadm.NewClient(client).ListTopics(ctx, r.Topic)
+	if err := errors.Join(err, topics.Error()); err != nil {
+		return nil, err
+	}
+	topic := topics[r.Topic]
+	leader := client.Broker(int(topic.Partitions[r.Partition].Leader))
+	wanted := kmsg.NewFetchRequestTopicPartition()
+	wanted.Partition, wanted.PartitionMaxBytes = r.Partition, 1<<20
+	var shapes []batchShape
+	for {
+		fetch := kmsg.NewPtrFetchRequest()
+		fetch.Topics = []kmsg.FetchRequestTopic{
+			{Topic: r.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}},
+		}
+		reply, err := fetch.RequestWith(ctx, leader)
+		if err != nil {
+			return nil, err
+		}
+		if err := kerr.ErrorForCode(reply.ErrorCode); err != nil {
+			return nil, err
+		}
+		found := reply.Topics[0].Partitions[0]
+		if len(found.RecordBatches) == 0 {
+			return shapes, kerr.ErrorForCode(found.ErrorCode)
+		}
+		for rest := found.RecordBatches; len(rest) > 0; {
+			var batch kmsg.RecordBatch
+			if err := batch.ReadFrom(rest); err != nil {
+				return nil, err
+			}
+			// The base offset and the length itself are not counted in the length.
+			size, last := 12+batch.Length, batch.FirstOffset+int64(batch.LastOffsetDelta)
+			shapes = append(shapes, batchShape{batch.FirstOffset, last, batch.NumRecords, codecNames[batch.Attributes&7], size})
+			rest, wanted.FetchOffset = rest[size:], last+1
+		}
+	}
 }
 
 func franzJoin(ctx context.Context, r *request) (any, error) {

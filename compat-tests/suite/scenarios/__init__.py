@@ -2,6 +2,15 @@
 
 from ..scenario import SCENARIOS
 
-from . import producing, consuming, groups, admin, tools, restart  # isort: skip
+from . import producing, consuming, compaction, groups, admin, tools, restart  # isort: skip
 
-__all__ = ["SCENARIOS", "admin", "consuming", "groups", "producing", "restart", "tools"]
+__all__ = [
+    "SCENARIOS",
+    "admin",
+    "compaction",
+    "consuming",
+    "groups",
+    "producing",
+    "restart",
+    "tools",
+]

@@ -1,17 +1,18 @@
 """What only Kafka's command-line tools do."""
 
+import json
 import re
 
 from ..case import Case
-from ..checks import expect
-from ..client import LATEST
+from ..checks import eventually, expect
+from ..client import EARLIEST, LATEST, Record
 from ..scenario import scenario
 from ..tools import Tools
 
 
-def tool(case: Case, name: str, *words: str) -> str:
+def tool(case: Case, name: str, *words: str, stdin: str = "") -> str:
     assert isinstance(case.client, Tools)
-    return case.client.tool(name, *words)
+    return case.client.tool(name, *words, stdin=stdin)
 
 
 @scenario("cluster-id", only="tools")
@@ -49,3 +50,44 @@ def the_performance_tools_move_every_record(case: Case) -> None:
     *_, header, totals = tool(case, "consumer-perf-test", *words).splitlines()
     columns = dict(zip(header.split(", "), totals.split(", "), strict=True))
     expect("records consumed", columns["data.consumed.in.nMsg"], "20000")
+
+
+@scenario("alter-configs", only="tools")
+def sets_and_deletes_a_topics_configs(case: Case) -> None:
+    def values() -> list[str]:
+        configs = case.witness.call("topic_configs", topic=case.topic)
+        return [configs[name] for name in ("cleanup.policy", "retention.bytes", "segment.ms")]
+
+    alter = ("configs", "--alter", f"--topic={case.topic}")
+    case.create_topic(configs={"retention.bytes": "5000", "segment.ms": "7000000"})
+    added = "--add-config=cleanup.policy=[compact,delete]"
+    tool(case, *alter, added, "--delete-config=retention.bytes")
+    eventually("configs", values, ["compact,delete", "-1", "7000000"])
+
+
+@scenario("delete-records", only="tools")
+def moves_the_start_of_each_partition(case: Case) -> None:
+    case.create_topic(2)
+    case.produce(case.witness, case.records(10))
+    wanted = [{"topic": case.topic, "partition": p, "offset": o} for p, o in enumerate((4, -1))]
+    plan = json.dumps({"version": 1, "partitions": wanted})
+    printed = tool(case, "delete-records", "--offset-json-file=/dev/stdin", stdin=plan)
+    starts = sorted(re.findall(r"-(\d)\tlow_watermark: (\d+)", printed))
+    expect("printed starts", starts, [("0", "4"), ("1", "10")])
+    expect("starts", [case.offset_at(case.witness, EARLIEST, p) for p in range(2)], [4, 10])
+    case.verify(case.witness, first=4)
+
+
+@scenario("log-dirs", only="tools")
+def prints_the_size_of_each_partition(case: Case) -> None:
+    def size(partition: int) -> int:
+        batches = case.witness.call("batches", topic=case.topic, partition=partition)
+        return sum(batch["bytes"] for batch in batches)
+
+    case.create_topic(2)
+    case.produce(case.witness, case.records(10), [Record("k", "v", partition=1)])
+    printed = tool(case, "log-dirs", "--describe", f"--topic-list={case.topic}")
+    (broker,) = json.loads(printed[printed.index('{"') :].splitlines()[0])["brokers"]
+    (directory,) = broker["logDirs"]
+    sizes = {each["partition"]: each["size"] for each in directory["partitions"]}
+    expect("sizes", sizes, {f"{case.topic}-{p}": size(p) for p in range(2)})
