@@ -71,6 +71,9 @@ fn a_tombstone_still_goes_after_a_restart_on_a_quiet_broker() {
         create(client, "table", &[("delete.retention.ms", "1500")]);
         write(client, "table", fresh(Codec::None), &["a=1", "b=1", "a"]);
         wait_until("compaction", || client.table("table")[0] == "1:b=1");
+        // A checkpoint now has something to save, and records the topic as compacted to its end.
+        wait_until("the pass to end", || broker.log().contains("reason=Compact"));
+        client.create_topic("other", 1);
         stop(&mut broker);
         broker.restart();
         broker.connect().await_table("table", &["1:b=1"]);
