@@ -30,7 +30,6 @@ SKIPS: dict[str, dict[str, str]] = {
     "kafka-go": {
         "idempotent": "its Writer has no idempotent mode",
         "empty": "its Reader returns an empty key or value as nil, from Kafka too",
-        "compacted-end": "goes back to offset 1 when sent only an empty batch, from Kafka too",
         "cooperative": "has no cooperative assignor",
         "static-members": "its consumer has no group instance id",
     },

@@ -64,6 +64,21 @@ fn a_tombstone_stays_for_its_retention_and_then_leaves_an_empty_last_batch() {
 }
 
 #[test]
+fn of_empty_batches_in_a_row_only_the_last_is_served() {
+    let broker = eager().start();
+    let client = &mut broker.connect();
+    create(client, "table", &[]);
+    let id = client.call(4, &InitProducerIdRequest::default().with_transactional_id(None)).producer_id.0;
+    for (sequence, record) in (0..).zip(["a=1", "a=2", "b=1", "a=3", "a=4"]) {
+        write(client, "table", fresh(Codec::None).producer(id, 0, sequence), &[record]);
+    }
+    write(client, "table", fresh(Codec::None), &["a=5"]);
+    client.await_table("table", &["2:b=1", "5:a=5"]);
+    let batches = client.batches("table").into_iter().map(|batch| batch.offsets);
+    assert_eq!(Vec::from_iter(batches), [1..2, 2..3, 4..5, 5..6]);
+}
+
+#[test]
 fn a_tombstone_still_goes_after_a_restart_on_a_quiet_broker() {
     for stop in [Broker::stop, Broker::kill] {
         let mut broker = eager().start();

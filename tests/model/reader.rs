@@ -7,14 +7,15 @@ use std::sync::Arc;
 use trunkline::unstable::batch::{Epoch, Offset};
 use trunkline::unstable::broker::Broker;
 use trunkline::unstable::store::read::search;
-use trunkline::unstable::store::read::{self, Batches, Limits, Reach, Want};
+use trunkline::unstable::store::read::{self, Batches, EmptyBatches, Limits, Reach, Want};
 use trunkline::unstable::store::{LogView, QueueId, QueueView, StoreError};
 
 use super::expected::Queue;
 use super::run::Run;
 use super::served::{self, Served};
 
-pub const NO_LIMITS: Limits = Limits { min_bytes: 0, max_bytes: usize::MAX };
+pub const NO_LIMITS: Limits =
+    Limits { min_bytes: 0, max_bytes: usize::MAX, empty_batches: EmptyBatches::All };
 
 pub struct Reader {
     log: Arc<LogView>,
@@ -77,7 +78,11 @@ impl Reader {
 
     fn check_limited_read(&self, run: &mut Run, served: &[Vec<Served>]) -> Option<()> {
         let size = |run: &mut Run| run.rng.choice([0, 1, 150, 400, 1500, 30_000, 1 << 30]).unwrap();
-        let limits = Limits { min_bytes: if run.one_in(3) { size(run) } else { 0 }, max_bytes: size(run) };
+        let limits = Limits {
+            min_bytes: if run.one_in(3) { size(run) } else { 0 },
+            max_bytes: size(run),
+            ..NO_LIMITS
+        };
         let wants = self.queues.iter().map(|(view, _)| {
             let from = Offset(run.rng.i64(view.start().0..=view.end().0));
             Want { queue: view.clone(), from, max_bytes: size(run) }

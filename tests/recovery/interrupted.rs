@@ -109,7 +109,7 @@ fn served(disk: &SimulatedFs) -> BTreeSet<Name> {
     assert!(log.epoch() > Epoch(1));
     for queue in (0..QUEUES).map(|number| QueueId::FIRST_USER.plus(number)) {
         let want = Want { queue: log.queue(queue), from: Offset(0), max_bytes: 1 << 20 };
-        let limits = Limits { min_bytes: 0, max_bytes: 1 << 20 };
+        let limits = Limits { max_bytes: 1 << 20, ..Limits::default() };
         let batches = read::read(&log.log(), &[want], limits, Reach::Disk).unwrap().unwrap().remove(0);
         assert!(!batches.is_partial);
         for record in records_in(&batches.parts.concat()) {

@@ -70,6 +70,16 @@ def reads_batches_that_compaction_compressed_again(case: Case) -> None:
     read_compacted(case, "lz4", "zstd")
 
 
+@scenario("compacted-rows", not_on_kafka="Kafka serves every empty batch that it keeps")
+def reads_past_rows_of_empty_batches(case: Case) -> None:
+    case.create_topic(configs=EAGER)
+    for key in "aaaabcccc":
+        write(case, key, idempotent=True)
+    write(case, "a c")
+    await_shapes(case, [(3, 3, 0, "none"), (4, 4, 1, "none"), (8, 8, 0, "none"), (9, 10, 2, "none")])
+    expect_read(case, [4, 9, 10])
+
+
 @scenario("compacted-end", not_on_kafka="Kafka never compacts a partition's last batch")
 def waits_behind_an_empty_last_batch_and_gets_the_next_record(case: Case) -> None:
     case.create_topic(configs=EAGER | {"delete.retention.ms": "0"})

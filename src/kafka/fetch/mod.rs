@@ -19,7 +19,7 @@ use self::subscription::{Pass, Subscription, Survey};
 use super::{Call, Frame, Reply, Violation};
 use crate::broker::Broker;
 use crate::store::LogView;
-use crate::store::read::{self, Batches, Limits, NeedsDisk, Reach, Want};
+use crate::store::read::{self, Batches, EmptyBatches, Limits, NeedsDisk, Reach, Want};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 4, max: 18 };
 
@@ -53,6 +53,7 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
             let limits = Limits {
                 min_bytes: request.min_bytes.max(0) as usize,
                 max_bytes: broker.settings.fetch_max_bytes.min(request.max_bytes.max(0) as usize),
+                empty_batches: empty_batches(&call),
             };
             drop(request);
             response.session_id = session_id;
@@ -62,6 +63,12 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
         Err(error) => response.error_code = error.code(),
     }
     response.encode(call.version, call.correlation_id)
+}
+
+/// We keep more empty batches than Kafka does, so we serve fewer of them. kafka-go takes the second in a row
+/// for a record, and goes back to offset 1 when a reply holds nothing else.
+fn empty_batches(call: &Call) -> EmptyBatches {
+    if call.client_id.contains("kafka-go") { EmptyBatches::None } else { EmptyBatches::LastOfEachRow }
 }
 
 async fn poll(
@@ -98,9 +105,17 @@ async fn poll(
 async fn read(log: Arc<LogView>, wants: Vec<Want>, limits: Limits) -> Option<Vec<Batches>> {
     match read::read(&log, &wants, limits, Reach::Memory) {
         Ok(batches) => batches,
-        Err(NeedsDisk) => {
-            let read = Broker::off_runtime(move || read::read(&log, &wants, limits, Reach::Disk));
-            read.await.expect("a read that may use the disk does not ask for it")
-        }
+        Err(NeedsDisk) => Broker::off_runtime(move || read_from_disk(log, wants, limits)).await,
     }
+}
+
+fn read_from_disk(log: Arc<LogView>, wants: Vec<Want>, limits: Limits) -> Option<Vec<Batches>> {
+    let batches = read::read(&log, &wants, limits, Reach::Disk)
+        .expect("a read that may use the disk does not ask for it")?;
+    let ahead = read::wants_ahead(wants, &batches);
+    if !ahead.is_empty() {
+        // The reply does not wait for it. The pool serves in order, so a client cannot pile these up.
+        tokio::task::spawn_blocking(move || read::read_ahead(&log, &ahead));
+    }
+    Some(batches)
 }

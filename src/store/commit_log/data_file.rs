@@ -5,6 +5,7 @@
 //! rewrite, is pinned open instead.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
@@ -22,7 +23,14 @@ pub struct OpenFile {
     pub file: NamedFile,
     pub mapping: Arc<dyn Mapping>,
     /// How much of the file may be read through the mapping.
-    pub mapped_bytes: u64,
+    mapped_bytes: u64,
+}
+
+impl OpenFile {
+    /// Whether the places can be read through the mapping, without waiting for the disk.
+    pub fn is_resident(&self, places: Range<u64>) -> bool {
+        places.end <= self.mapped_bytes && self.mapping.is_resident(places)
+    }
 }
 
 /// The directory of data files, and which of them are open.

@@ -72,7 +72,10 @@ impl OpenIndex {
         }
         self.length.store(index + 1, Relaxed);
 
-        chain.last = number;
+        // Skips end at the queue's first slot here, so a reader of sealed data soon knows that it is one.
+        if std::mem::replace(&mut chain.last, number) < self.first {
+            chain.since_skip = 0;
+        }
         if chain.since_skip == 0 {
             chain.skip = number;
         }

@@ -24,6 +24,10 @@ const FORMAT: Format = Format { magic: *b"TRNKcque", version: 1, name: "header" 
 /// Entries and runs are both items of this size.
 const ITEM_BYTES: u64 = INDEX_ENTRY_BYTES;
 const PAGE_ITEMS: u64 = 128;
+const PAGE_BYTES: u64 = PAGE_ITEMS * ITEM_BYTES;
+/// Pages come from the disk this many at a time, and this many once they are read in order.
+const CHUNK_PAGES: usize = 8;
+const AHEAD_PAGES: usize = 64;
 
 /// One queue's entries in one segment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -152,15 +156,31 @@ impl SealedIndex {
 
     #[cold]
     fn verify(&self, page: u64) -> Result<()> {
+        self.announce(page as usize);
         let checksums = self.summary.checksums_place();
-        let start = BLOCK_BYTES + page * PAGE_ITEMS * ITEM_BYTES;
-        let found =
-            crc32fast::hash(&self.mapping.view(start..checksums.min(start + PAGE_ITEMS * ITEM_BYTES)));
+        let start = BLOCK_BYTES + page * PAGE_BYTES;
+        let found = crc32fast::hash(&self.mapping.view(start..checksums.min(start + PAGE_BYTES)));
         if self.mapping.view(checksums + page * 4..checksums + page * 4 + 4)[..] != found.to_le_bytes() {
             return Err(StoreError::damaged(&self.path, None, format!("page {page} fails its checksum")));
         }
         self.verified_pages[page as usize].store(true, Relaxed);
         Ok(())
+    }
+
+    /// Asks for the pages about one that is read for the first time. Left to a fault, the kernel would
+    /// read more of the index than a reader of one queue wants of the log.
+    fn announce(&self, page: usize) {
+        let first = page - page % CHUNK_PAGES;
+        let was_read = |page: &AtomicBool| page.load(Relaxed);
+        if self.verified_pages[first..].iter().take(CHUNK_PAGES).any(was_read) {
+            return;
+        }
+        let is_in_order = first > 0 && self.verified_pages[first - CHUNK_PAGES..first].iter().all(was_read);
+        let end = self.verified_pages.len().min(first + if is_in_order { AHEAD_PAGES } else { CHUNK_PAGES });
+        let (first, end, checksums) = (first as u64, end as u64, self.summary.checksums_place());
+        self.mapping
+            .will_read(BLOCK_BYTES + first * PAGE_BYTES..checksums.min(BLOCK_BYTES + end * PAGE_BYTES));
+        self.mapping.will_read(checksums + first * 4..checksums + end * 4);
     }
 
     pub fn forget_verified_pages(&self) {
@@ -239,7 +259,7 @@ impl IndexWriter {
 
     fn push_item(&mut self, words: [u64; 4]) -> Result<()> {
         self.page.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
-        if self.page.len() as u64 == PAGE_ITEMS * ITEM_BYTES { self.end_page() } else { Ok(()) }
+        if self.page.len() as u64 == PAGE_BYTES { self.end_page() } else { Ok(()) }
     }
 
     fn end_page(&mut self) -> Result<()> {

@@ -98,4 +98,6 @@ pub trait Mapping: Send + Sync {
     fn share(self: Arc<Self>, range: Range<u64>) -> Bytes;
     /// Whether the range can be read without waiting for the disk.
     fn is_resident(&self, range: Range<u64>) -> bool;
+    /// Starts reading the range into the page cache. A fault would read far around it instead.
+    fn will_read(&self, range: Range<u64>);
 }

@@ -74,6 +74,11 @@ impl Mapping for DiskMapping {
                 status == 0 && pages[..size_bytes.div_ceil(self.page_bytes)].iter().all(|page| page & 1 == 1)
             })
     }
+
+    fn will_read(&self, range: Range<u64>) {
+        let range = self.checked(range);
+        let _ = self.map.advise_range(memmap2::Advice::WillNeed, range.start, range.len());
+    }
 }
 
 struct SharedRange {

@@ -3,25 +3,25 @@
 //! Every batch is verified before it is served. Damage fails the queue that meets it and no other.
 
 mod gather;
+mod plan;
 pub mod search;
 pub(super) mod spans;
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use self::spans::Piece;
-use super::consume_queue::lookup::{QueueView, walk_from};
+use self::plan::{Allowance, Plan};
+use super::consume_queue::lookup::QueueView;
 use super::error::StoreError;
 use super::segments::LogView;
 use crate::batch::Offset;
 
 /// The most that one read returns, apart from a first batch that is larger. It bounds a fetch's memory.
 pub const MAX_READ_BYTES: usize = 8 << 20;
-/// A read above this is worth a thread of its own, because verifying it takes a while.
-const MAX_INLINE_BYTES: usize = 1 << 20;
 const MIN_SHARE_BYTES: usize = 16 << 10;
+/// A read up to this size leaves the disk idle for most of the time between fetches, unless we read ahead.
+const MAX_SHALLOW_BYTES: usize = 2 << 20;
 
 /// Whether a read may wait for the disk. One on a runtime thread may not.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,10 +34,21 @@ pub enum Reach {
 #[derive(Debug)]
 pub struct NeedsDisk;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Limits {
     pub min_bytes: usize,
     pub max_bytes: usize,
+    pub empty_batches: EmptyBatches,
+}
+
+/// Which to serve of the batches that compaction has left without records.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum EmptyBatches {
+    #[default]
+    All,
+    /// Of several in a row only the last, which moves a consumer just as far.
+    LastOfEachRow,
+    None,
 }
 
 pub struct Want {
@@ -52,20 +63,12 @@ pub struct Batches {
     /// Whole batches, one after the other. A part may hold several.
     pub parts: Vec<Bytes>,
     pub bytes: usize,
+    /// The offset after the last batch that was planned.
+    pub next: Offset,
     /// A limit left committed batches unread.
     pub is_partial: bool,
     /// Why the first batch could not be read. Damage further on only ends the read early.
     pub error: Option<Arc<StoreError>>,
-}
-
-struct Plan<'a> {
-    /// By want, then by offset.
-    pieces: Vec<Piece<'a>>,
-    /// For each want: how many of the pieces are its own, and what it gets.
-    counts: Vec<usize>,
-    results: Vec<Batches>,
-    bytes: usize,
-    is_held_by_share: bool,
 }
 
 /// Reads committed batches, from the one that holds each wanted offset or the next after it.
@@ -95,17 +98,37 @@ pub fn read(
     if has_suspect { attempt(log, wants, limits, reach) } else { Ok(results) }
 }
 
+/// What the reader that got `results` will want next, if reading that ahead is worth while.
+pub fn wants_ahead(wants: Vec<Want>, results: &[Batches]) -> Vec<Want> {
+    if results.iter().map(|result| result.bytes).sum::<usize>() > MAX_SHALLOW_BYTES {
+        return Vec::new();
+    }
+    let unfinished =
+        wants.into_iter().zip(results).filter(|(_, result)| result.is_partial && result.bytes > 0);
+    unfinished.map(|(want, result)| Want { from: result.next, max_bytes: 2 * result.bytes, ..want }).collect()
+}
+
+/// Starts bringing batches into the page cache. The kernel cannot, since it does not know where a queue
+/// goes on. May wait for the disk.
+pub fn read_ahead(log: &LogView, wants: &[Want]) {
+    let allowance =
+        Allowance { budget: MAX_READ_BYTES, share: MAX_READ_BYTES, empty_batches: EmptyBatches::All };
+    if let Ok(plan) = Plan::new(log, wants, allowance, Reach::Disk) {
+        spans::advise(&plan.pieces);
+    }
+}
+
 fn attempt(
     log: &LogView,
     wants: &[Want],
-    Limits { min_bytes, max_bytes }: Limits,
+    Limits { min_bytes, max_bytes, empty_batches }: Limits,
     reach: Reach,
 ) -> Result<Option<Vec<Batches>>, NeedsDisk> {
     let budget = max_bytes.min(MAX_READ_BYTES);
     let behind = wants.iter().filter(|want| want.from < want.queue.end()).count();
     let mut share = if max_bytes > budget { (budget / behind.max(1)).max(MIN_SHARE_BYTES) } else { budget };
     let plan = loop {
-        let plan = Plan::new(log, wants, budget, share, reach)?;
+        let plan = Plan::new(log, wants, Allowance { budget, share, empty_batches }, reach)?;
         if !plan.is_held_by_share || plan.bytes >= budget / 2 {
             break plan;
         }
@@ -117,65 +140,4 @@ fn attempt(
     }
     gather::gather(&plan.pieces, &plan.counts, &mut results, reach)?;
     Ok(Some(results))
-}
-
-impl<'a> Plan<'a> {
-    fn new(
-        log: &'a LogView,
-        wants: &'a [Want],
-        budget: usize,
-        share: usize,
-        reach: Reach,
-    ) -> Result<Self, NeedsDisk> {
-        let mut plan = Self {
-            pieces: Vec::new(),
-            counts: Vec::new(),
-            results: Vec::new(),
-            bytes: 0,
-            is_held_by_share: false,
-        };
-        let mut is_spent = false;
-        for want in wants {
-            let earlier_pieces = plan.pieces.len();
-            let mut result = Batches { is_partial: want.from < want.queue.end(), ..Batches::default() };
-            if result.is_partial && !is_spent {
-                let walk = walk_from(log, &want.queue, want.from);
-                if reach == Reach::Memory && walk.needs_disk() {
-                    return Err(NeedsDisk);
-                }
-                let mut taken = 0;
-                let stopped = walk.visit(
-                    |_, _| true,
-                    |data, entry| {
-                        if entry.last_offset() < want.from {
-                            return ControlFlow::Continue(());
-                        }
-                        let bytes = entry.batch_bytes();
-                        let fits = taken + bytes <= want.max_bytes && plan.bytes + bytes <= budget;
-                        let is_over_share = taken > 0 && taken + bytes > share;
-                        if !plan.pieces.is_empty() && (!fits || is_over_share) {
-                            plan.is_held_by_share |= fits;
-                            // With thousands of queues behind, do not look into each for a batch that fits.
-                            is_spent = plan.bytes + bytes > budget && plan.bytes >= MAX_READ_BYTES / 2;
-                            return ControlFlow::Break(());
-                        }
-                        plan.pieces.push(Piece { queue: want.queue.id, data, entry });
-                        (taken, plan.bytes) = (taken + bytes, plan.bytes + bytes);
-                        if reach == Reach::Memory && plan.bytes > MAX_INLINE_BYTES {
-                            return ControlFlow::Break(());
-                        }
-                        ControlFlow::Continue(())
-                    },
-                );
-                if reach == Reach::Memory && plan.bytes > MAX_INLINE_BYTES {
-                    return Err(NeedsDisk);
-                }
-                result.is_partial = !matches!(stopped, Ok(None));
-                result.error = stopped.err().filter(|_| taken == 0).map(Arc::new);
-            }
-            plan.counts.push(plan.pieces.len() - earlier_pieces);
-            plan.results.push(result);
-        }
-        Ok(plan)
-    }
 }

@@ -1,9 +1,10 @@
 //! Reading scattered entries in few requests.
 //!
 //! Entries that lie close together form a span. A span in the page cache is read through the mapping. The
-//! others are all advised first, so the disk gets them as one deep queue, and then read with `pread`, so a
+//! others are advised well ahead, so the disk gets them as one deep queue, and then read with `pread`, so a
 //! bad sector is an error rather than a signal.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -20,7 +21,10 @@ use crate::store::fs::Advice;
 
 /// Reading across a gap this small is cheaper than another request.
 const MAX_GAP_BYTES: u64 = 8 << 10;
-const MAX_SPAN_BYTES: u64 = 1 << 20;
+const MAX_SPAN_BYTES: u64 = 512 << 10;
+/// Enough to keep the disk busy. More would only be more for a commit to queue behind.
+const MAX_ADVISED_BYTES: u64 = 2 << 20;
+const MAX_ADVISED_FILES: usize = 16;
 
 /// One entry to read.
 #[derive(Clone, Copy)]
@@ -64,61 +68,126 @@ pub fn read(
     reach: Reach,
     mut each: impl FnMut(&[usize], Result<Span>),
 ) -> Result<(), NeedsDisk> {
-    let mut order: Vec<_> = (0..pieces.len()).collect();
-    order.sort_by_cached_key(|&number| (pieces[number].data.header.base, pieces[number].entry.place));
-    for members in order.chunk_by(|&one, &other| Arc::ptr_eq(pieces[one].data, pieces[other].data)) {
+    let order = log_order(pieces);
+    let mut window = Window::default();
+    for members in by_file(pieces, &order) {
         let data = pieces[members[0]].data;
         let open = match reach {
             Reach::Memory => Ok(data.if_open().ok_or(NeedsDisk)?),
             Reach::Disk => data.open(),
         };
-        match open {
-            Ok(open) => read_file(&open, pieces, members, reach, &mut each)?,
-            Err(error) => each(members, Err(error)),
-        }
-    }
-    Ok(())
-}
-
-fn read_file(
-    open: &OpenFile,
-    pieces: &[Piece<'_>],
-    mut members: &[usize],
-    reach: Reach,
-    each: &mut impl FnMut(&[usize], Result<Span>),
-) -> Result<(), NeedsDisk> {
-    let mut spans = Vec::new();
-    while !members.is_empty() {
-        let (places, count) = first_span(members.iter().map(|&number| pieces[number].entry.places()));
-        let is_resident = places.end <= open.mapped_bytes && open.mapping.is_resident(places.clone());
-        match reach {
-            _ if is_resident => {}
-            Reach::Memory => return Err(NeedsDisk),
-            Reach::Disk => open.file.advise(places.clone(), Advice::WillRead),
-        }
-        spans.push((places, &members[..count], is_resident));
-        members = &members[count..];
-    }
-    for (places, members, is_resident) in spans {
-        let place = places.start;
-        let bytes = if is_resident {
-            Ok(open.mapping.clone().share(places))
-        } else {
-            open.file.read(places).map(Bytes::from)
+        let open = match open {
+            Ok(open) => open,
+            Err(error) => {
+                each(members, Err(error));
+                continue;
+            }
         };
-        each(members, bytes.map(|bytes| Span { bytes, place }));
+        for (places, members) in spans(pieces, members) {
+            if open.is_resident(places.clone()) {
+                each(members, Ok(Span { place: places.start, bytes: open.mapping.clone().share(places) }));
+            } else if reach == Reach::Memory {
+                return Err(NeedsDisk);
+            } else {
+                window.push(Advised { open: open.clone(), places, members });
+                while window.is_full() {
+                    window.read_first(&mut each);
+                }
+            }
+        }
+    }
+    while !window.spans.is_empty() {
+        window.read_first(&mut each);
     }
     Ok(())
 }
 
-/// The span that sorted ranges start with, and how many of them it covers.
-fn first_span(mut ranges: impl Iterator<Item = Range<u64>>) -> (Range<u64>, usize) {
-    let (mut span, mut count) = (ranges.next().unwrap_or_default(), 1);
-    for next in ranges {
-        if next.start > span.end + MAX_GAP_BYTES || next.end > span.start + MAX_SPAN_BYTES {
-            break;
-        }
-        (span.end, count) = (span.end.max(next.end), count + 1);
+/// Starts reading the pieces into the page cache, unless the last of them is there already.
+pub fn advise(pieces: &[Piece<'_>]) {
+    let is_resident =
+        |piece: &Piece<'_>| piece.data.if_open().is_some_and(|open| open.is_resident(piece.entry.places()));
+    if pieces.last().is_none_or(is_resident) {
+        return;
     }
-    (span, count)
+    let order = log_order(pieces);
+    for members in by_file(pieces, &order).take(MAX_ADVISED_FILES) {
+        // The read itself will report a failure.
+        let Ok(open) = pieces[members[0]].data.open() else { return };
+        spans(pieces, members).for_each(|(places, _)| open.file.advise(places, Advice::WillRead));
+    }
+}
+
+fn log_order(pieces: &[Piece<'_>]) -> Vec<usize> {
+    let mut order: Vec<_> = (0..pieces.len()).collect();
+    order.sort_by_cached_key(|&number| (pieces[number].data.header.base, pieces[number].entry.place));
+    order
+}
+
+fn by_file<'a>(pieces: &'a [Piece<'_>], order: &'a [usize]) -> impl Iterator<Item = &'a [usize]> {
+    order.chunk_by(|&one, &other| Arc::ptr_eq(pieces[one].data, pieces[other].data))
+}
+
+/// Cuts the sorted pieces of one file into spans.
+fn spans<'a>(
+    pieces: &[Piece<'_>],
+    mut members: &'a [usize],
+) -> impl Iterator<Item = (Range<u64>, &'a [usize])> {
+    std::iter::from_fn(move || {
+        let mut ranges = members.iter().map(|&number| pieces[number].entry.places());
+        let (mut span, mut count) = (ranges.next()?, 1);
+        for next in ranges {
+            if next.start > span.end + MAX_GAP_BYTES || next.end > span.start + MAX_SPAN_BYTES {
+                break;
+            }
+            (span.end, count) = (span.end.max(next.end), count + 1);
+        }
+        Some((span, members.split_off(..count)?))
+    })
+}
+
+/// A span that the disk has been asked for.
+struct Advised<'a> {
+    open: Arc<OpenFile>,
+    places: Range<u64>,
+    members: &'a [usize],
+}
+
+/// What one read has in the disk's queue.
+#[derive(Default)]
+struct Window<'a> {
+    spans: VecDeque<Advised<'a>>,
+    bytes: u64,
+    /// How often the file changes from one span to the next.
+    file_changes: usize,
+}
+
+impl<'a> Window<'a> {
+    fn push(&mut self, span: Advised<'a>) {
+        span.open.file.advise(span.places.clone(), Advice::WillRead);
+        self.bytes += span.cost_bytes();
+        self.file_changes += usize::from(span.is_apart_from(self.spans.back()));
+        self.spans.push_back(span);
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes > MAX_ADVISED_BYTES || self.file_changes >= MAX_ADVISED_FILES
+    }
+
+    fn read_first(&mut self, each: &mut impl FnMut(&[usize], Result<Span>)) {
+        let Some(span) = self.spans.pop_front() else { return };
+        self.bytes -= span.cost_bytes();
+        self.file_changes -= usize::from(span.is_apart_from(self.spans.front()));
+        let place = span.places.start;
+        each(span.members, span.open.file.read(span.places).map(|bytes| Span { bytes: bytes.into(), place }));
+    }
+}
+
+impl Advised<'_> {
+    fn cost_bytes(&self) -> u64 {
+        (self.places.end - self.places.start).max(MAX_GAP_BYTES)
+    }
+
+    fn is_apart_from(&self, neighbour: Option<&Self>) -> bool {
+        neighbour.is_some_and(|neighbour| !Arc::ptr_eq(&neighbour.open, &self.open))
+    }
 }

@@ -128,6 +128,10 @@ impl Mapping for SimulatedMapping {
     fn is_resident(&self, _: Range<u64>) -> bool {
         self.handle.process.lock().read_rng.u8(..4) > 0
     }
+
+    fn will_read(&self, range: Range<u64>) {
+        assert!(range.end <= self.size, "{range:?} is outside a mapping of {} bytes", self.size);
+    }
 }
 
 /// Holds on to its mapping as real shared bytes do, for code that waits until a file has no readers.
