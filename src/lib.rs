@@ -16,9 +16,12 @@
 //! ```
 
 mod batch;
+mod bench;
 mod broker;
 #[deny(clippy::disallowed_methods)]
 mod catalog;
+mod client;
+mod decode;
 #[deny(clippy::disallowed_methods)]
 mod groups;
 mod kafka;
@@ -43,5 +46,5 @@ pub mod unstable {
     macro_rules! expose {
         ($($name:ident),*) => { $(pub mod $name { pub use crate::$name::*; })* };
     }
-    expose!(batch, broker, catalog, groups, producers, settings, store);
+    expose!(batch, bench, broker, catalog, client, groups, producers, settings, store);
 }

@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod bench;
 mod cleaner;
 mod cli;
 mod fetch;

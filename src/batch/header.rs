@@ -181,6 +181,20 @@ pub fn set_max_timestamp(bytes: &mut [u8], timestamp_ms: i64, log_append_time: b
     put_crc(bytes);
 }
 
+/// Makes a batch whose records all have one timestamp ready to be sent again, as a new one.
+pub fn reissue(bytes: &mut [u8], base_sequence: i32, timestamp_ms: i64) {
+    put(bytes, at::BASE_SEQUENCE, base_sequence.to_be_bytes());
+    put(bytes, at::BASE_TIMESTAMP, timestamp_ms.to_be_bytes());
+    put(bytes, at::MAX_TIMESTAMP, timestamp_ms.to_be_bytes());
+    put_crc(bytes);
+}
+
+/// Takes the first batch off a run of them, unless it is cut short, as the last in a Fetch reply may be.
+pub fn take_batch<'a>(run: &mut &'a [u8]) -> Option<Result<Batch<'a>, BatchError>> {
+    let length = i32::from_be_bytes(get(run.get(..UNCOUNTED_BYTES)?, at::LENGTH));
+    run.split_off(..UNCOUNTED_BYTES + length.max(0) as usize).map(Batch::parse)
+}
+
 /// Turns a header followed by plain records into a batch: compresses, then sets the length and the CRC.
 pub(super) fn seal(mut bytes: Vec<u8>, codec: Codec) -> Vec<u8> {
     if codec != Codec::None {

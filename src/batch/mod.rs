@@ -19,7 +19,7 @@ mod varint;
 pub use builder::Builder;
 pub use codec::{Codec, MAX_DECOMPRESSED_BYTES};
 pub use error::BatchError;
-pub use header::{Batch, HEADER_BYTES, Stamp, UNCHECKED_BYTES, set_max_timestamp};
+pub use header::{Batch, HEADER_BYTES, Stamp, UNCHECKED_BYTES, reissue, set_max_timestamp, take_batch};
 pub use numbers::{Epoch, Offset};
 pub use records::{Header, Record, Records};
 pub use rewrite::retain;

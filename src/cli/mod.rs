@@ -1,6 +1,7 @@
 //! The command line. A command that fails prints one line to standard error and exits with 1.
 
 mod arguments;
+mod bench;
 mod repair;
 mod serve;
 
@@ -26,6 +27,11 @@ enum Command {
     /// Give it the settings that the broker runs with. Damaged bytes are copied to set-aside/ in the data
     /// directory. A log without damage is not changed.
     Repair(arguments::SettingsArguments),
+
+    /// Put a load on any Kafka cluster, measure it, and check what comes back
+    ///
+    /// It makes topics of its own and deletes them afterwards, and touches no others.
+    Bench(bench::Arguments),
 }
 
 /// Runs the command that the process was started with.
@@ -40,6 +46,7 @@ pub fn run() -> ExitCode {
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Repair(arguments) => repair::run(arguments),
+        Command::Bench(arguments) => bench::run(arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -6,10 +6,10 @@ use bytes::{Buf, Bytes};
 use kafka_protocol::messages::{self, RequestHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, VersionRange};
 
-use super::decode::decode;
 use super::reply::encode;
 use super::{Call, Client, Reply, Violation, api_versions};
 use crate::broker::Pending;
+use crate::decode::decode;
 
 pub(super) struct Api {
     pub key: i16,

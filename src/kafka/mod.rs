@@ -9,7 +9,6 @@ mod call;
 mod config_changes;
 mod create_partitions;
 mod create_topics;
-mod decode;
 mod delete_records;
 mod delete_topics;
 mod describe_cluster;

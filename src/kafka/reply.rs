@@ -6,7 +6,7 @@ use bytes::{BufMut, Bytes};
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use smallvec::{SmallVec, smallvec};
 
-use super::decode::DecodeError;
+use crate::decode::DecodeError;
 use crate::store::Position;
 
 /// A response with its length prefix, in parts that are written one after the other.

@@ -163,7 +163,7 @@ impl Reader {
         let live_bytes = answer(run, search::live_bytes(log, view))?;
         assert_eq!(
             live_bytes,
-            served.iter().map(|batch| batch.bytes.len() as u64).sum(),
+            served.iter().map(|batch| batch.bytes.len() as u64).sum::<u64>(),
             "the size of queue {id}"
         );
         Some(())

@@ -106,7 +106,7 @@ fn creation_needs_the_consent_of_both_request_and_broker() {
             assert_eq!(outcomes(&response), [(OFFSETS_TOPIC, 3, 0), ("b d", 17, 0), ("new", 3, 0)]);
             assert_eq!(
                 response.topics.iter().filter(|topic| topic.is_internal).count(),
-                (version >= 1).into()
+                usize::from(version >= 1)
             );
         }
         assert_eq!(client.list_topics(), []);

@@ -1,4 +1,4 @@
-//! Decodes requests without believing the counts in them.
+//! Decodes requests and replies without believing the counts in them.
 //!
 //! The protocol crate reserves memory for an array from its count on the wire, so four bytes could ask for
 //! a terabyte and abort the process. Here it reads through a [`Screen`], which never shows it a number
@@ -8,7 +8,7 @@
 //! | The decoder is shown | and then | so the number was |
 //! |---|---|---|
 //! | a length of 1 | asks for that many bytes | a length, and it gets all of the bytes |
-//! | a length of 1 | asks for anything else | a count, and the request is refused |
+//! | a length of 1 | asks for anything else | a count, and the message is refused |
 //! | -2 | carries on | a plain field, such as a byte limit |
 //! | -2 | fails on the spot | a length or a count, and the next pass tries a length of 1 |
 //!
@@ -26,8 +26,8 @@ use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
 
 /// The longest array: twice a request for 1,000,000 partitions.
 const MAX_COUNT: u64 = 2_000_000;
-/// The most fields in a request, where each byte of a varint is one. A Fetch of 1,000,000 topics has
-/// 10,000,000. This bounds the memory that a well-formed request expands to.
+/// The most fields in a message, where each byte of a varint is one. A Fetch of 1,000,000 topics has
+/// 10,000,000. This bounds the memory that a well-formed message expands to.
 const MAX_FIELDS: usize = 12_000_000;
 /// A number up to this is cheap to reserve for, even with no bytes behind it. Tags and timeouts fit.
 const HARMLESS_COUNT: u64 = 1 << 17;
@@ -37,11 +37,11 @@ const MAX_VARINT_BYTES: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
-    #[error("the request is malformed: {0}")]
+    #[error("the message is malformed: {0}")]
     Malformed(String),
-    #[error("the request has a count or length of {0}, beyond its size or the limit of {MAX_COUNT} elements")]
+    #[error("the message has a count or length of {0}, beyond its size or the limit of {MAX_COUNT} elements")]
     CountTooLarge(u64),
-    #[error("the request has more than the limit of {MAX_FIELDS} fields")]
+    #[error("the message has more than the limit of {MAX_FIELDS} fields")]
     TooManyFields,
 }
 

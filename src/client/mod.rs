@@ -1,0 +1,15 @@
+//! A small client for any Kafka cluster, for the commands that talk to one. It speaks plaintext.
+//!
+//! Nothing in a reply is trusted: its counts are screened, its size is bounded, every wait for it ends, and
+//! its text is escaped in errors.
+
+mod admin;
+mod cluster;
+mod connection;
+mod error;
+mod patience;
+
+pub use cluster::{Cluster, Described};
+pub use connection::{Connection, Replies, Requests, Sent};
+pub use error::ClientError;
+pub use patience::Patience;
