@@ -155,9 +155,7 @@ impl NamedFile {
     }
 
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.read_at(&mut bytes, range.start)?;
-        Ok(bytes)
+        self.file.read(range).map_err(failed("read", &self.path))
     }
 
     /// Reads a range of any size piece by piece, and gives each piece's place with it.

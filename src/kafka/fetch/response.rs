@@ -16,7 +16,7 @@ const FIRST_WITH_SESSIONS: i16 = 7;
 const FIRST_WITH_READ_REPLICA: i16 = 11;
 const FIRST_FLEXIBLE: i16 = 12;
 /// A smaller part is cheaper to copy than to hand to the socket on its own.
-const MIN_PART_BYTES: usize = 2048;
+const MIN_PART_BYTES: usize = 512;
 
 pub struct Answer {
     pub topic: TopicKey,
@@ -41,8 +41,9 @@ struct Encoder {
 }
 
 impl Response {
-    pub fn encode(&self, version: i16, correlation_id: i32) -> Result<Frame, Violation> {
-        let mut out = Encoder { version, fields: Vec::new(), parts: Vec::new() };
+    pub fn encode(mut self, version: i16, correlation_id: i32) -> Result<Frame, Violation> {
+        let parts = Vec::with_capacity(self.answers.iter().map(|answer| answer.records.len()).sum());
+        let mut out = Encoder { version, fields: Vec::new(), parts };
         put_header(&mut out.fields, correlation_id, (version >= FIRST_FLEXIBLE).into());
         let throttle_time_ms = 0;
         out.fields.put_i32(throttle_time_ms);
@@ -50,12 +51,12 @@ impl Response {
             out.fields.put_i16(self.error_code);
             out.fields.put_i32(self.session_id);
         }
-        let topics = || self.answers.chunk_by(|one, other| one.topic.is_same(&other.topic));
-        out.length(Some(topics().count()));
-        for answers in topics() {
+        let share_a_topic = |one: &Answer, other: &Answer| one.topic.is_same(&other.topic);
+        out.length(Some(self.answers.chunk_by(share_a_topic).count()));
+        for answers in self.answers.chunk_by_mut(share_a_topic) {
             out.topic(&answers[0].topic);
             out.length(Some(answers.len()));
-            answers.iter().for_each(|answer| out.partition(answer, self.is_read_committed));
+            answers.iter_mut().for_each(|answer| out.partition(answer, self.is_read_committed));
             out.end_struct();
         }
         out.end_struct();
@@ -97,7 +98,7 @@ impl Encoder {
         }
     }
 
-    fn partition(&mut self, answer: &Answer, is_read_committed: bool) {
+    fn partition(&mut self, answer: &mut Answer, is_read_committed: bool) {
         let (error_code, start, end) = match answer.bounds {
             Ok(Bounds { start, end }) => (0, start.0, end.0),
             Err(ResponseError::KafkaStorageError) if self.version < FIRST_WITH_STORAGE_ERROR => {
@@ -120,11 +121,11 @@ impl Encoder {
             self.fields.put_i32(preferred_read_replica);
         }
         self.length(Some(answer.records.iter().map(Bytes::len).sum()));
-        for part in &answer.records {
+        for part in answer.records.drain(..) {
             if part.len() < MIN_PART_BYTES {
-                self.fields.put_slice(part);
+                self.fields.put_slice(&part);
             } else {
-                self.parts.push((self.fields.len(), part.clone()));
+                self.parts.push((self.fields.len(), part));
             }
         }
         self.end_struct();
@@ -134,12 +135,17 @@ impl Encoder {
         let frame_bytes = self.fields.len() + self.parts.iter().map(|(_, part)| part.len()).sum::<usize>();
         set_length(&mut self.fields, frame_bytes)?;
         let (fields, mut frame, mut done) = (Bytes::from(self.fields), Frame::new(), 0);
+        frame.reserve(self.parts.len() + 1);
         for (place, part) in self.parts {
-            frame.extend([fields.slice(done..place), part]);
+            if place > done {
+                frame.push(fields.slice(done..place));
+            }
+            frame.push(part);
             done = place;
         }
-        frame.push(fields.slice(done..));
-        frame.retain(|part| !part.is_empty());
+        if done < fields.len() {
+            frame.push(fields.slice(done..));
+        }
         Ok(frame)
     }
 }

@@ -12,6 +12,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use rustix::buffer::spare_capacity;
 use rustix::fs::FallocateFlags;
 use rustix::io::{Errno, retry_on_intr};
 
@@ -72,6 +73,20 @@ impl File for DiskFile {
 
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
         self.0.read_exact_at(buffer, at)
+    }
+
+    /// Without clearing the buffer first, which costs as much as the copy.
+    fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let size = (range.end - range.start) as usize;
+        let mut bytes = Vec::with_capacity(size);
+        while bytes.len() < size {
+            let at = range.start + bytes.len() as u64;
+            if retry_on_intr(|| rustix::io::pread(&self.0, spare_capacity(&mut bytes), at))? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        bytes.truncate(size);
+        Ok(bytes)
     }
 
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {

@@ -68,6 +68,11 @@ pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Fills the whole buffer, or fails with `UnexpectedEof`.
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()>;
+    /// The same into a new buffer.
+    fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_at(&mut bytes, range.start).map(|()| bytes)
+    }
     /// Writes all the bytes, and grows the file if need be.
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
     fn set_size(&self, size: u64) -> io::Result<()>;

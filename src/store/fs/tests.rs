@@ -16,6 +16,7 @@ fn kind<T>(result: io::Result<T>) -> Option<ErrorKind> {
 fn contents(file: &dyn File) -> Vec<u8> {
     let mut bytes = vec![0; file.size().unwrap() as usize];
     file.read_at(&mut bytes, 0).unwrap();
+    assert_eq!(file.read(0..bytes.len() as u64).unwrap(), bytes);
     bytes
 }
 
@@ -56,6 +57,7 @@ fn files_grow_with_zeros_and_shrink() {
         file.allocate(100..100).unwrap();
         assert_eq!(contents(&*file), b"\0\0abc");
         assert_eq!(kind(file.read_at(&mut [0; 2], 4)), Some(ErrorKind::UnexpectedEof));
+        assert_eq!(kind(file.read(4..6)), Some(ErrorKind::UnexpectedEof));
         file.set_size(3).unwrap();
         file.allocate(4..6).unwrap();
         file.sync().unwrap();

@@ -1,7 +1,7 @@
 //! Turning a plan into verified batches, ready for the socket.
 //!
-//! Large batches go out as they lie. Small ones are copied together, which the socket takes faster than
-//! many slices.
+//! Batches go out as they lie. Only the smallest are copied together, which the socket takes faster than
+//! so many slices.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use super::spans::{self, Piece, Span};
 use super::{Batches, NeedsDisk, Reach};
 use crate::store::error::StoreError;
 
-const MAX_COPIED_BYTES: usize = 16 << 10;
+const MAX_COPIED_BYTES: usize = 512;
 
 /// What became of a piece.
 enum Outcome {
@@ -49,10 +49,9 @@ pub(super) fn gather(
         Err(error) => gathering.fail(members, error),
     })?;
 
-    let (buffer, mut outcomes) = (Bytes::from(gathering.buffer), &gathering.outcomes[..]);
+    let (buffer, mut outcomes) = (Bytes::from(gathering.buffer), &mut gathering.outcomes[..]);
     for (result, &count) in results.iter_mut().zip(counts) {
-        deliver(&outcomes[..count], &buffer, result);
-        outcomes = &outcomes[count..];
+        deliver(outcomes.split_off_mut(..count).expect("the counts add up"), &buffer, result);
     }
     Ok(())
 }
@@ -65,7 +64,7 @@ impl Gathering<'_> {
                 range.end = range.start + batch.len();
                 self.buffer[range.clone()].copy_from_slice(batch);
             }
-            (Ok(batch), outcome) => *outcome = Outcome::Alone(span.bytes.slice_ref(batch)),
+            (Ok(batch), outcome) => *outcome = Outcome::Alone(span.keep(batch)),
             (Err(error), _) => self.fail(&[number], error),
         }
     }
@@ -78,18 +77,20 @@ impl Gathering<'_> {
     }
 }
 
-fn deliver(outcomes: &[Outcome], buffer: &Bytes, result: &mut Batches) {
+fn deliver(outcomes: &mut [Outcome], buffer: &Bytes, result: &mut Batches) {
     let are_joined = |one: &Outcome, next: &Outcome| matches!((one, next), (Outcome::Copied(one), Outcome::Copied(next)) if one.end == next.start);
-    for joined in outcomes.chunk_by(are_joined) {
-        let part = match (&joined[0], &joined[joined.len() - 1]) {
-            (Outcome::Copied(first), Outcome::Copied(last)) => buffer.slice(first.start..last.end),
-            (Outcome::Alone(bytes), _) => bytes.clone(),
-            (Outcome::Failed(error), _) => {
+    result.parts.reserve_exact(outcomes.chunk_by(are_joined).count());
+    for joined in outcomes.chunk_by_mut(are_joined) {
+        let part = match joined {
+            [Outcome::Alone(bytes)] => std::mem::take(bytes),
+            [Outcome::Copied(only)] => buffer.slice(only.clone()),
+            [Outcome::Copied(first), .., Outcome::Copied(last)] => buffer.slice(first.start..last.end),
+            [Outcome::Failed(error)] => {
                 result.is_partial = true;
                 result.error = result.parts.is_empty().then(|| error.clone());
                 return;
             }
-            (Outcome::Copied(_), _) => unreachable!("only copies are joined"),
+            _ => unreachable!("only copies are joined"),
         };
         result.bytes += part.len();
         result.parts.push(part);

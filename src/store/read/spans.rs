@@ -52,11 +52,17 @@ impl Piece<'_> {
 
 /// Consecutive bytes of a data file.
 pub struct Span {
-    pub bytes: Bytes,
+    bytes: Bytes,
     place: u64,
+    /// It is a buffer that is mostly gaps.
+    is_sparse: bool,
 }
 
 impl Span {
+    /// A handle on a part of the span, which holds at most twice the memory that its pieces need.
+    pub fn keep(&self, part: &[u8]) -> Bytes {
+        if self.is_sparse { Bytes::copy_from_slice(part) } else { self.bytes.slice_ref(part) }
+    }
     pub fn entry(&self, piece: &Piece<'_>) -> &[u8] {
         &self.bytes[(u64::from(piece.entry.place) - self.place) as usize..][..piece.entry.size as usize]
     }
@@ -85,11 +91,15 @@ pub fn read(
         };
         for (places, members) in spans(pieces, members) {
             if open.is_resident(places.clone()) {
-                each(members, Ok(Span { place: places.start, bytes: open.mapping.clone().share(places) }));
+                let (place, bytes) = (places.start, open.mapping.clone().share(places));
+                each(members, Ok(Span { bytes, place, is_sparse: false }));
             } else if reach == Reach::Memory {
                 return Err(NeedsDisk);
             } else {
-                window.push(Advised { open: open.clone(), places, members });
+                let wanted_bytes: u64 =
+                    members.iter().map(|&number| u64::from(pieces[number].entry.size)).sum();
+                let is_sparse = wanted_bytes * 2 < places.end - places.start;
+                window.push(Advised { open: open.clone(), places, members, is_sparse });
                 while window.is_full() {
                     window.read_first(&mut each);
                 }
@@ -118,9 +128,13 @@ pub fn advise(pieces: &[Piece<'_>]) {
 }
 
 fn log_order(pieces: &[Piece<'_>]) -> Vec<usize> {
-    let mut order: Vec<_> = (0..pieces.len()).collect();
-    order.sort_by_cached_key(|&number| (pieces[number].data.header.base, pieces[number].entry.place));
-    order
+    // One integer for file, place and number sorts several times as fast as a tuple of them.
+    let key = |(number, piece): (usize, &Piece<'_>)| {
+        u128::from(piece.data.header.base.0) << 64 | u128::from(piece.entry.place) << 32 | number as u128
+    };
+    let mut keys: Vec<_> = pieces.iter().enumerate().map(key).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|key| key as u32 as usize).collect()
 }
 
 fn by_file<'a>(pieces: &'a [Piece<'_>], order: &'a [usize]) -> impl Iterator<Item = &'a [usize]> {
@@ -150,6 +164,7 @@ struct Advised<'a> {
     open: Arc<OpenFile>,
     places: Range<u64>,
     members: &'a [usize],
+    is_sparse: bool,
 }
 
 /// What one read has in the disk's queue.
@@ -177,8 +192,9 @@ impl<'a> Window<'a> {
         let Some(span) = self.spans.pop_front() else { return };
         self.bytes -= span.cost_bytes();
         self.file_changes -= usize::from(span.is_apart_from(self.spans.front()));
-        let place = span.places.start;
-        each(span.members, span.open.file.read(span.places).map(|bytes| Span { bytes: bytes.into(), place }));
+        let Advised { open, places, members, is_sparse } = span;
+        let place = places.start;
+        each(members, open.file.read(places).map(|bytes| Span { bytes: bytes.into(), place, is_sparse }));
     }
 }
 
