@@ -1,7 +1,7 @@
 //! Watching a broker from outside: its log lines, the kernel's counters, and its files.
 
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,11 @@ use crate::harness::{Broker, wait_for, wait_until};
 
 /// Several times the longest pause that any benchmark sets for the cleaner.
 const IDLE_AFTER: Duration = Duration::from_millis(1500);
+
+/// A virtual machine hands freed memory back to its host every two seconds, and its disk stalls meanwhile.
+const STEADY_AFTER: Duration = Duration::from_millis(2500);
+const STALL: Duration = Duration::from_millis(10);
+const MAX_SETTLING: Duration = Duration::from_secs(20);
 
 /// One `cleaned` line of the broker's log.
 pub struct Rewrite {
@@ -118,4 +123,19 @@ pub fn restart_cold(broker: &mut Broker) {
         fadvise(&file, 0, None, Advice::DontNeed).unwrap();
     }
     broker.restart();
+}
+
+/// Waits until the disk has got over what was just deleted or evicted. A baseline full of its stalls would
+/// hide whatever a rival does.
+pub fn wait_for_steady_disk(broker: &Broker) {
+    let probe = tempfile::tempfile_in(broker.data_dir().parent().unwrap()).unwrap();
+    let start = Instant::now();
+    let mut stalled_at = start;
+    while stalled_at.elapsed() < STEADY_AFTER && start.elapsed() < MAX_SETTLING {
+        let before = Instant::now();
+        probe.write_all_at(&[0; 4096], 0).and_then(|()| probe.sync_data()).unwrap();
+        if before.elapsed() > STALL {
+            stalled_at = Instant::now();
+        }
+    }
 }

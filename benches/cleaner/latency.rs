@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::figures::{GIB, MIB, Ratio, Target, quantile, show, show_median};
-use crate::gauges::{Task, restart_cold, rewrites};
+use crate::gauges::{Task, restart_cold, rewrites, wait_for_steady_disk};
 use crate::harness::Broker;
 use crate::launch;
 use crate::load::{self, Stream, sleep_until};
@@ -21,6 +21,7 @@ pub struct Scale {
     peak_runs: usize,
     rounds: usize,
     window: Duration,
+    settles: bool,
 }
 
 pub const FULL: Scale = Scale {
@@ -29,6 +30,7 @@ pub const FULL: Scale = Scale {
     peak_runs: 3,
     rounds: 5,
     window: Duration::from_secs(2),
+    settles: true,
 };
 pub const QUICK: Scale = Scale {
     segment_bytes: 4 * MIB,
@@ -36,6 +38,7 @@ pub const QUICK: Scale = Scale {
     peak_runs: 1,
     rounds: 1,
     window: Duration::from_millis(500),
+    settles: false,
 };
 
 /// How long before the window the producers start, and how long their rival does.
@@ -113,6 +116,9 @@ fn trial(scale: &Scale, rival: Rival, bytes_a_second: f64) -> Trial {
         broker.launch = launch(scale.segment_bytes, &["log.cleaner.backoff.ms=50"]);
     }
     restart_cold(&mut broker);
+    if scale.settles {
+        wait_for_steady_disk(&broker);
+    }
 
     let mut live = [Stream::create(&broker, 1000, &[])];
     let start = Instant::now();
