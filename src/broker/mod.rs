@@ -19,6 +19,7 @@ pub use self::coordinator::OffsetCommit;
 pub use self::repair::{Repaired, repair};
 pub use self::state::State;
 use crate::settings::Settings;
+use crate::store::fs::Urgency;
 use crate::store::{self, Position, QueueId, Store};
 
 pub type Sequencer<'a> = store::Sequencer<'a, State>;
@@ -67,6 +68,10 @@ impl Broker {
 
     /// Runs work that may wait for the disk, on the bounded pool that exists for it.
     pub async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+        let work = || {
+            Urgency::Background.adopt();
+            work()
+        };
         match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
             Ok(result) => result,
             Err(Ok(panic)) => std::panic::resume_unwind(panic),

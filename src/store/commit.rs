@@ -172,6 +172,7 @@ impl<M: Machine> Store<M> {
         if written > self.synced_position() {
             self.commits.gate.sync(&file)?;
             self.commits.synced.advance(written);
+            self.data_files.note_sync();
         }
         self.commit();
         Ok(())

@@ -14,6 +14,8 @@ use super::fs::{Access, Advice, File, Fs, Mapping, Space};
 
 const DRAFT_SUFFIX: &str = ".draft";
 const COPY_BYTES: u64 = 1 << 20;
+/// A commit may have to wait for one such write.
+const APPEND_BYTES: usize = 256 << 10;
 
 fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> StoreError {
     move |source| StoreError::Io { action, path: path.to_owned(), source }
@@ -150,6 +152,10 @@ impl NamedFile {
         self.file.size().map_err(failed("measure", &self.path))
     }
 
+    pub fn has_name(&self) -> Result<bool> {
+        self.file.has_name().map_err(failed("measure", &self.path))
+    }
+
     pub fn read_at(&self, buffer: &mut [u8], at: u64) -> Result<()> {
         self.file.read_at(buffer, at).map_err(failed("read", &self.path))
     }
@@ -254,7 +260,7 @@ impl Appender {
 
     pub fn append(&mut self, file: &NamedFile, bytes: &[u8]) -> Result<()> {
         self.buffer.extend_from_slice(bytes);
-        if self.buffer.len() as u64 >= COPY_BYTES { self.flush(file) } else { Ok(()) }
+        if self.buffer.len() >= APPEND_BYTES { self.flush(file) } else { Ok(()) }
     }
 
     pub fn flush(&mut self, file: &NamedFile) -> Result<()> {

@@ -53,6 +53,7 @@ pub struct Store<M: Machine> {
     data_files: Arc<commit_log::data_file::DataFiles>,
     indexes: Arc<segments::Indexes>,
     cleaner: Mutex<cleaner::Cleaner>,
+    eraser: cleaner::Eraser,
     upkeep: Mutex<upkeep::Upkeep>,
     commits: commit::Commits,
     state: Mutex<sequencer::State<M>>,

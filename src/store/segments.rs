@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -19,6 +19,7 @@ use super::consume_queue::open::{OpenIndex, Slot, SlotNumber};
 use super::consume_queue::sealed::{IndexWriter, SealedIndex, Summary, Times};
 use super::error::{Result, StoreError};
 use super::files::Files;
+use super::fs::Mapping;
 use super::{Position, QueueId};
 
 #[derive(Clone)]
@@ -126,6 +127,10 @@ impl SealedSegment {
 
     pub fn summary(&self) -> Summary {
         self.index.read().summary
+    }
+
+    pub fn index_mapping(&self) -> Weak<dyn Mapping> {
+        self.index.read().mapping()
     }
 
     /// Notes that a rewrite has taken its place, and the name of its index with it.

@@ -8,6 +8,7 @@ mod files;
 mod full_disk;
 mod log_dirs;
 mod quiet;
+mod replaced_files;
 mod requests;
 mod retention;
 

@@ -8,6 +8,7 @@
 mod census;
 mod choice;
 mod compaction;
+mod eraser;
 mod policy;
 mod retention;
 mod rewrite;
@@ -21,6 +22,7 @@ use self::census::Censuses;
 pub use self::choice::Reason;
 use self::choice::{Candidate, Conditions};
 use self::compaction::Compactor;
+pub(super) use self::eraser::Eraser;
 pub use self::policy::{Compaction, Policy};
 use self::retention::Retention;
 use self::rewrite::{Fate, rewrite};
@@ -123,8 +125,12 @@ impl<M: Machine> Store<M> {
     /// Takes the most useful step there is.
     pub fn clean(&self, now_ms: i64, pace: &mut dyn Pace) -> Result<Step> {
         let cleaner = &mut *self.cleaner.lock();
+        if self.erase(pace)? {
+            self.measure_space()?;
+        }
         let step = cleaner.step(self, now_ms, pace).inspect_err(|error| cleaner.avoid(self, error))?;
         if step != Step::Idle {
+            self.erase(pace)?;
             self.measure_space()?;
         }
         Ok(step)

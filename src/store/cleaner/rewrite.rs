@@ -25,6 +25,10 @@ use crate::store::{QueueId, Store};
 /// How much is written between two looks at the free space.
 const MAX_UNCHECKED_BYTES: u64 = 16 << 20;
 
+/// This much of the new file may still be on its way to the disk. The rest must not push recent data out of
+/// the page cache.
+const CACHED_BYTES: u64 = 4 << 20;
+
 /// What becomes of a batch that lies at or after its queue's start.
 pub enum Fate {
     Keep,
@@ -39,6 +43,8 @@ struct Output {
     index: Vec<(QueueId, IndexEntry)>,
     times: Option<Times>,
     encoded: Vec<u8>,
+    /// The place below which the page cache has been told to let go.
+    released: u64,
 }
 
 impl Output {
@@ -57,6 +63,10 @@ impl Output {
         }
         self.index.push((envelope.queue, IndexEntry::of(&entry)));
         self.times = Some(Times::including(self.times, envelope.time_ms));
+        if entry.place >= self.released + 2 * CACHED_BYTES {
+            self.draft.advise(self.released..self.released + CACHED_BYTES, Advice::Done);
+            self.released += CACHED_BYTES;
+        }
         self.appender.append(&self.draft, &self.encoded)
     }
 }
@@ -69,6 +79,8 @@ pub fn rewrite<M: Machine>(
     mut decide: impl FnMut(&Entry<'_>) -> Result<Fate>,
 ) -> Result<u64> {
     let (first, last) = (&sources[0], &sources[sources.len() - 1]);
+    // A compaction pass makes many rewrites in one step.
+    store.erase(pace)?;
     // Recovery replays from the checkpoint in the order of positions, which a rewritten file has lost.
     if store.upkeep.lock().checkpointer.position() < last.seal.end {
         store.checkpoint()?;
@@ -82,6 +94,7 @@ pub fn rewrite<M: Machine>(
         index: Vec::new(),
         times: None,
         encoded: Vec::new(),
+        released: 0,
     };
     let mut next_look = FIRST_PLACE;
     visit_live_entries(store, sources, pace, &mut |entry| {
@@ -107,7 +120,7 @@ pub fn rewrite<M: Machine>(
     output.appender.flush(&output.draft)?;
     header.write(&output.draft)?;
     Seal::write(Some(seal), &output.draft)?;
-    install(store, sources, header, seal, output)?;
+    install(store, sources, header, seal, output, pace)?;
     Ok(seal.end_place - FIRST_PLACE)
 }
 
@@ -148,6 +161,7 @@ fn install<M: Machine>(
     header: Header,
     seal: Seal,
     output: Output,
+    pace: &mut dyn Pace,
 ) -> Result<()> {
     // Here, so that the commit's own sync has nothing left that could run out of space.
     output.draft.sync()?;
@@ -157,8 +171,19 @@ fn install<M: Machine>(
 
     let writing = store.indexes.writing.lock();
     let data = store.data_files.name(header);
-    let index =
-        store.indexes.write(&data, seal, output.times.unwrap_or_default(), output.index.into_iter())?;
+    let replaced = sources.iter().flat_map(|source| {
+        let index_path = segment_path(&store.indexes.dir, source.data.header.base);
+        [(source.data.path.clone(), source.data.mappings()), (index_path, vec![source.index_mapping()])]
+    });
+    let replaced = replaced.filter_map(|(path, mappings)| store.hold_for_erasing(&path, mappings)).collect();
+    let entries = output.index.into_iter().enumerate().map(|(number, entry)| {
+        if number % 1024 == 0 {
+            // So near the end, a stop may as well wait.
+            let _ = pace.rest();
+        }
+        entry
+    });
+    let index = store.indexes.write(&data, seal, output.times.unwrap_or_default(), entries)?;
     let file = output.draft.install().map_err(|error| StoreError::Undecided(Box::new(error)))?;
     sources.iter().for_each(|source| source.retire());
     drop(writing);
@@ -175,5 +200,9 @@ fn install<M: Machine>(
         store.files.remove(&covered.data.path)?;
         store.files.remove(&segment_path(&store.indexes.dir, covered.data.header.base))?;
     }
+    if sources.len() > 1 {
+        store.files.sync_dir(&store.settings.commit_log_dir)?;
+    }
+    store.eraser.take_over(replaced);
     Ok(())
 }

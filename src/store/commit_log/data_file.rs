@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -18,6 +18,7 @@ use crate::store::files::{Files, NamedFile, segment_path};
 use crate::store::fs::{Access, Mapping};
 
 const MAX_CACHED_FILES: usize = 64;
+const BUSY_SYNCS: u64 = 10;
 
 pub struct OpenFile {
     pub file: NamedFile,
@@ -38,11 +39,23 @@ pub struct DataFiles {
     files: Files,
     dir: PathBuf,
     cached: Mutex<VecDeque<Weak<DataFile>>>,
+    recent_syncs: AtomicU64,
+    is_busy: AtomicBool,
 }
 
 impl DataFiles {
     pub fn new(files: Files, dir: &Path) -> Arc<Self> {
-        Arc::new(Self { files, dir: dir.to_owned(), cached: Mutex::default() })
+        let (recent_syncs, is_busy) = Default::default();
+        Arc::new(Self { files, dir: dir.to_owned(), cached: Mutex::default(), recent_syncs, is_busy })
+    }
+
+    pub fn note_sync(&self) {
+        self.recent_syncs.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Judges by the syncs since the last call, which comes five times a second.
+    pub fn review_traffic(&self) {
+        self.is_busy.store(self.recent_syncs.swap(0, Ordering::Relaxed) >= BUSY_SYNCS, Ordering::Relaxed);
     }
 
     /// Names a data file, which need not exist yet.
@@ -71,6 +84,16 @@ impl DataFiles {
 struct State {
     open: Option<Arc<OpenFile>>,
     pinned: bool,
+    /// A reply can hold a mapping long after the file was closed and opened again.
+    mappings: Vec<Weak<dyn Mapping>>,
+}
+
+impl State {
+    fn note_open(&mut self, open: &Arc<OpenFile>) {
+        self.mappings.retain(|mapping| mapping.strong_count() > 0);
+        self.mappings.push(Arc::downgrade(&open.mapping));
+        self.open = Some(open.clone());
+    }
 }
 
 pub struct DataFile {
@@ -93,15 +116,28 @@ impl DataFile {
     pub fn pin_for_writing(&self, file: NamedFile) -> Result<Arc<OpenFile>> {
         let open =
             Arc::new(OpenFile { mapping: file.map(MAX_FILE_BYTES)?, mapped_bytes: MAX_FILE_BYTES, file });
-        *self.state.lock() = State { open: Some(open.clone()), pinned: true };
+        let mut state = self.state.lock();
+        state.note_open(&open);
+        state.pinned = true;
         Ok(open)
     }
 
     /// Keeps the file readable for those who hold it, whatever happens to its name.
     pub fn pin(self: &Arc<Self>) -> Result<()> {
         let open = self.open()?;
-        *self.state.lock() = State { open: Some(open), pinned: true };
+        let mut state = self.state.lock();
+        (state.open, state.pinned) = (Some(open), true);
         Ok(())
+    }
+
+    /// Every mapping that is in use. Once the file is pinned, no more are made.
+    pub fn mappings(&self) -> Vec<Weak<dyn Mapping>> {
+        self.state.lock().mappings.clone()
+    }
+
+    /// Whether commits are competing for the disk.
+    pub fn is_disk_busy(&self) -> bool {
+        self.home.is_busy.load(Ordering::Relaxed)
     }
 
     pub fn unpin(self: &Arc<Self>) {
@@ -122,7 +158,7 @@ impl DataFile {
         let file = self.home.files.open(&self.path, Access::Read)?;
         let mapped_bytes = file.size()?;
         let open = Arc::new(OpenFile { mapping: file.map(mapped_bytes)?, mapped_bytes, file });
-        state.open = Some(open.clone());
+        state.note_open(&open);
         drop(state);
         self.home.admit(self);
         Ok(open)

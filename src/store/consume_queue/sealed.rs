@@ -6,8 +6,8 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use bytes::{Buf, BufMut};
 
@@ -181,6 +181,10 @@ impl SealedIndex {
         self.mapping
             .will_read(BLOCK_BYTES + first * PAGE_BYTES..checksums.min(BLOCK_BYTES + end * PAGE_BYTES));
         self.mapping.will_read(checksums + first * 4..checksums + end * 4);
+    }
+
+    pub fn mapping(&self) -> Weak<dyn Mapping> {
+        Arc::downgrade(&self.mapping)
     }
 
     pub fn forget_verified_pages(&self) {

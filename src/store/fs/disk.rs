@@ -8,7 +8,7 @@ use std::any::Any;
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::FallocateFlags;
 use rustix::io::{Errno, retry_on_intr};
 
-use super::page_cache::{self, DiskMapping};
+use super::kernel::{self, DiskMapping};
 use super::{Access, Advice, File, Fs, Mapping, Space};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -71,6 +71,10 @@ impl File for DiskFile {
         Ok(self.0.metadata()?.len())
     }
 
+    fn has_name(&self) -> io::Result<bool> {
+        Ok(self.0.metadata()?.nlink() > 0)
+    }
+
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
         self.0.read_exact_at(buffer, at)
     }
@@ -114,7 +118,7 @@ impl File for DiskFile {
     }
 
     fn advise(&self, range: Range<u64>, advice: Advice) {
-        page_cache::advise(&self.0, range, advice);
+        kernel::advise(&self.0, range, advice);
     }
 
     fn map(&self, size: u64) -> io::Result<Arc<dyn Mapping>> {

@@ -9,7 +9,7 @@
 //!   no byte that the write left alone.
 
 mod disk;
-mod page_cache;
+mod kernel;
 #[cfg(feature = "unstable")]
 mod simulated;
 #[cfg(test)]
@@ -25,6 +25,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use disk::DiskFs;
+pub use kernel::Urgency;
 #[cfg(feature = "unstable")]
 pub use simulated::SimulatedFs;
 
@@ -66,6 +67,8 @@ pub trait Fs: Send + Sync + 'static {
 
 pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
+    /// Whether any directory still lists it.
+    fn has_name(&self) -> io::Result<bool>;
     /// Fills the whole buffer, or fails with `UnexpectedEof`.
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()>;
     /// The same into a new buffer.

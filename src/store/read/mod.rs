@@ -109,8 +109,11 @@ pub fn wants_ahead(wants: Vec<Want>, results: &[Batches]) -> Vec<Want> {
 }
 
 /// Starts bringing batches into the page cache. The kernel cannot, since it does not know where a queue
-/// goes on. May wait for the disk.
+/// goes on. Commits come first. May wait for the disk.
 pub fn read_ahead(log: &LogView, wants: &[Want]) {
+    if log.open_segment().data.is_disk_busy() {
+        return;
+    }
     let allowance =
         Allowance { budget: MAX_READ_BYTES, share: MAX_READ_BYTES, empty_batches: EmptyBatches::All };
     if let Ok(plan) = Plan::new(log, wants, allowance, Reach::Disk) {

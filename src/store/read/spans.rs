@@ -22,8 +22,11 @@ use crate::store::fs::Advice;
 /// Reading across a gap this small is cheaper than another request.
 const MAX_GAP_BYTES: u64 = 8 << 10;
 const MAX_SPAN_BYTES: u64 = 512 << 10;
-/// Enough to keep the disk busy. More would only be more for a commit to queue behind.
+/// Enough to keep the disk busy.
 const MAX_ADVISED_BYTES: u64 = 2 << 20;
+/// A commit queues behind whatever the disk has been asked for. While commits are frequent, these hold instead.
+const MAX_BUSY_SPAN_BYTES: u64 = 128 << 10;
+const MAX_BUSY_ADVISED_BYTES: u64 = 64 << 10;
 const MAX_ADVISED_FILES: usize = 16;
 
 /// One entry to read.
@@ -100,7 +103,7 @@ pub fn read(
                     members.iter().map(|&number| u64::from(pieces[number].entry.size)).sum();
                 let is_sparse = wanted_bytes * 2 < places.end - places.start;
                 window.push(Advised { open: open.clone(), places, members, is_sparse });
-                while window.is_full() {
+                while window.is_full(data.is_disk_busy()) {
                     window.read_first(&mut each);
                 }
             }
@@ -146,11 +149,13 @@ fn spans<'a>(
     pieces: &[Piece<'_>],
     mut members: &'a [usize],
 ) -> impl Iterator<Item = (Range<u64>, &'a [usize])> {
+    let is_busy = pieces[members[0]].data.is_disk_busy();
+    let max_bytes = if is_busy { MAX_BUSY_SPAN_BYTES } else { MAX_SPAN_BYTES };
     std::iter::from_fn(move || {
         let mut ranges = members.iter().map(|&number| pieces[number].entry.places());
         let (mut span, mut count) = (ranges.next()?, 1);
         for next in ranges {
-            if next.start > span.end + MAX_GAP_BYTES || next.end > span.start + MAX_SPAN_BYTES {
+            if next.start > span.end + MAX_GAP_BYTES || next.end > span.start + max_bytes {
                 break;
             }
             (span.end, count) = (span.end.max(next.end), count + 1);
@@ -184,8 +189,9 @@ impl<'a> Window<'a> {
         self.spans.push_back(span);
     }
 
-    fn is_full(&self) -> bool {
-        self.bytes > MAX_ADVISED_BYTES || self.file_changes >= MAX_ADVISED_FILES
+    fn is_full(&self, is_disk_busy: bool) -> bool {
+        let max_bytes = if is_disk_busy { MAX_BUSY_ADVISED_BYTES } else { MAX_ADVISED_BYTES };
+        self.bytes > max_bytes || self.file_changes >= MAX_ADVISED_FILES
     }
 
     fn read_first(&mut self, each: &mut impl FnMut(&[usize], Result<Span>)) {

@@ -127,6 +127,7 @@ impl<M: Machine> Store<M> {
             commits: Commits::new(Writer::new(data, open, end, settings.segment_bytes)),
             upkeep: Mutex::new(Upkeep { meta, checkpointer }),
             cleaner: Mutex::default(),
+            eraser: Default::default(),
             allowance: Default::default(),
             bells: Default::default(),
             settings: settings.clone(),

@@ -23,7 +23,7 @@ const RATE_WINDOW: Duration = Duration::from_secs(1);
 /// So that a broker which restarts often still expires its data.
 const FIRST_RETENTION: Duration = Duration::from_secs(30);
 const MIN_PAUSE: Duration = Duration::from_millis(10);
-const LOW_DISK_PAUSE: Duration = Duration::from_millis(250);
+const SHORT_PAUSE: Duration = Duration::from_millis(250);
 const FAILURE_PAUSE: Duration = Duration::from_secs(5);
 
 pub struct Rounds {
@@ -69,7 +69,8 @@ impl Rounds {
     pub fn next<M: Machine>(&mut self, store: &Store<M>, wall_ms: &dyn Fn() -> i64) -> Result<()> {
         let until_retention = self.next_retention.saturating_duration_since(Instant::now());
         let backoff = Duration::from_millis(store.settings.cleaner_backoff_ms).min(until_retention);
-        let pause = if store.is_disk_low() { backoff.min(LOW_DISK_PAUSE) } else { backoff };
+        let is_pressed = store.is_disk_low() || store.eraser.is_waiting();
+        let pause = if is_pressed { backoff.min(SHORT_PAUSE) } else { backoff };
         store.bells.clean.wait(pause.max(MIN_PAUSE));
         match self.work(store, wall_ms) {
             Err(error) if error.is_fatal() => return Err(error),

@@ -19,6 +19,7 @@ use parking_lot::{Condvar, Mutex};
 use self::cleaning::Rounds;
 use super::Store;
 use super::error::{Result, StoreError};
+use super::fs::Urgency;
 use super::machine::Machine;
 use crate::settings::FlushMode;
 
@@ -66,19 +67,19 @@ pub struct Threads<M: Machine> {
 impl<M: Machine> Threads<M> {
     pub fn start(store: &Arc<Store<M>>, wall_ms: impl Fn() -> i64 + Send + 'static) -> io::Result<Self> {
         let mut threads = Self { store: store.clone(), handles: Vec::new() };
-        threads.spawn("log-write", |store| {
+        threads.spawn("log-write", Urgency::Awaited, |store| {
             store.bells.write.wait(Duration::MAX);
             store.write()
         })?;
         let mut last_sync = Instant::now();
-        threads.spawn("log-sync", move |store| match store.settings.flush {
+        threads.spawn("log-sync", Urgency::Awaited, move |store| match store.settings.flush {
             FlushMode::Sync => {
                 store.bells.sync.wait(Duration::MAX);
                 store.sync()
             }
             FlushMode::Async => sync_when_due(store, &mut last_sync),
         })?;
-        threads.spawn("log-upkeep", |store| {
+        threads.spawn("log-upkeep", Urgency::Background, |store| {
             store.bells.upkeep.wait(UPKEEP_INTERVAL);
             match store.upkeep() {
                 Err(error) if error.is_io(ErrorKind::StorageFull) && !error.is_fatal() => {
@@ -90,17 +91,19 @@ impl<M: Machine> Threads<M> {
             }
         })?;
         let mut rounds = Rounds::new(store);
-        threads.spawn("log-clean", move |store| rounds.next(store, &wall_ms))?;
+        threads.spawn("log-clean", Urgency::Background, move |store| rounds.next(store, &wall_ms))?;
         Ok(threads)
     }
 
     fn spawn(
         &mut self,
         name: &str,
+        urgency: Urgency,
         mut step: impl FnMut(&Store<M>) -> Result<()> + Send + 'static,
     ) -> io::Result<()> {
         let store = self.store.clone();
         let handle = std::thread::Builder::new().name(name.into()).spawn(move || {
+            urgency.adopt();
             while !store.bells.stopping.load(SeqCst) {
                 match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| step(&store))) {
                     Ok(Ok(())) => {}

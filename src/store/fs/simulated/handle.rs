@@ -66,6 +66,10 @@ impl File for SimulatedFile {
         self.handle.with(|machine, file| Ok(machine.contents(file).bytes().len() as u64))
     }
 
+    fn has_name(&self) -> io::Result<bool> {
+        self.handle.with(|machine, file| Ok(machine.path_of(file).is_some()))
+    }
+
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
         self.handle.with(|machine, file| {
             let rest = machine.contents(file).bytes().get(at as usize..).unwrap_or_default();

@@ -271,7 +271,7 @@ impl Machine {
             .is_some_and(|matches| self.path_of(inode).is_some_and(|path| matches(&path)))
     }
 
-    fn path_of(&self, inode: Inode) -> Option<PathBuf> {
+    pub fn path_of(&self, inode: Inode) -> Option<PathBuf> {
         if inode == ROOT {
             return Some("/".into());
         }

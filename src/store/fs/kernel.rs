@@ -1,4 +1,4 @@
-//! Direct dealings with the kernel's page cache: mappings, residency and hints. All `unsafe` code is here.
+//! Direct dealings with the kernel: mappings, residency and hints. All `unsafe` code is here.
 //!
 //! A mapping may reach past the end of a growing file and over bytes that are being written, so no slice
 //! ever covers the whole of it: only a range that the caller has promised exists and will not change.
@@ -114,3 +114,39 @@ pub fn advise(file: &fs::File, range: Range<u64>, advice: Advice) {
 
 #[cfg(not(target_os = "linux"))]
 pub fn advise(_: &fs::File, _: Range<u64>, _: Advice) {}
+
+/// How soon a thread should get a processor when it wakes. Neither kind changes its share of the time, so
+/// no holder of a lock is starved.
+#[derive(Clone, Copy)]
+pub enum Urgency {
+    /// It runs in short turns, and so need not sit out another's. Linux before 6.12 takes no notice.
+    Awaited,
+    /// It interrupts no other thread.
+    Background,
+}
+
+impl Urgency {
+    /// Applies to the calling thread, unless the operator has chosen a scheduling policy.
+    #[cfg(target_os = "linux")]
+    pub fn adopt(self) {
+        const SHORT_TURN_NS: u64 = 100_000;
+
+        let size = size_of::<libc::sched_attr>();
+        // SAFETY: `sched_attr` is all integers, and the calls touch only the `size` bytes of it.
+        unsafe {
+            let mut attributes: libc::sched_attr = std::mem::zeroed();
+            if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0
+                && attributes.sched_policy == libc::SCHED_OTHER as u32
+            {
+                match self {
+                    Self::Awaited => attributes.sched_runtime = SHORT_TURN_NS,
+                    Self::Background => attributes.sched_policy = libc::SCHED_BATCH as u32,
+                }
+                libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+            }
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn adopt(self) {}
+}
