@@ -76,7 +76,8 @@ def reads_past_rows_of_empty_batches(case: Case) -> None:
     for key in "aaaabcccc":
         write(case, key, idempotent=True)
     write(case, "a c")
-    await_shapes(case, [(3, 3, 0, "none"), (4, 4, 1, "none"), (8, 8, 0, "none"), (9, 10, 2, "none")])
+    shapes = [(3, 3, 0, "none"), (4, 4, 1, "none"), (8, 8, 0, "none"), (9, 10, 2, "none")]
+    await_shapes(case, shapes)
     expect_read(case, [4, 9, 10])
 
 
