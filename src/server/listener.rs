@@ -16,7 +16,10 @@ use crate::settings::Listener;
 
 const BACKLOG: u32 = 4096;
 /// Descriptors that connections may not take. The store stops the process if it cannot open a file.
-const RESERVED_DESCRIPTORS: u64 = 160;
+const RESERVED_DESCRIPTORS: u64 =
+    crate::store::max_open_files(super::MAX_DISK_READERS) as u64 + OTHER_DESCRIPTORS;
+/// Listeners, the runtime's own, and the standard streams.
+const OTHER_DESCRIPTORS: u64 = 32;
 const MIN_CONNECTIONS: u64 = 16;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 

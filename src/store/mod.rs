@@ -45,6 +45,16 @@ pub use self::threads::Threads;
 pub use self::watch::Watch;
 use crate::settings::StoreSettings;
 
+/// The most files that a store holds open while this many threads read from it.
+pub const fn max_open_files(readers: usize) -> usize {
+    // The unsealed segments, the checkpoint, `meta`, the lock, drafts and their directories.
+    const OTHERS: usize = 16;
+    commit_log::data_file::MAX_CACHED_FILES
+        + readers * read::spans::MAX_ADVISED_FILES
+        + cleaner::MAX_OPEN_FILES
+        + OTHERS
+}
+
 /// Its locks are taken in this order: `cleaner`, `upkeep`, the writer in `commits`, `state`.
 pub struct Store<M: Machine> {
     settings: StoreSettings,

@@ -21,7 +21,7 @@ impl<M: Machine> Store<M> {
     pub fn upkeep(&self) -> Result<()> {
         let upkeep = &mut *self.upkeep.lock();
         self.measure_space()?;
-        self.data_files.review_traffic();
+        self.data_files.review_traffic(!self.is_committed(self.commits.written()));
         upkeep.meta.advance_mark(self.synced_position())?;
         self.seal_closed_segments()?;
         if upkeep.checkpointer.is_due(self) {

@@ -1,10 +1,10 @@
 //! Compaction, as a consumer sees it and as the disk does.
 
 use kafka_protocol::messages::InitProducerIdRequest;
-use trunkline::unstable::batch::{Builder, Codec};
+use trunkline::unstable::batch::{Batch, Builder, Codec};
 
 use super::{FOR_EVER, HOUR_MS, MIB, eager, fresh, keyed, now_ms, numbered};
-use crate::harness::{Broker, Client, batch_of, wait_until};
+use crate::harness::{Broker, Client, Topic, batch_of, fetched, wait_until};
 
 /// Creates a topic that is compacted as soon as can be. `configs` go on top.
 fn create(client: &mut Client, name: &str, configs: &[(&str, &str)]) {
@@ -76,6 +76,12 @@ fn of_empty_batches_in_a_row_only_the_last_is_served() {
     client.await_table("table", &["2:b=1", "5:a=5"]);
     let batches = client.batches("table").into_iter().map(|batch| batch.offsets);
     assert_eq!(Vec::from_iter(batches), [1..2, 2..3, 4..5, 5..6]);
+
+    // A limit that the first empty batch already fills must not keep a consumer from the others.
+    let table = Topic { name: "table".into(), id: client.describe_topic("table").topic_id };
+    let reply = fetched(client.call(12, &table.fetch(&[(0, 3)]).with_max_bytes(1)));
+    let batch = Batch::parse(reply[0].records.as_ref().unwrap()).unwrap();
+    assert_eq!((batch.base_offset().0, batch.record_count()), (4, 0));
 }
 
 #[test]

@@ -101,6 +101,17 @@ impl Run {
         broker.store.lock().roll();
     }
 
+    /// Random work seldom leaves a segment alone for long enough.
+    pub fn invite_clustering(&mut self, broker: &Broker) {
+        let store = self.settings.store_mut();
+        if store.cluster_after_ms.is_some() && store.segment_bytes > 2000 {
+            self.interleave_partitions(broker);
+            self.clock.0.fetch_add(100, Relaxed);
+            self.sync_by("checkpoint", broker, broker.store.checkpoint());
+            while self.clean(broker, 0) {}
+        }
+    }
+
     pub fn leave_small_segments(&mut self, broker: &Broker) {
         for _ in 0..18 {
             self.produce(broker);

@@ -68,6 +68,7 @@ fn the_cleaner_removes_what_it_should_and_nothing_else_through_power_cuts() {
     let scenario = |run: &mut Run| {
         run.has_cleaner = true;
         let broker = run.live_and_die();
+        run.invite_clustering(&broker);
         run.unsettle_the_cleaner(&broker);
         run.clean_up(&broker);
         run.check_cleaned(&broker);

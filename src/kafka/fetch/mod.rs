@@ -68,7 +68,11 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
 /// We keep more empty batches than Kafka does, so we serve fewer of them. kafka-go takes the second in a row
 /// for a record, and goes back to offset 1 when a reply holds nothing else.
 fn empty_batches(call: &Call) -> EmptyBatches {
-    if call.client_id.contains("kafka-go") { EmptyBatches::None } else { EmptyBatches::LastOfEachRow }
+    if call.client_id.contains("segmentio/kafka-go") {
+        EmptyBatches::None
+    } else {
+        EmptyBatches::LastOfEachRow
+    }
 }
 
 async fn poll(

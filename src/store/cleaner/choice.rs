@@ -17,6 +17,8 @@ pub const LOW_DISK_SHARE: f64 = 0.05;
 const DYING_SHARE: f64 = 0.005;
 /// Small segments are merged once there are more of them than this.
 const MAX_SMALL_SEGMENTS: usize = 16;
+/// The most segments that one rewrite joins.
+pub const MAX_SOURCES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
@@ -131,7 +133,6 @@ impl Conditions<'_> {
             is_taken
         };
         // Each source is held open until the rewrite ends.
-        const MAX_SOURCES: usize = 16;
         while group.len() < MAX_SOURCES && group.start > 0 && takes(&segments[group.start - 1]) {
             group.start -= 1;
         }

@@ -19,7 +19,7 @@ use crate::store::machine::Machine;
 
 const PIECE_BYTES: u64 = 1 << 20;
 /// Each takes a descriptor. Further files are freed whole.
-const MAX_FILES: usize = 32;
+pub const MAX_FILES: usize = 32;
 
 /// A file that is about to lose its name, or has.
 pub struct Replaced {
@@ -34,9 +34,12 @@ pub struct Eraser(Mutex<Vec<Replaced>>);
 impl Eraser {
     /// The files' names must be durably gone, or a crash could bring back a part of one.
     pub fn take_over(&self, files: Vec<Replaced>) {
-        let mut waiting = self.0.lock();
-        waiting.extend(files);
-        waiting.truncate(MAX_FILES);
+        self.0.lock().extend(files);
+    }
+
+    /// How many more files it can take.
+    pub fn room(&self) -> usize {
+        MAX_FILES - self.0.lock().len()
     }
 
     /// Whether it holds files that readers have yet to let go of.

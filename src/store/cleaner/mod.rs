@@ -31,6 +31,8 @@ use super::error::{Result, StoreError};
 use super::machine::Machine;
 use super::{Position, Store};
 
+/// The most files that the cleaner holds open: a rewrite's sources, and those that wait to be erased.
+pub(super) const MAX_OPEN_FILES: usize = choice::MAX_SOURCES + eraser::MAX_FILES;
 /// Starts are moved this many to a unit, so that the store's lock is never held for long.
 const MOVES_A_UNIT: usize = 2048;
 

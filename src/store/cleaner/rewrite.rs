@@ -79,8 +79,6 @@ pub fn rewrite<M: Machine>(
     mut decide: impl FnMut(&Entry<'_>) -> Result<Fate>,
 ) -> Result<u64> {
     let (first, last) = (&sources[0], &sources[sources.len() - 1]);
-    // A compaction pass makes many rewrites in one step.
-    store.erase(pace)?;
     // Recovery replays from the checkpoint in the order of positions, which a rewritten file has lost.
     if store.upkeep.lock().checkpointer.position() < last.seal.end {
         store.checkpoint()?;
@@ -175,7 +173,8 @@ fn install<M: Machine>(
         let index_path = segment_path(&store.indexes.dir, source.data.header.base);
         [(source.data.path.clone(), source.data.mappings()), (index_path, vec![source.index_mapping()])]
     });
-    let replaced = replaced.filter_map(|(path, mappings)| store.hold_for_erasing(&path, mappings)).collect();
+    let replaced = replaced.filter_map(|(path, mappings)| store.hold_for_erasing(&path, mappings));
+    let replaced = replaced.take(store.eraser.room()).collect();
     let entries = output.index.into_iter().enumerate().map(|(number, entry)| {
         if number % 1024 == 0 {
             // So near the end, a stop may as well wait.

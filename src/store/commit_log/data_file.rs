@@ -17,7 +17,7 @@ use crate::store::error::{Result, StoreError};
 use crate::store::files::{Files, NamedFile, segment_path};
 use crate::store::fs::{Access, Mapping};
 
-const MAX_CACHED_FILES: usize = 64;
+pub const MAX_CACHED_FILES: usize = 64;
 const BUSY_SYNCS: u64 = 10;
 
 pub struct OpenFile {
@@ -53,9 +53,11 @@ impl DataFiles {
         self.recent_syncs.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Judges by the syncs since the last call, which comes five times a second.
-    pub fn review_traffic(&self) {
-        self.is_busy.store(self.recent_syncs.swap(0, Ordering::Relaxed) >= BUSY_SYNCS, Ordering::Relaxed);
+    /// Judges by the syncs since the last call, which comes five times a second. Slow syncs are few, but
+    /// then one is nearly always awaited.
+    pub fn review_traffic(&self, is_sync_awaited: bool) {
+        let syncs = self.recent_syncs.swap(0, Ordering::Relaxed);
+        self.is_busy.store(syncs >= BUSY_SYNCS || is_sync_awaited, Ordering::Relaxed);
     }
 
     /// Names a data file, which need not exist yet.

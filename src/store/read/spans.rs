@@ -27,7 +27,10 @@ const MAX_ADVISED_BYTES: u64 = 2 << 20;
 /// A commit queues behind whatever the disk has been asked for. While commits are frequent, these hold instead.
 const MAX_BUSY_SPAN_BYTES: u64 = 128 << 10;
 const MAX_BUSY_ADVISED_BYTES: u64 = 64 << 10;
-const MAX_ADVISED_FILES: usize = 16;
+/// Each is held open until it has been read.
+pub const MAX_ADVISED_FILES: usize = 4;
+/// The most requests that reading ahead makes at once.
+const MAX_AHEAD_SPANS: usize = 2048;
 
 /// One entry to read.
 #[derive(Clone, Copy)]
@@ -123,10 +126,11 @@ pub fn advise(pieces: &[Piece<'_>]) {
         return;
     }
     let order = log_order(pieces);
-    for members in by_file(pieces, &order).take(MAX_ADVISED_FILES) {
+    let all_spans = by_file(pieces, &order).flat_map(|members| spans(pieces, members));
+    for (places, members) in all_spans.take(MAX_AHEAD_SPANS) {
         // The read itself will report a failure.
         let Ok(open) = pieces[members[0]].data.open() else { return };
-        spans(pieces, members).for_each(|(places, _)| open.file.advise(places, Advice::WillRead));
+        open.file.advise(places, Advice::WillRead);
     }
 }
 
@@ -191,7 +195,7 @@ impl<'a> Window<'a> {
 
     fn is_full(&self, is_disk_busy: bool) -> bool {
         let max_bytes = if is_disk_busy { MAX_BUSY_ADVISED_BYTES } else { MAX_ADVISED_BYTES };
-        self.bytes > max_bytes || self.file_changes >= MAX_ADVISED_FILES
+        self.bytes > max_bytes || self.file_changes + 1 >= MAX_ADVISED_FILES
     }
 
     fn read_first(&mut self, each: &mut impl FnMut(&[usize], Result<Span>)) {

@@ -29,6 +29,7 @@ const FAILURE_PAUSE: Duration = Duration::from_secs(5);
 pub struct Rounds {
     next_retention: Instant,
     traffic: Traffic,
+    rolled_at: Option<Instant>,
 }
 
 /// What the cleaner has seen of the producers.
@@ -62,7 +63,11 @@ impl Rounds {
         let (written, now) = (store.commits.written(), Instant::now());
         let traffic =
             Traffic { written, written_at: now, sample: (written, now), bytes_a_second: f64::INFINITY };
-        Self { next_retention: now + retention_interval(store).min(FIRST_RETENTION), traffic }
+        Self {
+            next_retention: now + retention_interval(store).min(FIRST_RETENTION),
+            traffic,
+            rolled_at: None,
+        }
     }
 
     /// Rests, and then works until nothing is left to do.
@@ -86,7 +91,8 @@ impl Rounds {
     fn work<M: Machine>(&mut self, store: &Store<M>, wall_ms: &dyn Fn() -> i64) -> Result<()> {
         let burst_start = Instant::now();
         self.traffic.observe(store.commits.written(), burst_start);
-        let mut pace = Yielding { store, traffic: &mut self.traffic, burst_start, rolled_at: None };
+        let mut pace =
+            Yielding { store, traffic: &mut self.traffic, burst_start, rolled_at: &mut self.rolled_at };
         loop {
             pace.rest()?;
             if self.next_retention <= Instant::now() || store.is_disk_low() {
@@ -108,7 +114,7 @@ struct Yielding<'a, M: Machine> {
     store: &'a Store<M>,
     traffic: &'a mut Traffic,
     burst_start: Instant,
-    rolled_at: Option<Instant>,
+    rolled_at: &'a mut Option<Instant>,
 }
 
 impl<M: Machine> Pace for Yielding<'_, M> {
@@ -129,10 +135,12 @@ impl<M: Machine> Pace for Yielding<'_, M> {
     }
 
     fn claim_roll(&mut self) -> bool {
-        let backoff = Duration::from_millis(self.store.settings.cleaner_backoff_ms).max(MIN_PAUSE);
-        let may_roll = self.rolled_at.is_none_or(|at| at.elapsed() >= backoff);
+        let backoff = Duration::from_millis(self.store.settings.cleaner_backoff_ms);
+        let pause = if self.store.is_disk_low() { backoff.min(SHORT_PAUSE) } else { backoff };
+        let pause = pause.min(retention_interval(self.store)).max(MIN_PAUSE);
+        let may_roll = self.rolled_at.is_none_or(|at| at.elapsed() >= pause);
         if may_roll {
-            self.rolled_at = Some(Instant::now());
+            *self.rolled_at = Some(Instant::now());
         }
         may_roll
     }

@@ -84,6 +84,10 @@ impl Compactor {
                 censuses.forget(base..base.plus(1));
                 store.measure_space()?;
             }
+            // The next rewrite may need the space of this one's source.
+            if store.erase(pace)? {
+                store.measure_space()?;
+            }
         }
 
         // Only now, when every rewrite is durable.
