@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use kafka_protocol::messages::{InitProducerIdRequest, ProduceResponse};
-use trunkline::unstable::batch::{Builder, set_max_timestamp};
+use trunkline::unstable::batch::{Builder, reissue};
 
 use crate::harness::{Broker, Topic, produce_request};
 use crate::wire::{self, Replies};
@@ -21,9 +21,7 @@ const VALUE_BYTES: usize = 954;
 const CONNECTIONS: i32 = 4;
 const IN_FLIGHT: usize = 5;
 
-/// Places in a batch. The label ends its one record's value, which only the count of headers follows.
-const BASE_TIMESTAMP_AT: usize = 27;
-const BASE_SEQUENCE_AT: usize = 53;
+/// The label ends a batch's one value, which only the count of headers follows.
 pub const LABEL_AT: usize = BATCH_BYTES - 1 - size_of::<u128>();
 
 /// A topic, and how far the load has written each of its partitions.
@@ -175,12 +173,10 @@ fn patch(frame: &mut [u8], slots: &[Slot<'_>], offset: i64) {
     let now_ms = UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
     for slot in slots {
         let batch = &mut frame[slot.at..][..BATCH_BYTES];
-        let mut put = |at: usize, field: &[u8]| batch[at..][..field.len()].copy_from_slice(field);
-        put(BASE_TIMESTAMP_AT, &now_ms.to_be_bytes());
-        put(BASE_SEQUENCE_AT, &(offset as i32).to_be_bytes());
-        put(LABEL_AT, &slot.stream.label(slot.partition, offset));
+        let label = slot.stream.label(slot.partition, offset);
+        batch[LABEL_AT..][..label.len()].copy_from_slice(&label);
         // Last, because it redoes the checksum.
-        set_max_timestamp(batch, now_ms, false);
+        reissue(batch, offset as i32, now_ms);
     }
 }
 

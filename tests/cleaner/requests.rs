@@ -14,7 +14,7 @@ use kafka_protocol::messages::{
     DeleteRecordsRequest, FindCoordinatorRequest, GroupId, IncrementalAlterConfigsRequest,
     ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest,
 };
-use trunkline::unstable::batch::{Batch, Codec};
+use trunkline::unstable::batch::{Codec, take_batch};
 use uuid::Uuid;
 
 use super::numbered;
@@ -101,13 +101,11 @@ impl Client {
             let mut rest = &data.records.unwrap()[..];
             assert!(!rest.is_empty(), "a fetch at {next} found nothing, so no consumer would reach {end}");
             while !rest.is_empty() {
-                let size_bytes = 12 + u32::from_be_bytes(rest[8..12].try_into().unwrap()) as usize;
-                let bytes = rest.split_off(..size_bytes).unwrap();
-                let batch = Batch::parse(bytes).unwrap();
+                let batch = take_batch(&mut rest).expect("a partial batch").unwrap();
                 assert!(batch.last_offset().0 >= next, "a batch is out of order");
                 next = batch.last_offset().0 + 1;
                 let offsets = batch.base_offset().0..next;
-                batches.push(Stored { offsets, codec: batch.codec(), records: records_in(bytes) });
+                batches.push(Stored { offsets, codec: batch.codec(), records: records_in(batch.bytes()) });
             }
         }
         Some(batches)

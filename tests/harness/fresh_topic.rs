@@ -5,6 +5,7 @@ use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{FetchRequest, FetchResponse, ProduceRequest, ProduceResponse};
+use trunkline::unstable::batch::take_batch;
 use uuid::Uuid;
 
 use super::{Client, produce_request, records_in, topic_name};
@@ -95,10 +96,8 @@ pub fn fetched(response: FetchResponse) -> Vec<PartitionData> {
 pub fn offsets_in(partition: &PartitionData) -> Vec<i64> {
     let mut rest = &partition.records.as_ref().expect("null records")[..];
     let mut offsets = Vec::new();
-    while let Some(length) = rest.get(8..12) {
-        let size_bytes = 12 + u32::from_be_bytes(length.try_into().unwrap()) as usize;
-        let Some(batch) = rest.split_off(..size_bytes) else { break };
-        offsets.extend(records_in(batch).iter().map(|record| record.offset));
+    while let Some(batch) = take_batch(&mut rest) {
+        offsets.extend(records_in(batch.unwrap().bytes()).iter().map(|record| record.offset));
     }
     offsets
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{FetchRequest, ProduceRequest};
-use trunkline::unstable::batch::{Batch, Builder};
+use trunkline::unstable::batch::{Builder, take_batch};
 
 use super::{Client, topic_name};
 
@@ -52,9 +52,7 @@ pub fn produce_request<'a>(batches: impl IntoIterator<Item = (&'a str, i32, Vec<
 pub fn records_in(mut batches: &[u8]) -> Vec<Record> {
     let mut records = Vec::new();
     while !batches.is_empty() {
-        // The base offset and the length itself are not counted in the length.
-        let size_bytes = 12 + u32::from_be_bytes(batches[8..12].try_into().unwrap()) as usize;
-        let batch = Batch::parse(batches.split_off(..size_bytes).expect("a partial batch")).unwrap();
+        let batch = take_batch(&mut batches).expect("a partial batch").unwrap();
         assert!(batch.crc_is_valid(), "a fetched batch fails its checksum");
         records.extend(batch.records().unwrap().iter().map(Result::unwrap).map(|record| Record {
             offset: record.offset.0,

@@ -117,7 +117,7 @@ impl Layout for Trunkline {
             Err(NeedsDisk) => {
                 let results = read::read(&view, &wants, limits, Reach::Disk).expect("it may use the disk");
                 let results = results.unwrap_or_default();
-                let ahead = read::wants_ahead(wants, &results);
+                let ahead = read::wants_ahead(&view, wants, &results);
                 if !ahead.is_empty() {
                     self.runtime.spawn_blocking(move || read::read_ahead(&view, &ahead));
                 }

@@ -116,7 +116,7 @@ async fn read(log: Arc<LogView>, wants: Vec<Want>, limits: Limits) -> Option<Vec
 fn read_from_disk(log: Arc<LogView>, wants: Vec<Want>, limits: Limits) -> Option<Vec<Batches>> {
     let batches = read::read(&log, &wants, limits, Reach::Disk)
         .expect("a read that may use the disk does not ask for it")?;
-    let ahead = read::wants_ahead(wants, &batches);
+    let ahead = read::wants_ahead(&log, wants, &batches);
     if !ahead.is_empty() {
         // The reply does not wait for it. The pool serves in order, so a client cannot pile these up.
         tokio::task::spawn_blocking(move || read::read_ahead(&log, &ahead));

@@ -59,18 +59,20 @@ impl<M: Machine> Store<M> {
         (file.size().ok()? > self.erase_piece_bytes()).then_some(Replaced { file, mappings })
     }
 
-    /// Frees the replaced files that nobody reads any more, and returns whether there were any.
-    pub(super) fn erase(&self, pace: &mut dyn Pace) -> Result<bool> {
+    /// Frees the replaced files that nobody reads any more, and lets producers have their space.
+    pub(super) fn erase(&self, pace: &mut dyn Pace) -> Result<()> {
         let is_unread = |it: &mut Replaced| it.mappings.iter().all(|mapping| mapping.strong_count() == 0);
         let unread: Vec<_> = self.eraser.0.lock().extract_if(.., is_unread).collect();
-        let has_erased = !unread.is_empty();
+        if unread.is_empty() {
+            return Ok(());
+        }
         for Replaced { file, .. } in unread {
             // Someone's backup may be a hard link to it.
             if !file.has_name()? {
                 self.shorten(&file, pace)?;
             }
         }
-        Ok(has_erased)
+        self.measure_space()
     }
 
     fn shorten(&self, file: &NamedFile, pace: &mut dyn Pace) -> Result<()> {

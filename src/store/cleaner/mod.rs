@@ -127,9 +127,7 @@ impl<M: Machine> Store<M> {
     /// Takes the most useful step there is.
     pub fn clean(&self, now_ms: i64, pace: &mut dyn Pace) -> Result<Step> {
         let cleaner = &mut *self.cleaner.lock();
-        if self.erase(pace)? {
-            self.measure_space()?;
-        }
+        self.erase(pace)?;
         let step = cleaner.step(self, now_ms, pace).inspect_err(|error| cleaner.avoid(self, error))?;
         if step != Step::Idle {
             self.erase(pace)?;

@@ -98,9 +98,10 @@ pub fn read(
     if has_suspect { attempt(log, wants, limits, reach) } else { Ok(results) }
 }
 
-/// What the reader that got `results` will want next, if reading that ahead is worth while.
-pub fn wants_ahead(wants: Vec<Want>, results: &[Batches]) -> Vec<Want> {
-    if results.iter().map(|result| result.bytes).sum::<usize>() > MAX_SHALLOW_BYTES {
+/// What the reader that got `results` will want next, if reading that ahead is worth while. Commits come first.
+pub fn wants_ahead(log: &LogView, wants: Vec<Want>, results: &[Batches]) -> Vec<Want> {
+    let bytes: usize = results.iter().map(|result| result.bytes).sum();
+    if bytes > MAX_SHALLOW_BYTES || log.open_segment().data.is_disk_busy() {
         return Vec::new();
     }
     let unfinished =
@@ -109,11 +110,8 @@ pub fn wants_ahead(wants: Vec<Want>, results: &[Batches]) -> Vec<Want> {
 }
 
 /// Starts bringing batches into the page cache. The kernel cannot, since it does not know where a queue
-/// goes on. Commits come first. May wait for the disk.
+/// goes on. May wait for the disk.
 pub fn read_ahead(log: &LogView, wants: &[Want]) {
-    if log.open_segment().data.is_disk_busy() {
-        return;
-    }
     let allowance =
         Allowance { budget: MAX_READ_BYTES, share: MAX_READ_BYTES, empty_batches: EmptyBatches::All };
     if let Ok(plan) = Plan::new(log, wants, allowance, Reach::Disk) {

@@ -69,6 +69,7 @@ impl Span {
     pub fn keep(&self, part: &[u8]) -> Bytes {
         if self.is_sparse { Bytes::copy_from_slice(part) } else { self.bytes.slice_ref(part) }
     }
+
     pub fn entry(&self, piece: &Piece<'_>) -> &[u8] {
         &self.bytes[(u64::from(piece.entry.place) - self.place) as usize..][..piece.entry.size as usize]
     }
@@ -135,7 +136,7 @@ pub fn advise(pieces: &[Piece<'_>]) {
 }
 
 fn log_order(pieces: &[Piece<'_>]) -> Vec<usize> {
-    // One integer for file, place and number sorts several times as fast as a tuple of them.
+    // File, place and number as one integer, which compares without branches.
     let key = |(number, piece): (usize, &Piece<'_>)| {
         u128::from(piece.data.header.base.0) << 64 | u128::from(piece.entry.place) << 32 | number as u128
     };

@@ -58,6 +58,12 @@ fn retention_interval<M: Machine>(store: &Store<M>) -> Duration {
     Duration::from_millis(store.settings.retention_check_interval_ms.min(u32::MAX.into()))
 }
 
+/// The cleaner's backoff, cut to `limit`, and short while it has something to look out for.
+fn pause<M: Machine>(store: &Store<M>, limit: Duration, is_pressed: bool) -> Duration {
+    let limit = if is_pressed { limit.min(SHORT_PAUSE) } else { limit };
+    Duration::from_millis(store.settings.cleaner_backoff_ms).min(limit).max(MIN_PAUSE)
+}
+
 impl Rounds {
     pub fn new<M: Machine>(store: &Store<M>) -> Self {
         let (written, now) = (store.commits.written(), Instant::now());
@@ -73,10 +79,8 @@ impl Rounds {
     /// Rests, and then works until nothing is left to do.
     pub fn next<M: Machine>(&mut self, store: &Store<M>, wall_ms: &dyn Fn() -> i64) -> Result<()> {
         let until_retention = self.next_retention.saturating_duration_since(Instant::now());
-        let backoff = Duration::from_millis(store.settings.cleaner_backoff_ms).min(until_retention);
         let is_pressed = store.is_disk_low() || store.eraser.is_waiting();
-        let pause = if is_pressed { backoff.min(SHORT_PAUSE) } else { backoff };
-        store.bells.clean.wait(pause.max(MIN_PAUSE));
+        store.bells.clean.wait(pause(store, until_retention, is_pressed));
         match self.work(store, wall_ms) {
             Err(error) if error.is_fatal() => return Err(error),
             Ok(()) | Err(StoreError::Interrupted) => {}
@@ -135,9 +139,7 @@ impl<M: Machine> Pace for Yielding<'_, M> {
     }
 
     fn claim_roll(&mut self) -> bool {
-        let backoff = Duration::from_millis(self.store.settings.cleaner_backoff_ms);
-        let pause = if self.store.is_disk_low() { backoff.min(SHORT_PAUSE) } else { backoff };
-        let pause = pause.min(retention_interval(self.store)).max(MIN_PAUSE);
+        let pause = pause(self.store, retention_interval(self.store), self.store.is_disk_low());
         let may_roll = self.rolled_at.is_none_or(|at| at.elapsed() >= pause);
         if may_roll {
             *self.rolled_at = Some(Instant::now());

@@ -85,9 +85,7 @@ impl Compactor {
                 store.measure_space()?;
             }
             // The next rewrite may need the space of this one's source.
-            if store.erase(pace)? {
-                store.measure_space()?;
-            }
+            store.erase(pace)?;
         }
 
         // Only now, when every rewrite is durable.
