@@ -103,6 +103,17 @@ fn a_fetch_starts_with_the_batch_that_holds_its_offset() {
 }
 
 #[test]
+fn a_consumer_far_behind_finds_each_of_its_batches() {
+    let broker = Broker::start_with(&["flushDiskType=ASYNC_FLUSH"]);
+    let client = &mut broker.connect();
+    let (topic, batch_bytes) = filled(client, 2, 600);
+    for first in (0..1200).step_by(2) {
+        let request = limited(topic.fetch(&[(1, first + 1)]), 40 * batch_bytes, i32::MAX);
+        assert_eq!(offsets(client, &request), [Vec::from_iter(first..1200.min(first + 80))]);
+    }
+}
+
+#[test]
 fn each_partition_stops_at_its_own_limit() {
     let broker = Broker::start();
     let client = &mut broker.connect();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::IndexEntry;
 use super::head::Head;
-use super::open::SlotNumber;
+use super::open::{Slot, SlotNumber};
 use super::sealed::{Run, partition_point};
 use crate::batch::Offset;
 use crate::store::QueueId;
@@ -45,8 +45,6 @@ pub struct Walk<'a, F> {
     log: &'a LogView,
     queue: &'a QueueView,
     is_at_or_before: F,
-    /// The newest slot of each stretch of the chain that the walk covers, newest first.
-    stretches: Vec<SlotNumber>,
     /// The slot that it starts at, if that is in memory.
     first_slot: Option<SlotNumber>,
 }
@@ -62,21 +60,16 @@ pub fn walk_from<'a>(
 
 impl<'a, F: Fn(&IndexEntry) -> bool> Walk<'a, F> {
     pub fn new(log: &'a LogView, queue: &'a QueueView, is_at_or_before: F) -> Self {
-        let (mut stretches, mut first_slot) = (Vec::new(), None);
-        let mut number = queue.head.chain.last;
-        let mut skipping = true;
+        let (mut number, mut first_slot) = (queue.head.chain.last, None);
         while let Some((_, slot)) = log.slot(number) {
-            if skipping {
-                stretches.push(number);
-            }
             if is_at_or_before(&slot.entry) {
                 first_slot = Some(number);
                 break;
             }
-            skipping = skipping && log.slot(slot.skip).is_some_and(|(_, far)| !is_at_or_before(&far.entry));
-            number = if skipping { slot.skip } else { slot.previous };
+            let may_skip = log.slot(slot.skip).is_some_and(|(_, far)| !is_at_or_before(&far.entry));
+            number = if may_skip { slot.skip } else { slot.previous };
         }
-        Self { log, queue, is_at_or_before, stretches, first_slot }
+        Self { log, queue, is_at_or_before, first_slot }
     }
 
     /// Whether it reads sealed indexes, and so may wait for the disk.
@@ -177,20 +170,22 @@ impl<'a, F: Fn(&IndexEntry) -> bool> Walk<'a, F> {
         Ok(self.visit_memory(each).break_value().flatten())
     }
 
+    /// The chain leads backwards, so this stacks the slots on the way to the oldest that is yet to be visited.
     fn visit_memory<T>(
         &self,
         mut each: impl FnMut(&'a Arc<DataFile>, IndexEntry) -> ControlFlow<T>,
     ) -> ControlFlow<T> {
+        let find = |number, floor| (number >= floor).then(|| Some((number, self.log.slot(number)?)))?;
         let mut floor = self.first_slot.unwrap_or(0);
-        let mut stretch = Vec::new();
-        for &top in self.stretches.iter().rev() {
-            let mut number = top;
-            while let Some((data, slot)) = self.log.slot(number).filter(|_| number >= floor) {
-                stretch.push((data, slot.entry));
-                number = slot.previous;
+        let mut stack = Vec::from_iter(find(self.queue.head.chain.last, floor));
+        while let Some(&(number, (data, Slot { entry, previous, skip, .. }))) = stack.last() {
+            if let Some(earlier) = find(skip, floor).or_else(|| find(previous, floor)) {
+                stack.push(earlier);
+            } else {
+                each(data, entry)?;
+                floor = number + 1;
+                stack.pop();
             }
-            stretch.drain(..).rev().try_for_each(|(data, entry)| each(data, entry))?;
-            floor = top + 1;
         }
         ControlFlow::Continue(())
     }

@@ -1,8 +1,10 @@
 //! The index of a segment that is not sealed yet: an append-only array in memory.
 //!
 //! Slots are numbered across segments, and each points back to the previous slot of its queue, so an
-//! append touches nothing but the queue's head and the array's end. A second pointer skips back many
-//! slots at once, for consumers that are far behind.
+//! append seldom touches more than the queue's head and the array's end. A second pointer skips further back,
+//! so that a consumer that is far behind finds its slot in few steps. Every sixteenth slot of a queue is an
+//! anchor, and the others skip to the last anchor. The anchors skip as in a Fenwick tree: the nth to the one
+//! whose count is n without its lowest bit.
 //!
 //! The sequencer alone appends. A slot never changes, and a reader learns its number under the store's
 //! lock, so readers need no lock of their own and no ordering beyond that.
@@ -15,7 +17,7 @@ use super::{IndexEntry, join, split};
 use crate::store::QueueId;
 
 const BLOCK_SLOTS: usize = 1024;
-const SKIP_SLOTS: u8 = 128;
+const SLOTS_AN_ANCHOR: u32 = 16;
 
 /// A slot's number. Numbering starts at one, so zero is before every index.
 pub type SlotNumber = u64;
@@ -24,15 +26,16 @@ pub type SlotNumber = u64;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Chain {
     pub last: SlotNumber,
-    skip: SlotNumber,
-    since_skip: u8,
+    anchor: SlotNumber,
+    /// Its slots in the index that holds the last.
+    count: u32,
 }
 
 pub struct Slot {
     pub queue: QueueId,
     pub entry: IndexEntry,
     pub previous: SlotNumber,
-    /// An earlier slot of the same queue, at most [`SKIP_SLOTS`] of its slots back.
+    /// An earlier slot of the same queue.
     pub skip: SlotNumber,
 }
 
@@ -61,25 +64,24 @@ impl OpenIndex {
     pub fn push(&self, queue: QueueId, entry: IndexEntry, chain: &mut Chain) {
         let index = self.entry_count();
         let number = self.first + index as u64;
+        // Anchors are counted afresh in each index, so a reader of sealed data soon knows that it is one.
+        let count = if chain.last < self.first { 0 } else { chain.count };
+        let is_anchor = count.is_multiple_of(SLOTS_AN_ANCHOR);
+        let hops = if is_anchor && count > 0 { (count / SLOTS_AN_ANCHOR).trailing_zeros() } else { 0 };
+        let skip =
+            (0..hops).fold(chain.anchor, |anchor, _| self.get(anchor).expect("it was counted here").skip);
         // A slot too far back to point at was sealed long ago.
         let distance = |earlier: SlotNumber| u32::try_from(number - earlier).unwrap_or(u32::MAX);
         let [a, b, c, d] = entry.to_words();
-        let words = [a, b, c, d, queue.0, join(distance(chain.last), distance(chain.skip))];
+        let words = [a, b, c, d, queue.0, join(distance(chain.last), distance(skip))];
         let block = self.blocks[index / BLOCK_SLOTS]
             .get_or_init(|| (0..BLOCK_SLOTS).map(|_| Words::default()).collect());
         for (cell, word) in block[index % BLOCK_SLOTS].iter().zip(words) {
             cell.store(word, Relaxed);
         }
         self.length.store(index + 1, Relaxed);
-
-        // Skips end at the queue's first slot here, so a reader of sealed data soon knows that it is one.
-        if std::mem::replace(&mut chain.last, number) < self.first {
-            chain.since_skip = 0;
-        }
-        if chain.since_skip == 0 {
-            chain.skip = number;
-        }
-        chain.since_skip = (chain.since_skip + 1) % SKIP_SLOTS;
+        *chain =
+            Chain { last: number, anchor: if is_anchor { number } else { chain.anchor }, count: count + 1 };
     }
 
     /// `None` if the slot lies before this index.
@@ -107,5 +109,27 @@ impl OpenIndex {
             self.slots(self.numbers()).map(|slot| slot.queue).zip(self.numbers()).collect();
         order.sort_unstable();
         order.into_iter().filter_map(|(_, number)| self.get(number))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_slot_of_a_long_chain_is_few_steps_from_the_last() {
+        const SLOTS: usize = 1 << 18;
+        let (index, mut chains) = (OpenIndex::new(1, SLOTS), [Chain::default(); 2]);
+        for number in 0..SLOTS {
+            index.push(QueueId(number as u64 % 2), IndexEntry::from_words([0; 4]), &mut chains[number % 2]);
+        }
+        for wanted in (1..SLOTS as u64).step_by(2 * 97) {
+            let back = |number: &SlotNumber| {
+                let slot = index.get(*number).filter(|_| *number > wanted)?;
+                Some(if slot.skip >= wanted { slot.skip } else { slot.previous })
+            };
+            let steps = Vec::from_iter(std::iter::successors(Some(chains[0].last), back));
+            assert!(steps.last() == Some(&wanted) && steps.len() < 150, "{wanted}: {steps:?}");
+        }
     }
 }
