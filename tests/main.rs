@@ -5,6 +5,7 @@ pub mod harness;
 mod bench;
 mod cleaner;
 mod cli;
+mod cold_reads;
 mod fetch;
 mod fetch_sessions;
 mod framing;

@@ -8,9 +8,11 @@ use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::Position;
 use super::error::{Result, StoreError};
-use super::fs::{Access, Advice, File, Fs, Mapping, Space};
+use super::fs::{Access, Advice, Buffers, File, Fs, Mapping, Space};
 
 const DRAFT_SUFFIX: &str = ".draft";
 const COPY_BYTES: u64 = 1 << 20;
@@ -162,6 +164,16 @@ impl NamedFile {
 
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
         self.file.read(range).map_err(failed("read", &self.path))
+    }
+
+    pub fn read_direct(
+        &self,
+        ranges: &[Range<u64>],
+        max_running_bytes: usize,
+        buffers: &Buffers,
+        each: &mut dyn FnMut(usize, Bytes),
+    ) {
+        self.file.read_direct(ranges, max_running_bytes, buffers, each);
     }
 
     /// Reads a range of any size piece by piece, and gives each piece's place with it.

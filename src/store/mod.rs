@@ -47,10 +47,11 @@ use crate::settings::StoreSettings;
 
 /// The most files that a store holds open while this many threads read from it.
 pub const fn max_open_files(readers: usize) -> usize {
-    // The unsealed segments, the checkpoint, `meta`, the lock, drafts and their directories.
+    // The unsealed segments, the checkpoint, `meta`, the lock, drafts, their directories, and the
+    // cleaner's direct read.
     const OTHERS: usize = 16;
     commit_log::data_file::MAX_CACHED_FILES
-        + readers * read::spans::MAX_ADVISED_FILES
+        + readers * read::cold::MAX_OPEN_FILES
         + cleaner::MAX_OPEN_FILES
         + OTHERS
 }

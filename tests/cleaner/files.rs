@@ -4,16 +4,12 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::harness::system::files_under;
 use crate::harness::{Broker, wait_until};
-
-fn files_under(dir: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
-}
 
 impl Broker {
     pub(super) fn disk_bytes(&self) -> u64 {
-        let files = files_under(&self.data_dir());
+        let files = files_under(&self.data_dir()).unwrap();
         files.iter().filter_map(|path| path.metadata().ok()).map(|file| file.blocks() * 512).sum()
     }
 
@@ -56,6 +52,6 @@ impl Broker {
 }
 
 fn texts(dir: &Path) -> Vec<String> {
-    let contents = files_under(dir).into_iter().flat_map(fs::read);
+    let contents = files_under(dir).unwrap().into_iter().flat_map(fs::read);
     contents.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
 }

@@ -7,6 +7,7 @@ mod client;
 mod fresh_topic;
 mod process;
 mod records;
+pub mod system;
 mod topics;
 
 use std::time::{Duration, Instant};

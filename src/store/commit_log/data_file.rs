@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::header::{Header, MAX_FILE_BYTES, Seal};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Files, NamedFile, segment_path};
-use crate::store::fs::{Access, Mapping};
+use crate::store::fs::{Access, Buffers, Mapping};
 
 pub const MAX_CACHED_FILES: usize = 64;
 const BUSY_SYNCS: u64 = 10;
@@ -39,14 +39,15 @@ pub struct DataFiles {
     files: Files,
     dir: PathBuf,
     cached: Mutex<VecDeque<Weak<DataFile>>>,
+    buffers: Buffers,
     recent_syncs: AtomicU64,
     is_busy: AtomicBool,
 }
 
 impl DataFiles {
     pub fn new(files: Files, dir: &Path) -> Arc<Self> {
-        let (recent_syncs, is_busy) = Default::default();
-        Arc::new(Self { files, dir: dir.to_owned(), cached: Mutex::default(), recent_syncs, is_busy })
+        let (cached, buffers, recent_syncs, is_busy) = Default::default();
+        Arc::new(Self { files, dir: dir.to_owned(), cached, buffers, recent_syncs, is_busy })
     }
 
     pub fn note_sync(&self) {
@@ -58,6 +59,7 @@ impl DataFiles {
     pub fn review_traffic(&self, is_sync_awaited: bool) {
         let syncs = self.recent_syncs.swap(0, Ordering::Relaxed);
         self.is_busy.store(syncs >= BUSY_SYNCS || is_sync_awaited, Ordering::Relaxed);
+        self.buffers.release_if_idle();
     }
 
     /// Names a data file, which need not exist yet.
@@ -140,6 +142,10 @@ impl DataFile {
     /// Whether commits are competing for the disk.
     pub fn is_disk_busy(&self) -> bool {
         self.home.is_busy.load(Ordering::Relaxed)
+    }
+
+    pub fn buffers(&self) -> &Buffers {
+        &self.home.buffers
     }
 
     pub fn unpin(self: &Arc<Self>) {

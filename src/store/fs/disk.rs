@@ -10,14 +10,15 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
+use bytes::Bytes;
 use rustix::buffer::spare_capacity;
 use rustix::fs::FallocateFlags;
 use rustix::io::{Errno, retry_on_intr};
 
 use super::kernel::{self, DiskMapping};
-use super::{Access, Advice, File, Fs, Mapping, Space};
+use super::{Access, Advice, Buffers, File, Fs, Mapping, Space};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DiskFs;
@@ -91,6 +92,22 @@ impl File for DiskFile {
         }
         bytes.truncate(size);
         Ok(bytes)
+    }
+
+    fn read_direct(
+        &self,
+        ranges: &[Range<u64>],
+        max_running_bytes: usize,
+        buffers: &Buffers,
+        each: &mut dyn FnMut(usize, Bytes),
+    ) {
+        #[cfg(target_os = "linux")]
+        if let Err(error) = super::direct::read(&self.0, ranges, max_running_bytes, buffers, each) {
+            static REPORTED: Once = Once::new();
+            REPORTED.call_once(|| {
+                tracing::info!("a direct read failed, and went through the page cache: {error}")
+            });
+        }
     }
 
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {

@@ -1,9 +1,13 @@
-//! Direct dealings with the kernel: mappings, residency and hints. All `unsafe` code is here.
+//! Direct dealings with the kernel: mappings, residency, hints and direct reads. All `unsafe` code is here.
 //!
 //! A mapping may reach past the end of a growing file and over bytes that are being written, so no slice
 //! ever covers the whole of it: only a range that the caller has promised exists and will not change.
 
 #![allow(unsafe_code)]
+
+mod buffers;
+#[cfg(target_os = "linux")]
+mod read_queue;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,6 +17,9 @@ use std::{fs, io, slice};
 use bytes::Bytes;
 use memmap2::{MmapOptions, MmapRaw};
 
+pub use self::buffers::{Buffer, Buffers, SLAB_BYTES};
+#[cfg(target_os = "linux")]
+pub use self::read_queue::ReadQueue;
 use super::{Advice, Mapping};
 
 /// How many pages one `mincore` call asks about.

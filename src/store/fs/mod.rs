@@ -8,6 +8,8 @@
 //! - A power cut harms no sector of 512 bytes that was not being written, and in one that was,
 //!   no byte that the write left alone.
 
+#[cfg(target_os = "linux")]
+mod direct;
 mod disk;
 mod kernel;
 #[cfg(feature = "unstable")]
@@ -25,7 +27,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use disk::DiskFs;
-pub use kernel::Urgency;
+pub use kernel::{Buffers, Urgency};
 #[cfg(feature = "unstable")]
 pub use simulated::SimulatedFs;
 
@@ -76,6 +78,17 @@ pub trait File: Send + Sync {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         self.read_at(&mut bytes, range.start).map(|()| bytes)
     }
+    /// Reads ranges past the page cache, several at once, and gives `each` their numbers and bytes in any order.
+    ///
+    /// It leaves out those that it cannot read: with no buffer free, on a file system that cannot do this, or
+    /// on an error. [`File::read`] then gets them, or says what is wrong.
+    fn read_direct(
+        &self,
+        ranges: &[Range<u64>],
+        max_running_bytes: usize,
+        buffers: &Buffers,
+        each: &mut dyn FnMut(usize, Bytes),
+    );
     /// Writes all the bytes, and grows the file if need be.
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
     fn set_size(&self, size: u64) -> io::Result<()>;

@@ -134,3 +134,31 @@ fn pages_just_written_are_resident_and_pages_past_the_end_are_not() {
     assert!(mapping.is_resident(1..SIZE) && mapping.is_resident(5000..5001));
     assert!(!mapping.is_resident(1..4 * SIZE));
 }
+
+#[test]
+fn direct_reads_take_any_alignment_and_leave_out_what_they_cannot_get() {
+    const SIZE: u64 = (5 << 20) + 77;
+    // The system's temporary directory may be in memory.
+    let dir = tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap();
+    let (path, mut rng) = (dir.path().join("file"), fastrand::Rng::with_seed(1));
+    let bytes = Vec::from_iter((0..SIZE).map(|_| rng.u8(..)));
+    let file = DiskFs.open(&path, Access::Create).unwrap();
+    file.write_at(&bytes, 0).unwrap();
+    DiskFs.remove(&path).unwrap();
+
+    let (past_the_end, over_a_slab) = (SIZE - 10..SIZE + 1, 0..3 << 20);
+    let mut ranges = vec![past_the_end, over_a_slab, 0..1, 4096..8192, SIZE - 5000..SIZE];
+    ranges
+        .extend((0..200).map(|_| rng.u64(..4 << 20)).zip((1..).step_by(997)).map(|(at, size)| at..at + size));
+    for max_running_bytes in [0, usize::MAX] {
+        let mut read = Vec::new();
+        file.read_direct(&ranges, max_running_bytes, &Buffers::default(), &mut |number, got| {
+            read.push((number, got))
+        });
+        read.sort_by_key(|(number, _)| *number);
+        assert!(read.iter().map(|(number, _)| *number).eq(2..ranges.len()));
+        for (number, got) in read {
+            assert!(got == bytes[ranges[number].start as usize..ranges[number].end as usize], "{number}");
+        }
+    }
+}

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::spans::{self, Piece, Span};
+use super::spans::{self, Piece, Source, Span};
 use super::{Batches, NeedsDisk, Reach};
 use crate::store::error::StoreError;
 
@@ -44,14 +44,19 @@ pub(super) fn gather(
         }
     });
     let mut gathering = Gathering { pieces, outcomes: outcomes.collect(), buffer: vec![0; copied_bytes] };
+    let mut was_direct = false;
     spans::read(pieces, reach, |members, span| match span {
-        Ok(span) => members.iter().for_each(|&number| gathering.take(number, &span)),
+        Ok(span) => {
+            was_direct |= span.source == Source::Direct;
+            members.iter().for_each(|&number| gathering.take(number, &span));
+        }
         Err(error) => gathering.fail(members, error),
     })?;
 
     let (buffer, mut outcomes) = (Bytes::from(gathering.buffer), &mut gathering.outcomes[..]);
     for (result, &count) in results.iter_mut().zip(counts) {
         deliver(outcomes.split_off_mut(..count).expect("the counts add up"), &buffer, result);
+        result.was_direct = was_direct;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 //!
 //! Every batch is verified before it is served. Damage fails the queue that meets it and no other.
 
+pub(super) mod cold;
 mod gather;
 mod plan;
 pub mod search;
@@ -19,7 +20,7 @@ use crate::batch::Offset;
 
 /// The most that one read returns, apart from a first batch that is larger. It bounds a fetch's memory.
 pub const MAX_READ_BYTES: usize = 8 << 20;
-const MIN_SHARE_BYTES: usize = 16 << 10;
+const MIN_SHARE_BYTES: usize = 4 << 10;
 /// A read up to this size leaves the disk idle for most of the time between fetches, unless we read ahead.
 const MAX_SHALLOW_BYTES: usize = 2 << 20;
 
@@ -67,6 +68,8 @@ pub struct Batches {
     pub next: Offset,
     /// A limit left committed batches unread.
     pub is_partial: bool,
+    /// The read went past the page cache, so the next probably will too.
+    pub was_direct: bool,
     /// Why the first batch could not be read. Damage further on only ends the read early.
     pub error: Option<Arc<StoreError>>,
 }
@@ -104,8 +107,10 @@ pub fn wants_ahead(log: &LogView, wants: Vec<Want>, results: &[Batches]) -> Vec<
     if bytes > MAX_SHALLOW_BYTES || log.open_segment().data.is_disk_busy() {
         return Vec::new();
     }
-    let unfinished =
-        wants.into_iter().zip(results).filter(|(_, result)| result.is_partial && result.bytes > 0);
+    let unfinished = wants
+        .into_iter()
+        .zip(results)
+        .filter(|(_, result)| result.is_partial && result.bytes > 0 && !result.was_direct);
     unfinished.map(|(want, result)| Want { from: result.next, max_bytes: 2 * result.bytes, ..want }).collect()
 }
 

@@ -16,7 +16,7 @@ const MAX_INLINE_BYTES: usize = 1 << 20;
 pub struct Allowance {
     /// The bytes for all queues together.
     pub budget: usize,
-    /// The bytes for each.
+    /// The bytes for each. A queue gets more for as long as its batches lie one after the other.
     pub share: usize,
     pub empty_batches: EmptyBatches,
 }
@@ -80,7 +80,11 @@ impl<'a> Plan<'a> {
                     (taken, self.bytes) = (taken - bytes, self.bytes - bytes);
                 }
                 let fits = taken + bytes <= want.max_bytes && self.bytes + bytes <= budget;
-                let is_over_share = taken > 0 && taken + bytes > share;
+                let is_adjacent = |last: &Piece<'_>| {
+                    Arc::ptr_eq(last.data, data) && last.entry.places().end == entry.places().start
+                };
+                let is_over_share =
+                    taken > 0 && taken + bytes > share && !self.pieces.last().is_some_and(is_adjacent);
                 if !self.pieces.is_empty() && (!fits || is_over_share) {
                     self.is_held_by_share |= fits;
                     self.is_spent = self.bytes + bytes > budget && self.bytes >= MAX_READ_BYTES / 2;

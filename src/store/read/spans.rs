@@ -1,19 +1,18 @@
 //! Reading scattered entries in few requests.
 //!
-//! Entries that lie close together form a span. A span in the page cache is read through the mapping. The
-//! others are advised well ahead, so the disk gets them as one deep queue, and then read with `pread`, so a
-//! bad sector is an error rather than a signal.
+//! Entries that lie close together form a span. A span in the page cache is read through the mapping, and the
+//! others by [`super::cold`].
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::cold::{ColdReads, Unread};
 use super::{NeedsDisk, Reach};
 use crate::batch::Batch;
 use crate::store::QueueId;
-use crate::store::commit_log::data_file::{DataFile, OpenFile};
+use crate::store::commit_log::data_file::DataFile;
 use crate::store::commit_log::envelope::{Checked, Entry, Fault};
 use crate::store::consume_queue::IndexEntry;
 use crate::store::error::Result;
@@ -21,14 +20,10 @@ use crate::store::fs::Advice;
 
 /// Reading across a gap this small is cheaper than another request.
 const MAX_GAP_BYTES: u64 = 8 << 10;
-const MAX_SPAN_BYTES: u64 = 512 << 10;
-/// Enough to keep the disk busy.
-const MAX_ADVISED_BYTES: u64 = 2 << 20;
-/// A commit queues behind whatever the disk has been asked for. While commits are frequent, these hold instead.
+/// With the rest of their first and last blocks, four fill a buffer for direct reads.
+const MAX_SPAN_BYTES: u64 = 504 << 10;
+/// A commit queues behind whatever the disk has been asked for. While commits are frequent, this holds instead.
 const MAX_BUSY_SPAN_BYTES: u64 = 128 << 10;
-const MAX_BUSY_ADVISED_BYTES: u64 = 64 << 10;
-/// Each is held open until it has been read.
-pub const MAX_ADVISED_FILES: usize = 4;
 /// The most requests that reading ahead makes at once.
 const MAX_AHEAD_SPANS: usize = 2048;
 
@@ -58,16 +53,28 @@ impl Piece<'_> {
 
 /// Consecutive bytes of a data file.
 pub struct Span {
-    bytes: Bytes,
-    place: u64,
-    /// It is a buffer that is mostly gaps.
-    is_sparse: bool,
+    pub(super) bytes: Bytes,
+    pub(super) place: u64,
+    pub(super) source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    /// The mapping, or a copy.
+    PageCache,
+    /// A copy from the page cache that is mostly gaps.
+    SparseCopy,
+    Direct,
 }
 
 impl Span {
-    /// A handle on a part of the span, which holds at most twice the memory that its pieces need.
+    /// A handle on a part of the span. It holds at most twice the heap that its pieces need.
     pub fn keep(&self, part: &[u8]) -> Bytes {
-        if self.is_sparse { Bytes::copy_from_slice(part) } else { self.bytes.slice_ref(part) }
+        if self.source == Source::SparseCopy {
+            Bytes::copy_from_slice(part)
+        } else {
+            self.bytes.slice_ref(part)
+        }
     }
 
     pub fn entry(&self, piece: &Piece<'_>) -> &[u8] {
@@ -75,14 +82,14 @@ impl Span {
     }
 }
 
-/// Reads all pieces in the order of the log, and gives `each` every span with the numbers of its pieces.
+/// Reads all pieces, roughly in the order of the log, and gives `each` every span with the numbers of its pieces.
 pub fn read(
     pieces: &[Piece<'_>],
     reach: Reach,
     mut each: impl FnMut(&[usize], Result<Span>),
 ) -> Result<(), NeedsDisk> {
     let order = log_order(pieces);
-    let mut window = Window::default();
+    let mut cold = ColdReads::default();
     for members in by_file(pieces, &order) {
         let data = pieces[members[0]].data;
         let open = match reach {
@@ -96,26 +103,20 @@ pub fn read(
                 continue;
             }
         };
+        let mut unread = Vec::new();
         for (places, members) in spans(pieces, members) {
             if open.is_resident(places.clone()) {
                 let (place, bytes) = (places.start, open.mapping.clone().share(places));
-                each(members, Ok(Span { bytes, place, is_sparse: false }));
+                each(members, Ok(Span { bytes, place, source: Source::PageCache }));
             } else if reach == Reach::Memory {
                 return Err(NeedsDisk);
             } else {
-                let wanted_bytes: u64 =
-                    members.iter().map(|&number| u64::from(pieces[number].entry.size)).sum();
-                let is_sparse = wanted_bytes * 2 < places.end - places.start;
-                window.push(Advised { open: open.clone(), places, members, is_sparse });
-                while window.is_full(data.is_disk_busy()) {
-                    window.read_first(&mut each);
-                }
+                unread.push(Unread::new(pieces, places, members));
             }
         }
+        cold.add(data, &open, unread, &mut each);
     }
-    while !window.spans.is_empty() {
-        window.read_first(&mut each);
-    }
+    cold.finish(&mut each);
     Ok(())
 }
 
@@ -167,54 +168,4 @@ fn spans<'a>(
         }
         Some((span, members.split_off(..count)?))
     })
-}
-
-/// A span that the disk has been asked for.
-struct Advised<'a> {
-    open: Arc<OpenFile>,
-    places: Range<u64>,
-    members: &'a [usize],
-    is_sparse: bool,
-}
-
-/// What one read has in the disk's queue.
-#[derive(Default)]
-struct Window<'a> {
-    spans: VecDeque<Advised<'a>>,
-    bytes: u64,
-    /// How often the file changes from one span to the next.
-    file_changes: usize,
-}
-
-impl<'a> Window<'a> {
-    fn push(&mut self, span: Advised<'a>) {
-        span.open.file.advise(span.places.clone(), Advice::WillRead);
-        self.bytes += span.cost_bytes();
-        self.file_changes += usize::from(span.is_apart_from(self.spans.back()));
-        self.spans.push_back(span);
-    }
-
-    fn is_full(&self, is_disk_busy: bool) -> bool {
-        let max_bytes = if is_disk_busy { MAX_BUSY_ADVISED_BYTES } else { MAX_ADVISED_BYTES };
-        self.bytes > max_bytes || self.file_changes + 1 >= MAX_ADVISED_FILES
-    }
-
-    fn read_first(&mut self, each: &mut impl FnMut(&[usize], Result<Span>)) {
-        let Some(span) = self.spans.pop_front() else { return };
-        self.bytes -= span.cost_bytes();
-        self.file_changes -= usize::from(span.is_apart_from(self.spans.front()));
-        let Advised { open, places, members, is_sparse } = span;
-        let place = places.start;
-        each(members, open.file.read(places).map(|bytes| Span { bytes: bytes.into(), place, is_sparse }));
-    }
-}
-
-impl Advised<'_> {
-    fn cost_bytes(&self) -> u64 {
-        (self.places.end - self.places.start).max(MAX_GAP_BYTES)
-    }
-
-    fn is_apart_from(&self, neighbour: Option<&Self>) -> bool {
-        neighbour.is_some_and(|neighbour| !Arc::ptr_eq(&neighbour.open, &self.open))
-    }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::Process;
 use super::directory::Inode;
 use super::machine::Machine;
-use crate::store::fs::{Advice, File, Mapping};
+use crate::store::fs::{Advice, Buffers, File, Mapping};
 
 /// Keeps a file alive, with or without a name.
 pub struct Handle {
@@ -76,6 +76,16 @@ impl File for SimulatedFile {
             buffer.copy_from_slice(rest.get(..buffer.len()).ok_or(ErrorKind::UnexpectedEof)?);
             Ok(())
         })
+    }
+
+    /// Out of order, and with some left out.
+    fn read_direct(&self, ranges: &[Range<u64>], _: usize, _: &Buffers, each: &mut dyn FnMut(usize, Bytes)) {
+        for (number, range) in ranges.iter().enumerate().rev() {
+            let is_left_out = self.handle.process.lock().read_rng.u8(..4) == 0;
+            if !is_left_out && let Ok(bytes) = self.read(range.clone()) {
+                each(number, bytes.into());
+            }
+        }
     }
 
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
