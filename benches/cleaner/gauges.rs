@@ -1,12 +1,11 @@
 //! Watching a broker from outside: its log lines, the kernel's counters, and its files.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{Advice, fadvise};
-
+use crate::harness::system::{evict, files_under, proc_number, sync_file_system};
 use crate::harness::{Broker, wait_for, wait_until};
 
 /// Several times the longest pause that any benchmark sets for the cleaner.
@@ -52,31 +51,27 @@ impl Task {
         wait_for("the cleaner's thread", || {
             let is_cleaner =
                 |path: &PathBuf| fs::read(path.join("comm")).is_ok_and(|it| it == b"log-clean\n");
-            entries(&Task::process(broker).0.join("task")).find(is_cleaner).map(Task)
+            let tasks = fs::read_dir(Task::process(broker).0.join("task")).unwrap();
+            tasks.map(|task| task.unwrap().path()).find(is_cleaner).map(Task)
         })
     }
 
     /// What it has passed to write calls.
     pub fn written_bytes(&self) -> u64 {
-        self.field("io", "wchar:").parse().unwrap()
+        proc_number(self.0.join("io"), "wchar:").unwrap()
     }
 
     /// What it has made the disk write.
     pub fn disk_written_bytes(&self) -> u64 {
-        self.field("io", "write_bytes:").parse().unwrap()
+        proc_number(self.0.join("io"), "write_bytes:").unwrap()
     }
 
     pub fn disk_read_bytes(&self) -> u64 {
-        self.field("io", "read_bytes:").parse().unwrap()
+        proc_number(self.0.join("io"), "read_bytes:").unwrap()
     }
 
     fn is_waiting_for_disk(&self) -> bool {
-        self.field("status", "State:").starts_with('D')
-    }
-
-    fn field(&self, file: &str, name: &str) -> String {
-        let text = fs::read_to_string(self.0.join(file)).unwrap();
-        text.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().to_owned()
+        fs::read_to_string(self.0.join("status")).unwrap().contains("State:\tD")
     }
 }
 
@@ -94,34 +89,15 @@ pub fn wait_for_idle_cleaner(broker: &Broker) -> Instant {
     worked_at
 }
 
-fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path())
-}
-
-/// The files at or under a path, sorted.
-pub fn files(path: &Path) -> Vec<PathBuf> {
-    if !path.is_dir() {
-        return vec![path.to_owned()];
-    }
-    let mut found: Vec<_> = entries(path).flat_map(|entry| files(&entry)).collect();
-    found.sort();
-    found
-}
-
 /// The disk space of the files at or under a path, with what is reserved ahead in them.
 pub fn allocated_bytes(path: &Path) -> u64 {
-    files(path).iter().map(|file| file.metadata().unwrap().blocks() * 512).sum()
+    files_under(path).unwrap().iter().map(|file| file.metadata().unwrap().blocks() * 512).sum()
 }
 
 /// Restarts the broker with none of its files in the page cache. A running one's mappings would pin them.
 pub fn restart_cold(broker: &mut Broker) {
     broker.stop();
-    for path in files(&broker.data_dir()) {
-        let file = File::open(path).unwrap();
-        // Dirty pages would stay.
-        file.sync_all().unwrap();
-        fadvise(&file, 0, None, Advice::DontNeed).unwrap();
-    }
+    sync_file_system(broker.data_dir()).and_then(|()| evict(&broker.data_dir())).unwrap();
     broker.restart();
 }
 

@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use crate::figures::{GIB, MIB, Ratio, Target, megabytes, show};
-use crate::gauges::{allocated_bytes, files, rewrites, wait_for_idle_cleaner};
+use crate::gauges::{allocated_bytes, rewrites, wait_for_idle_cleaner};
+use crate::harness::system::files_under;
 use crate::harness::wait_until;
 use crate::launch;
 use crate::load::{self, Stream};
@@ -36,7 +37,7 @@ pub fn run(scale: Scale) -> Vec<Ratio> {
     let data = broker.data_dir();
     let total_bytes = allocated_bytes(&data);
     let log_bytes = allocated_bytes(&data.join("commitlog"));
-    let open_bytes = allocated_bytes(files(&data.join("commitlog")).last().unwrap());
+    let open_bytes = allocated_bytes(files_under(&data.join("commitlog")).unwrap().iter().max().unwrap());
     let index_bytes = allocated_bytes(&data.join("consumequeue"));
     let copied_bytes = rewrites(&broker).iter().map(|rewrite| rewrite.written_bytes).sum();
 

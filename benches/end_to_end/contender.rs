@@ -5,7 +5,7 @@ use std::{fmt, fs};
 use clap::ValueEnum;
 use rustix::process::{Resource, getrlimit};
 
-use crate::Outcome;
+use crate::{Outcome, java};
 
 /// The fastest that were found for two cores.
 const KAFKA_TUNING: [&str; 5] = [
@@ -60,6 +60,8 @@ impl Contender {
         let partitions = u64::from(partitions);
         Ok(if !self.is_kafka() {
             None
+        } else if let Err(failure) = java::install() {
+            Some(failure.to_string())
         } else if partitions + KAFKA_RESERVE > files {
             Some(format!("it keeps a file open for each partition, and the limit is {files}"))
         } else if 2 * partitions + KAFKA_RESERVE > mappings {

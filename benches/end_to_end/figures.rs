@@ -41,6 +41,7 @@ figures! {
     COLD_READ_ONE_DISK: "cold read, one partition", "disk bytes a byte", Neither;
     COLD_READ_ALL_DISK: "cold read, all partitions", "disk bytes a byte", Neither;
     TOOL_PRODUCE: "ProducerPerformance", "MB/s", Higher;
+    TOOL_CPU: "broker CPU under ProducerPerformance", "s/GB", Lower;
     TOOL_CONSUME: "ConsumerPerformance", "MB/s", Higher;
     START: "start on an empty directory", "s", Lower;
     CREATION: "creation", "s", Lower;

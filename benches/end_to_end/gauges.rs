@@ -1,32 +1,25 @@
 //! Watching a process from outside, and the disk under it.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::fs;
+use std::io::{self, Write};
 use std::time::Instant;
 
-use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate, syncfs};
+use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::Outcome;
+use crate::harness::system::{proc_number, sync_file_system};
 
 /// The unit of the times in `/proc`.
 const TICKS_PER_SECOND: f64 = 100.0;
 const PROBE_WRITE_BYTES: u64 = 4 << 20;
 
-/// The first word after a name at the start of a line.
-pub fn proc_number(path: &str, name: &str) -> Outcome<f64> {
-    let text = fs::read_to_string(path)?;
-    let word = text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
-    Ok(word.ok_or_else(|| format!("{path} has no {name}"))?.parse()?)
-}
-
 /// Anonymous and resident, so the page cache and mapped files do not count.
 pub fn memory_megabytes(process_id: u32) -> Outcome<f64> {
-    Ok(proc_number(&format!("/proc/{process_id}/status"), "RssAnon:")? * 1024.0 / 1e6)
+    Ok(proc_number(format!("/proc/{process_id}/status"), "RssAnon:")? as f64 * 1024.0 / 1e6)
 }
 
 pub fn disk_read_bytes(process_id: u32) -> Outcome<f64> {
-    proc_number(&format!("/proc/{process_id}/io"), "read_bytes:")
+    Ok(proc_number(format!("/proc/{process_id}/io"), "read_bytes:")? as f64)
 }
 
 /// The processor time that a process takes from now on, in the kernel too.
@@ -62,7 +55,7 @@ fn cpu_seconds(process_id: u32) -> Outcome<f64> {
 
 /// Waits until the disk has all that was written to its file system.
 pub fn sync_disk() -> io::Result<()> {
-    Ok(syncfs(File::open(env!("CARGO_TARGET_TMPDIR"))?)?)
+    sync_file_system(env!("CARGO_TARGET_TMPDIR"))
 }
 
 /// What the disk takes in large writes to one preallocated file, with a sync after each.
@@ -81,23 +74,4 @@ pub fn disk_megabytes_per_second(size_bytes: u64) -> io::Result<f64> {
     drop(file);
     sync_disk()?;
     Ok(size_bytes as f64 / 1e6 / seconds)
-}
-
-/// Drops the files under a directory from the page cache, but for the pages that a process has mapped in.
-pub fn evict(directory: &Path) -> io::Result<()> {
-    // Dirty pages would stay.
-    sync_disk()?;
-    let mut paths = vec![directory.to_owned()];
-    while let Some(path) = paths.pop() {
-        if path.is_dir() {
-            paths.extend(fs::read_dir(path)?.flatten().map(|entry| entry.path()));
-            continue;
-        }
-        match File::open(path) {
-            // The broker is running.
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            file => fadvise(file?, 0, None, Advice::DontNeed)?,
-        }
-    }
-    Ok(())
 }

@@ -77,7 +77,15 @@ fn main() -> ExitCode {
 }
 
 async fn run(arguments: &Arguments, interrupt: &Interrupt) -> Outcome<()> {
-    let (pace, name) = if arguments.quick { (&Pace::QUICK, "quick") } else { (&Pace::FULL, "full") };
+    let (pace, name) = match arguments.quick {
+        true => (&Pace::QUICK, "quick"),
+        false if arguments.workloads.is_empty() && arguments.brokers.is_empty() => (&Pace::FULL, "full"),
+        false => (&Pace::FULL, "partial"),
+    };
+    if arguments.quick {
+        // It is there to show that all of the benchmark works.
+        java::install()?;
+    }
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("end_to_end").join(name);
     fs::create_dir_all(&directory)?;
     let workloads = match arguments.workloads.is_empty() {

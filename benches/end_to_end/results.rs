@@ -7,10 +7,11 @@ use comfy_table::{Table, presets};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
+use crate::Outcome;
 use crate::contender::Contender::{self, Kafka, KafkaFsync, Trunkline, TrunklineAsync};
 use crate::figures::{Better, Figure, rounded};
+use crate::harness::system::proc_number;
 use crate::workload::Workload;
-use crate::{Outcome, gauges};
 
 const RATIOS: [(Contender, Contender); 3] =
     [(Trunkline, Kafka), (TrunklineAsync, Kafka), (Trunkline, KafkaFsync)];
@@ -32,7 +33,7 @@ pub struct Comparison {
 impl Results {
     pub fn new(rounds: u32) -> Outcome<Results> {
         let cores = std::thread::available_parallelism()?;
-        let gigabytes = gauges::proc_number("/proc/meminfo", "MemTotal:")? * 1024.0 / 1e9;
+        let gigabytes = proc_number("/proc/meminfo", "MemTotal:")? as f64 * 1024.0 / 1e9;
         let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
         let build = if cfg!(debug_assertions) { "debug" } else { "release" };
         let rounds = if rounds == 1 { "one round".into() } else { format!("medians of {rounds} rounds") };

@@ -10,6 +10,7 @@ use trunkline::unstable::bench::{Interrupt, Ledger, Load, Phase, Placement, Prod
 use crate::contender::Contender;
 use crate::figures::{self, Figure};
 use crate::gauges::{self, CpuMeter, CpuUse};
+use crate::harness::system::evict;
 use crate::pace::Pace;
 use crate::running::Running;
 use crate::workload::{Kind, PARTITIONS_PER_TOPIC, RECORD_BYTES, Workload};
@@ -35,10 +36,9 @@ impl Trial<'_> {
         pace: &Pace,
         interrupt: &Interrupt,
     ) -> Outcome<Vec<(Figure, f64)>> {
-        let has_tools = workload.kind == Kind::Spread && workload.partitions <= PARTITIONS_PER_TOPIC;
-        if has_tools || contender.is_kafka() {
-            java::install()?;
-        }
+        let has_tools = workload.kind == Kind::Spread
+            && workload.partitions <= PARTITIONS_PER_TOPIC
+            && java::install().is_ok();
         let start = Instant::now();
         let mut broker = Running::start(contender, pace)?;
         broker.connect().await?;
@@ -114,7 +114,8 @@ impl Trial<'_> {
         partitions: Range<u32>,
         [rate, disk_share]: [Figure; 2],
     ) -> Outcome<()> {
-        gauges::evict(&self.broker.data_dir())?;
+        gauges::sync_disk()?;
+        evict(&self.broker.data_dir())?;
         let before_bytes = gauges::disk_read_bytes(self.broker.process_id())?;
         let read = read_back(placement, ledger, partitions).await?;
         let disk_bytes = gauges::disk_read_bytes(self.broker.process_id())? - before_bytes;
@@ -124,11 +125,22 @@ impl Trial<'_> {
     }
 
     async fn confirm(&mut self, produced: &Produced) -> Outcome<()> {
+        if self.contender.has_default_flush() {
+            // It was restarted since its warm-up.
+            let (_, placement) = self.create(REHEARSAL).await?;
+
+            self.warm_up(&mut Load::open(&placement, REHEARSAL.shape()?).await?).await?;
+        }
         let (topics, _) = self.create(self.workload).await?;
         // The tools take a count and not a time.
         let records = (produced.throughput.records / 2).clamp(100, self.pace.max_tool_records);
         let (address, topic) = (self.broker.address(), format!("{}0", topics.prefix()));
+        let meter = CpuMeter::start(self.broker.process_id())?;
         self.note(figures::TOOL_PRODUCE, tools::produce(&address, &topic, records, self.pace).await?);
+        self.note(
+            figures::TOOL_CPU,
+            meter.read()?.seconds / (records as f64 * f64::from(RECORD_BYTES) / 1e9),
+        );
         if self.contender.has_default_flush() {
             self.note(figures::TOOL_CONSUME, tools::consume(&address, &topic, records, self.pace).await?);
         }

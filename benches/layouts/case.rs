@@ -24,6 +24,8 @@ pub enum Kind {
     RawBuffered,
     /// The same, with O_DIRECT
     RawDirect,
+    /// The same, written through a mapping
+    RawMapped,
     /// Trunkline's store
     Trunkline,
     /// The files that a case of Trunkline's leaves, once the cleaner has clustered them.
@@ -33,6 +35,8 @@ pub enum Kind {
     PartitionFdatasync,
     /// The same, synced by one syncfs call
     PartitionSyncfs,
+    /// The same, read with O_DIRECT
+    PartitionDirect,
     /// One shared log, and a mapped index file for each partition
     MappedQueues,
     /// A B+ tree keyed by partition and offset
@@ -41,7 +45,7 @@ pub enum Kind {
 
 impl Kind {
     pub fn is_raw(self) -> bool {
-        matches!(self, Kind::RawBuffered | Kind::RawDirect)
+        matches!(self, Kind::RawBuffered | Kind::RawDirect | Kind::RawMapped)
     }
 }
 
@@ -74,8 +78,9 @@ pub struct Scale {
 }
 
 pub const FULL: Scale = Scale {
-    write_bytes: 1024 * MIB,
-    write_time: Duration::from_secs(2),
+    // Past a segment, so that sealing one is paid for, and enough to reach a million partitions.
+    write_bytes: 1280 * MIB,
+    write_time: Duration::from_secs(4),
     window_bytes: 8 * MIB,
     checkpoint_bytes: 256 * MIB,
     lone_time: Duration::from_millis(500),

@@ -28,6 +28,7 @@ pub enum Figure {
     LoneCommits,
     LoneCommitP50Ms,
     LoneCommitP99Ms,
+    LoneAmplification,
     TailReadP50Ms,
     TailReadP99Ms,
 

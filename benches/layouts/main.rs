@@ -5,6 +5,9 @@
 //!
 //! A system limit is a result. Anything else that stops a case, such as a wrong batch, fails the run.
 
+#[path = "../../tests/harness/system.rs"]
+mod system;
+
 mod case;
 mod child;
 mod figures;

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use crate::case::Scale;
 use crate::child::Job;
 use crate::figures::{Figure, Figures, megabytes, quantile};
-use crate::gauges::{disk_read_bytes, evict, sync_file_system};
+use crate::gauges::disk_read_bytes;
 use crate::layout::{self, Layout, Start, Want};
+use crate::system::{evict, sync_file_system};
 use crate::workload::Workload;
 use crate::writing::flood;
 

@@ -46,11 +46,11 @@ pub struct Sweep {
     #[arg(long, value_delimiter = ',')]
     mode: Vec<Mode>,
 
-    /// The most that a case writes at full speed [default: 1024]
+    /// The most that a case writes at full speed [default: 1280]
     #[arg(long, value_parser = value_parser!(u64).range(1..=65_536))]
     write_mib: Option<u64>,
 
-    /// The longest that a case writes at full speed [default: 2]
+    /// The longest that a case writes at full speed [default: 4]
     #[arg(long, value_parser = value_parser!(u64).range(1..=3600))]
     write_seconds: Option<u64>,
 
@@ -116,8 +116,11 @@ impl Sweep {
         match layout {
             // It has no page cache to acknowledge from.
             Kind::RawDirect if part == Part::Writes && shape.mode == Mode::Async => None,
+            // It is there to show what a mapping does to a sync.
+            Kind::RawMapped if shape.mode == Mode::Async => None,
             // Both ways to sync leave the same files to read.
             Kind::PartitionFdatasync if part == Part::Reads => None,
+            Kind::PartitionDirect if part == Part::Writes => None,
             // The raw disk knows no partitions. It runs before and after the others.
             _ if layout.is_raw() => {
                 is_at_an_end.then_some(Case { part, layout, shape: Shape { partitions: 1, ..shape } })

@@ -7,11 +7,12 @@ use std::sync::mpsc::sync_channel;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::case::Case;
+use crate::case::{Case, Mode};
 use crate::child::Job;
 use crate::figures::{Figure, Figures, megabytes, quantile};
-use crate::gauges::{self, device_written_bytes, memory_bytes, sync_file_system};
+use crate::gauges::{self, device_written_bytes, memory_bytes};
 use crate::layout::{self, Group, Layout, Start};
+use crate::system::sync_file_system;
 use crate::workload::Workload;
 
 const GROUPS_IN_WINDOW: usize = 8;
@@ -120,7 +121,7 @@ fn commit_and_tail(
 ) -> io::Result<()> {
     let max_batches = (job.case.shape.batches_in(job.scale.write_bytes) / LONE_SHARE).max(1);
     let (mut group, mut commits_ms, mut reads_ms) = (Group::default(), Vec::new(), Vec::new());
-    let start = Instant::now();
+    let (device_before, start) = (device_written_bytes(&job.dir), Instant::now());
     for first in (written_batches..written_batches + max_batches).step_by(LONE_BATCHES as usize) {
         let numbers = first..first + LONE_BATCHES;
         workload.fill(&mut group, numbers.clone());
@@ -133,6 +134,13 @@ fn commit_and_tail(
         if start.elapsed() >= job.scale.lone_time {
             break;
         }
+    }
+    let device_bytes =
+        device_written_bytes(&job.dir).zip(device_before).map(|(after, before)| after - before);
+    // An unsynced commit has not reached the device yet.
+    if let Some(bytes) = device_bytes.filter(|_| job.case.shape.mode == Mode::Sync) {
+        figures
+            .insert(Figure::LoneAmplification, bytes as f64 / (commits_ms.len() * group.bytes.len()) as f64);
     }
     figures.extend([
         (Figure::LoneCommits, commits_ms.len() as f64),

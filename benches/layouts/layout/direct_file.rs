@@ -1,8 +1,7 @@
-//! A file that is appended to and read with `O_DIRECT`, which takes whole pages at aligned addresses.
+//! A file that is appended to with `O_DIRECT`, which takes whole pages at aligned addresses.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -50,14 +49,5 @@ impl DirectFile {
         self.file.write_all_at(pages, self.end - kept as u64)?;
         (self.last_page, self.end) = (pages[used - (end % PAGE_BYTES) as usize..used].to_vec(), end);
         Ok(())
-    }
-
-    pub fn read(&mut self, places: Range<u64>) -> io::Result<&[u8]> {
-        let start = places.start - places.start % PAGE_BYTES;
-        let wanted = (places.start - start) as usize..(places.end - start) as usize;
-        let pages = pages(&mut self.buffer, wanted.end);
-        // The file may end within the last page.
-        let bytes = self.file.read_at(pages, start)?;
-        pages[..bytes].get(wanted).ok_or(ErrorKind::UnexpectedEof.into())
     }
 }

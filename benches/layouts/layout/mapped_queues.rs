@@ -17,12 +17,12 @@ use super::log_file::LogFile;
 use super::pipeline::Rival;
 use super::scattered::{Piece, Scattered};
 use super::{Deliver, Group, Start, Want, stamp};
-use crate::case::{Case, Mode};
+use crate::case::Case;
 use crate::child::Job;
 use crate::stop::Stop;
 use crate::writing::max_batches;
 
-const MIN_SHARE_BYTES: usize = 16 << 10;
+const MIN_SHARE_BYTES: usize = 4 << 10;
 /// A fetch up to this size would leave the disk idle until the next one.
 const MAX_SHALLOW_BYTES: usize = 2 << 20;
 
@@ -76,7 +76,7 @@ pub struct MappedQueues {
 impl MappedQueues {
     pub fn open(job: &Job, start: Start) -> io::Result<Self> {
         let Job { case: Case { shape, .. }, dir, .. } = job;
-        let log = Arc::new(LogFile::open(&dir.join("log"), start, shape.mode == Mode::Sync)?);
+        let log = Arc::new(LogFile::open(&dir.join("log"), start, shape.mode, true)?);
         let max_log_bytes = max_batches(job) * shape.batch_bytes as u64;
         let reader = Scattered::new(log.clone(), max_log_bytes, shape.batch_bytes)?;
         // The file's length is the place, which makes an update atomic. It is all hole.

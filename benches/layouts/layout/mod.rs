@@ -7,6 +7,7 @@
 mod btree;
 mod direct_file;
 mod log_file;
+mod mapped_file;
 mod mapped_queues;
 mod per_partition;
 mod pipeline;
@@ -102,8 +103,10 @@ pub enum Start {
 pub fn start(job: &Job, start: Start) -> io::Result<Box<dyn Layout>> {
     Ok(match job.case.layout {
         Kind::Trunkline | Kind::Clustered => Box::new(Trunkline::open(job, start)?),
-        Kind::RawBuffered | Kind::RawDirect => Pipeline::start(job, RawDisk::open(job, start)?),
-        Kind::PartitionFdatasync | Kind::PartitionSyncfs => {
+        Kind::RawBuffered | Kind::RawDirect | Kind::RawMapped => {
+            Pipeline::start(job, RawDisk::open(job, start)?)
+        }
+        Kind::PartitionFdatasync | Kind::PartitionSyncfs | Kind::PartitionDirect => {
             Pipeline::start(job, PerPartition::open(job, start)?)
         }
         Kind::MappedQueues => Pipeline::start(job, MappedQueues::open(job, start)?),

@@ -4,7 +4,8 @@
 //! The index is in memory and reaches its file only at a checkpoint, so that a sync has no index page to
 //! write. Only entries for synced bytes are saved, which makes the last one the recovery point.
 //! A partition holds one descriptor and no mapping, and all cores share the recovery. A commit is synced by
-//! 64 threads that call `fdatasync`, or by one `syncfs`: both are run, and the better figure counts.
+//! 64 threads that call `fdatasync`, or by one `syncfs`: both are run, and the better figure counts. So are
+//! reads through the page cache and past it.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -15,13 +16,13 @@ use std::thread;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::runtime::{self, Runtime};
-use trunkline::unstable::store::fs::Advice;
+use trunkline::unstable::store::fs::{Advice, Buffers};
 use trunkline::unstable::store::read::MAX_READ_BYTES;
 
 use super::log_file::LogFile;
 use super::pipeline::Rival;
 use super::{Deliver, Group, Start, Want, stamp, verify};
-use crate::case::{Case, Kind, Mode, Shape};
+use crate::case::{Case, Kind, Shape};
 use crate::child::Job;
 
 /// Kafka's default.
@@ -67,8 +68,8 @@ fn index_path(dir: &Path, number: usize) -> PathBuf {
 
 impl Partition {
     fn open(shape: &Shape, dir: &Path, number: usize, start: Start) -> io::Result<Arc<Self>> {
-        let fills_ahead = shape.mode == Mode::Sync && shape.partitions == 1;
-        let log = LogFile::open(&dir.join(format!("{number}.log")), start, fills_ahead)?;
+        let log =
+            LogFile::open(&dir.join(format!("{number}.log")), start, shape.mode, shape.partitions == 1)?;
         let mut index = Index::default();
         if start == Start::Recover {
             let saved = match fs::read(index_path(dir, number)) {
@@ -93,6 +94,8 @@ pub struct PerPartition {
     dirty: Mutex<HashMap<u32, u64>>,
     /// The threads that call `fdatasync`. Without them, a sync is one `syncfs`.
     pool: Option<Runtime>,
+    /// Where there are some, reads go past the page cache.
+    direct_buffers: Option<Buffers>,
     batch_bytes: usize,
 }
 
@@ -117,6 +120,7 @@ impl PerPartition {
             partitions: shares.into_iter().flatten().collect(),
             dirty: Mutex::default(),
             pool: pool.transpose()?,
+            direct_buffers: (*layout == Kind::PartitionDirect).then(Buffers::default),
             batch_bytes: shape.batch_bytes,
         })
     }
@@ -198,7 +202,8 @@ impl Rival for PerPartition {
             let places = place..place + (skipped_bytes + bytes) as u64;
             // Advice gets many short partitions into the disk's queue at once. For a long one the kernel's
             // own read-ahead is twice as fast, and what follows an earlier read is in the cache.
-            if wants.len() > 1 && want.from == 0 && want.end as usize * self.batch_bytes == bytes {
+            let is_whole = want.from == 0 && want.end as usize * self.batch_bytes == bytes;
+            if wants.len() > 1 && is_whole && self.direct_buffers.is_none() {
                 log.file.advise(places.clone(), Advice::WillRead);
             }
             plan.push((log, places, skipped_bytes));
@@ -208,7 +213,16 @@ impl Rival for PerPartition {
             }
         }
         for (number, (log, places, skipped_bytes)) in plan.into_iter().enumerate() {
-            deliver(number, verify(&log.read(places)?[skipped_bytes..], self.batch_bytes)?);
+            if let Some(buffers) = &self.direct_buffers {
+                let parts = log.read_direct(
+                    places.start + skipped_bytes as u64..places.end,
+                    self.batch_bytes,
+                    buffers,
+                )?;
+                parts.iter().for_each(|part| deliver(number, part));
+            } else {
+                deliver(number, verify(&log.read(places)?[skipped_bytes..], self.batch_bytes)?);
+            }
         }
         Ok(())
     }

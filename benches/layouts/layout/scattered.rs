@@ -1,4 +1,4 @@
-//! Reading batches that lie scattered over a shared log, with the means that Trunkline's store has.
+//! Reading batches that lie scattered over a shared log.
 //!
 //! Neighbours are read together, cached ones through a mapping, and the rest are all advised before any is
 //! read. Another thread advises what the next fetch will want.

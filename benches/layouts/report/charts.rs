@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use super::axis::Spacing;
 use super::plot::{self, Line, Panel};
-use super::{Cell, Report, SERIES, grouped};
+use super::{Cell, RAW_MAPPED, Report, SERIES, grouped};
 use crate::case::Mode::{self, Async, Sync};
 use crate::case::{MIB, Part, Shape};
 use crate::figures::Figure::{self, *};
@@ -137,7 +137,7 @@ impl Chart {
                     .filter(|shape| shape.mode == mode)
                     .map(|&shape| (self.across.split(shape).0, shape))
             };
-            let lines = SERIES.iter().map(|series| {
+            let lines = SERIES.iter().filter(|&series| *series != RAW_MAPPED).map(|series| {
                 let mut line = Line { series, points: Vec::new(), stops: Vec::new() };
                 for (x, shape) in shapes() {
                     match report.cell(self.part, series, shape, figure) {

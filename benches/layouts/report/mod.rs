@@ -69,18 +69,21 @@ const CLUSTERED: Series =
     Series { name: "Trunkline, clustered", kinds: &[Kind::Clustered], color: (86, 180, 233) };
 const PER_PARTITION: Series = Series {
     name: "Per-partition log",
-    kinds: &[Kind::PartitionFdatasync, Kind::PartitionSyncfs],
+    kinds: &[Kind::PartitionFdatasync, Kind::PartitionSyncfs, Kind::PartitionDirect],
     color: (213, 94, 0),
 };
 const RAW_DISK: Series =
     Series { name: "Raw disk", kinds: &[Kind::RawBuffered, Kind::RawDirect], color: (110, 110, 110) };
-static SERIES: [Series; 6] = [
+/// Only the tables show it.
+const RAW_MAPPED: Series = Series { name: "Raw disk, mapped", kinds: &[Kind::RawMapped], ..RAW_DISK };
+static SERIES: [Series; 7] = [
     TRUNKLINE,
     CLUSTERED,
     PER_PARTITION,
     Series { name: "Mapped queues", kinds: &[Kind::MappedQueues], color: (0, 158, 115) },
     Series { name: "B+ tree", kinds: &[Kind::Btree], color: (204, 121, 167) },
     RAW_DISK,
+    RAW_MAPPED,
 ];
 
 enum Cell<'a> {
@@ -124,7 +127,7 @@ impl Report {
     }
 
     fn cell(&self, part: Part, series: &Series, shape: Shape, figure: Figure) -> Cell<'_> {
-        let shape = if *series == RAW_DISK { Shape { partitions: 1, ..shape } } else { shape };
+        let shape = if series.kinds[0].is_raw() { Shape { partitions: 1, ..shape } } else { shape };
         let is_meant =
             |case: Case| case.part == part && case.shape == shape && series.kinds.contains(&case.layout);
         let rows = || self.rows.iter().filter(|row| is_meant(row.case));

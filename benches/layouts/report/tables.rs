@@ -22,7 +22,10 @@ const WRITES: &[Table] = &[
     ("Commit latency at full speed, ms: p50 / p99", &[CommitP50Ms, CommitP99Ms]),
     ("Latency of a lone commit of 16 batches, ms: p50 / p99", &[LoneCommitP50Ms, LoneCommitP99Ms]),
     ("Tailing read of that commit, ms: p50 / p99", &[TailReadP50Ms, TailReadP99Ms]),
-    ("Bytes written to the device for each byte of data", &[WriteAmplification]),
+    (
+        "Bytes written to the device for each byte of data: full speed / lone commits",
+        &[WriteAmplification, LoneAmplification],
+    ),
     ("Files: open / mapped", &[OpenFiles, MappedFiles]),
     ("Memory, MB: heap / peak resident", &[HeapMegabytes, PeakMemoryMegabytes]),
     ("Creating the partitions, seconds", &[CreateSeconds]),
@@ -46,7 +49,7 @@ impl fmt::Display for Tables<'_> {
         writeln!(out, "# Layouts\n\n- {}. MB is 1,000,000 bytes of batches.", machine.escape_debug())?;
         writeln!(
             out,
-            "- Each figure of the per-partition log is the better of parallel `fdatasync` and one `syncfs`."
+            "- Each figure of the per-partition log is the better of parallel `fdatasync` and one `syncfs`, or of buffered and direct reads."
         )?;
         writeln!(
             out,
