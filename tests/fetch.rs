@@ -156,6 +156,18 @@ fn the_brokers_own_limit_caps_the_requests() {
 }
 
 #[test]
+fn a_reply_at_its_largest_serves_every_partition_that_the_request_has_room_for() {
+    let broker = Broker::start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 12, &[]);
+    for partition in 0..12 {
+        (0..10).for_each(|_| _ = client.produce(&topic.name, partition, &[vec![0; 100_000]]));
+    }
+    let request = limited(topic.fetch(&Vec::from_iter((0..12).map(|index| (index, 0)))), 1 << 20, 50 << 20);
+    assert_eq!(offsets(client, &request), [[0, 1, 2, 3, 4, 5]; 12]);
+}
+
+#[test]
 fn a_write_to_any_of_its_partitions_wakes_every_waiting_fetch() {
     let broker = Broker::start();
     let client = &mut broker.connect();

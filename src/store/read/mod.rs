@@ -77,7 +77,7 @@ pub struct Batches {
 /// Reads committed batches, from the one that holds each wanted offset or the next after it.
 ///
 /// Limits are Kafka's: wants are served in order, and the very first batch is returned whatever its size.
-/// But when it is our own limit that binds, it is shared out evenly. Queues that were written together
+/// But when it is our own limit that binds, it is shared out. Queues that were written together
 /// lie together, so a little of each is a few long reads, where much of a few would be many short ones.
 ///
 /// `None` means that all there is to read comes to less than `min_bytes`.
@@ -117,8 +117,12 @@ pub fn wants_ahead(log: &LogView, wants: Vec<Want>, results: &[Batches]) -> Vec<
 /// Starts bringing batches into the page cache. The kernel cannot, since it does not know where a queue
 /// goes on. May wait for the disk.
 pub fn read_ahead(log: &LogView, wants: &[Want]) {
-    let allowance =
-        Allowance { budget: MAX_READ_BYTES, share: MAX_READ_BYTES, empty_batches: EmptyBatches::All };
+    let allowance = Allowance {
+        budget: MAX_READ_BYTES,
+        share: MAX_READ_BYTES,
+        scale: 1,
+        empty_batches: EmptyBatches::All,
+    };
     if let Ok(plan) = Plan::new(log, wants, allowance, Reach::Disk) {
         spans::advise(&plan.pieces);
     }
@@ -133,8 +137,9 @@ fn attempt(
     let budget = max_bytes.min(MAX_READ_BYTES);
     let behind = wants.iter().filter(|want| want.from < want.queue.end()).count();
     let mut share = if max_bytes > budget { (budget / behind.max(1)).max(MIN_SHARE_BYTES) } else { budget };
+    let scale = max_bytes.div_ceil(MAX_READ_BYTES).max(1);
     let plan = loop {
-        let plan = Plan::new(log, wants, Allowance { budget, share, empty_batches }, reach)?;
+        let plan = Plan::new(log, wants, Allowance { budget, share, scale, empty_batches }, reach)?;
         if !plan.is_held_by_share || plan.bytes >= budget / 2 {
             break plan;
         }

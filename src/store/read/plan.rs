@@ -16,8 +16,11 @@ const MAX_INLINE_BYTES: usize = 1 << 20;
 pub struct Allowance {
     /// The bytes for all queues together.
     pub budget: usize,
-    /// The bytes for each. A queue gets more for as long as its batches lie one after the other.
+    /// The bytes for each.
     pub share: usize,
+    /// How many such budgets the reader asked for. While its batches lie one after the other, a queue may pass
+    /// its share, up to its own limit divided by this. So as many queues are served as Kafka would serve.
+    pub scale: usize,
     pub empty_batches: EmptyBatches,
 }
 
@@ -58,7 +61,7 @@ impl<'a> Plan<'a> {
         &mut self,
         log: &'a LogView,
         want: &'a Want,
-        Allowance { budget, share, empty_batches }: Allowance,
+        Allowance { budget, share, scale, empty_batches }: Allowance,
         reach: Reach,
     ) -> Result<Batches, NeedsDisk> {
         let walk = walk_from(log, &want.queue, want.from);
@@ -75,7 +78,8 @@ impl<'a> Plan<'a> {
                 if entry.last_offset() < want.from || is_empty && empty_batches == EmptyBatches::None {
                     return ControlFlow::Continue(());
                 }
-                if is_empty && follows_empty && empty_batches == EmptyBatches::LastOfEachRow {
+                let replaces_last = is_empty && follows_empty && empty_batches == EmptyBatches::LastOfEachRow;
+                if replaces_last {
                     self.pieces.pop();
                     (taken, self.bytes) = (taken - bytes, self.bytes - bytes);
                 }
@@ -83,8 +87,9 @@ impl<'a> Plan<'a> {
                 let is_adjacent = |last: &Piece<'_>| {
                     Arc::ptr_eq(last.data, data) && last.entry.places().end == entry.places().start
                 };
-                let is_over_share =
-                    taken > 0 && taken + bytes > share && !self.pieces.last().is_some_and(is_adjacent);
+                let may_run_on =
+                    taken + bytes <= want.max_bytes / scale && self.pieces.last().is_some_and(is_adjacent);
+                let is_over_share = taken > 0 && taken + bytes > share && !may_run_on && !replaces_last;
                 if !self.pieces.is_empty() && (!fits || is_over_share) {
                     self.is_held_by_share |= fits;
                     self.is_spent = self.bytes + bytes > budget && self.bytes >= MAX_READ_BYTES / 2;
