@@ -1,6 +1,6 @@
 //! Runs the load generator in turns against Trunkline and a tuned Apache Kafka. See `docs/bench.md`.
 //!
-//! `cargo bench --bench end_to_end [-- NAME:PARTITIONS...]` needs Linux, JDK 17, Maven and 10 GB free under
+//! `cargo bench --bench end_to_end [-- NAME:PARTITIONS...]` needs Linux, JDK 17, Maven and 12 GB free under
 //! `target`. With `--quick` it runs on little data, only to show that the benchmark still works.
 
 #[path = "../../tests/harness/mod.rs"]

@@ -78,8 +78,8 @@ pub struct Scale {
 }
 
 pub const FULL: Scale = Scale {
-    // Past a segment, so that sealing one is paid for, and enough to reach a million partitions.
-    write_bytes: 1280 * MIB,
+    // Past a segment, so that sealing one is paid for, and far from a checkpoint. It reaches a million partitions.
+    write_bytes: 1216 * MIB,
     write_time: Duration::from_secs(4),
     window_bytes: 8 * MIB,
     checkpoint_bytes: 256 * MIB,

@@ -46,7 +46,7 @@ pub struct Sweep {
     #[arg(long, value_delimiter = ',')]
     mode: Vec<Mode>,
 
-    /// The most that a case writes at full speed [default: 1280]
+    /// The most that a case writes at full speed [default: 1216]
     #[arg(long, value_parser = value_parser!(u64).range(1..=65_536))]
     write_mib: Option<u64>,
 

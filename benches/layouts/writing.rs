@@ -7,7 +7,7 @@ use std::sync::mpsc::sync_channel;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::case::{Case, Mode};
+use crate::case::Case;
 use crate::child::Job;
 use crate::figures::{Figure, Figures, megabytes, quantile};
 use crate::gauges::{self, device_written_bytes, memory_bytes};
@@ -135,13 +135,11 @@ fn commit_and_tail(
             break;
         }
     }
+    sync_file_system(&job.dir)?;
     let device_bytes =
         device_written_bytes(&job.dir).zip(device_before).map(|(after, before)| after - before);
-    // An unsynced commit has not reached the device yet.
-    if let Some(bytes) = device_bytes.filter(|_| job.case.shape.mode == Mode::Sync) {
-        figures
-            .insert(Figure::LoneAmplification, bytes as f64 / (commits_ms.len() * group.bytes.len()) as f64);
-    }
+    let lone_bytes = (commits_ms.len() * group.bytes.len()) as f64;
+    figures.extend(device_bytes.map(|bytes| (Figure::LoneAmplification, bytes as f64 / lone_bytes)));
     figures.extend([
         (Figure::LoneCommits, commits_ms.len() as f64),
         (Figure::LoneCommitP50Ms, quantile(&mut commits_ms, 0.5)),
