@@ -135,6 +135,7 @@ fn commit_and_tail(
             break;
         }
     }
+    layout.flush()?;
     sync_file_system(&job.dir)?;
     let device_bytes =
         device_written_bytes(&job.dir).zip(device_before).map(|(after, before)| after - before);
