@@ -30,6 +30,8 @@ mod producers;
 mod server;
 mod settings;
 #[deny(clippy::disallowed_methods)]
+mod shares;
+#[deny(clippy::disallowed_methods)]
 mod store;
 
 /// The binary's entry point. It is not part of the library's API.
@@ -46,5 +48,5 @@ pub mod unstable {
     macro_rules! expose {
         ($($name:ident),*) => { $(pub mod $name { pub use crate::$name::*; })* };
     }
-    expose!(batch, bench, broker, catalog, client, groups, producers, settings, store);
+    expose!(batch, bench, broker, catalog, client, groups, producers, settings, shares, store);
 }

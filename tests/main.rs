@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod admin;
 mod bench;
 mod cleaner;
 mod cli;
@@ -17,4 +18,6 @@ mod offsets;
 mod produce;
 mod recovery;
 mod scale;
+mod shares;
 mod topics;
+mod transactions;

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use uuid::Uuid;
 
 use super::{Broker, Pending, Sequencer};
-use crate::catalog::{Catalog, CatalogRecord};
+use crate::catalog::{Catalog, CatalogRecord, Topic};
 use crate::groups::{self, GroupRecord};
 use crate::store::{QueueId, Record};
 
@@ -45,14 +45,16 @@ impl Broker {
         let state = log.machine();
         let (value, decided) = decide(&state.catalog);
         let deleted = decided.iter().filter_map(|record| match record {
-            CatalogRecord::TopicDeleted { id } => state.catalog.topic_by_id(*id).map(|topic| &*topic.name),
+            CatalogRecord::TopicDeleted { id } => state.catalog.topic_by_id(*id).map(|topic| &**topic),
             _ => None,
         });
-        let deleted: HashSet<&str> = deleted.collect();
+        let deleted: Vec<&Topic> = deleted.collect();
         let mut records: Vec<_> = decided.iter().map(to_record).collect();
         if !deleted.is_empty() {
-            let tombstones = state.groups.forget_topics(&deleted);
+            let names: HashSet<&str> = deleted.iter().map(|topic| &*topic.name).collect();
+            let tombstones = state.groups.forget_topics(&names);
             records.extend(tombstones.into_iter().map(|record| to_group_record(&state.catalog, record)));
+            records.extend(super::shares::forget_topics(state, &deleted));
         }
         // A crash could part a deletion from some of a vast number of tombstones. Kafka's can too.
         let mut records = records.into_iter().peekable();

@@ -6,16 +6,18 @@
 mod append;
 mod catalog;
 mod clock;
-mod coordinator;
+pub mod groups;
 mod repair;
+pub mod shares;
 mod start;
 mod state;
+pub mod transactions;
 
 use std::sync::Arc;
 
 pub use self::append::{AppendError, Appended};
 pub use self::clock::{Clock, SystemClock};
-pub use self::coordinator::OffsetCommit;
+pub use self::groups::OffsetCommit;
 pub use self::repair::{Repaired, repair};
 pub use self::state::State;
 use crate::settings::Settings;
@@ -46,7 +48,8 @@ pub struct Broker {
     pub settings: Settings,
     pub store: Arc<Store<State>>,
     pub clock: Arc<dyn Clock>,
-    coordinator: coordinator::Coordinator,
+    coordinator: groups::Coordinator,
+    shares: shares::ShareCoordinator,
 }
 
 impl Broker {
@@ -58,6 +61,7 @@ impl Broker {
     pub fn spawn_timers(self: &Arc<Self>) {
         tokio::spawn(self.clone().expire_producers());
         tokio::spawn(self.clone().expire_groups());
+        tokio::spawn(self.clone().expire_shares());
     }
 
     /// Waits until the result may be told.

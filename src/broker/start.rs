@@ -24,17 +24,22 @@ impl Broker {
         let state = log.machine_mut();
         state.next_producer_id = state.catalog.producer_ids_reserved_end();
         state.groups.resume(clock.steady_ms());
+        state.shares.resume(clock.steady_ms());
 
         let epoch = state.catalog.epoch().map_or(Epoch(0), |last| Epoch(last.0 + 1));
         let mut records = vec![CatalogRecord::EpochStart { epoch, id: Uuid::new_v4().as_u128(), position }];
         if !state.catalog.is_initialised() {
-            records.push(CatalogRecord::cluster(settings.groups.offsets_topic_partitions as u32));
+            records.push(CatalogRecord::Cluster {
+                group_queues: settings.groups.offsets_topic_partitions as u32,
+                transaction_queues: settings.transactions.queues,
+            });
         }
         log.begin_epoch(epoch);
         log.append_records(records.iter().map(catalog::to_record), clock.wall_ms());
         drop(log);
         store.sync()?;
-        Ok(Self { settings, store: Arc::new(store), clock, coordinator: Default::default() })
+        let (coordinator, shares) = Default::default();
+        Ok(Self { settings, store: Arc::new(store), clock, coordinator, shares })
     }
 }
 

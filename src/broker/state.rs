@@ -7,6 +7,7 @@ use crate::catalog::Catalog;
 use crate::groups::Groups;
 use crate::producers::Producers;
 use crate::settings::{Settings, TopicConfig};
+use crate::shares::Shares;
 use crate::store::cleaner::{Compaction, Policy};
 use crate::store::{Machine, QueueId};
 
@@ -17,6 +18,7 @@ const INTERNAL_COMPACTION: Compaction =
 pub struct State {
     pub catalog: Catalog,
     pub groups: Groups,
+    pub shares: Shares,
     /// The next id to hand out. Not durable: a start skips what is left of the reserved ones.
     pub(super) next_producer_id: i64,
     producer_expiration_ms: i64,
@@ -27,6 +29,7 @@ impl State {
         Self {
             catalog: Catalog::new(settings.topic_defaults.clone()),
             groups: Groups::new(&settings.groups),
+            shares: Shares::new(&settings.shares),
             next_producer_id: 0,
             producer_expiration_ms: settings.producer_id_expiration_ms,
         }
@@ -51,6 +54,8 @@ impl Machine for State {
             self.catalog.apply(key, value).map_err(|error| error.to_string())
         } else if queue.is_group() {
             self.groups.apply(key, value).map(|()| Vec::new()).map_err(|error| error.to_string())
+        } else if queue.is_share() {
+            self.shares.apply(key, value).map(|()| Vec::new()).map_err(|error| error.to_string())
         } else {
             Err(format!("a record of internal queue {queue}"))
         }

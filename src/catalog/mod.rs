@@ -26,7 +26,7 @@ pub use record::{CatalogRecord, RecordError};
 pub use topic::Topic;
 
 use crate::batch::Epoch;
-use crate::settings::TopicConfig;
+use crate::settings::{GroupConfig, TopicConfig};
 use crate::store::QueueId;
 use name::Folded;
 use record::TopicRecord;
@@ -73,6 +73,15 @@ impl Catalog {
     /// Zero until the catalog is initialised.
     pub fn group_queues(&self) -> u32 {
         self.coordinator_queues.map_or(0, |(group_queues, _)| group_queues)
+    }
+
+    /// Zero until the catalog is initialised.
+    pub fn transaction_queues(&self) -> u32 {
+        self.coordinator_queues.map_or(0, |(_, transaction_queues)| transaction_queues)
+    }
+
+    pub fn group_config(&self, _group: &str) -> GroupConfig {
+        GroupConfig::default()
     }
 
     /// The latest epoch to have started.

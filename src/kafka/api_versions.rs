@@ -5,7 +5,7 @@ use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::apis::APIS;
+use super::apis;
 use super::reply::encode;
 use super::{Call, Reply, Violation};
 use crate::broker::Pending;
@@ -35,7 +35,7 @@ pub fn handle(call: &Call, request: ApiVersionsRequest) -> Pending<ApiVersionsRe
     {
         response.error_code = ResponseError::InvalidRequest.code();
     } else {
-        response.api_keys = APIS.iter().map(|api| advertise(api.key, api.versions)).collect();
+        response.api_keys = apis::all().map(|api| advertise(api.key, api.versions)).collect();
         response.api_keys.sort_by_key(|api| api.api_key);
     }
     Pending::now(response)

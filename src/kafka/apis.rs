@@ -1,4 +1,4 @@
-//! The table of requests that this broker serves. ApiVersions advertises exactly this.
+//! The tables of requests that this broker serves. ApiVersions advertises exactly these.
 
 use std::sync::Arc;
 
@@ -7,19 +7,19 @@ use kafka_protocol::messages::{self, RequestHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, VersionRange};
 
 use super::reply::encode;
-use super::{Call, Client, Reply, Violation, api_versions};
+use super::{Call, Client, Reply, Violation, admin, api_versions, groups, shares, transactions};
 use crate::broker::Pending;
 use crate::decode::decode;
 
 pub(super) struct Api {
     pub key: i16,
     pub versions: VersionRange,
-    effect: Effect,
-    serve: fn(Arc<Client>, Bytes, i16) -> Result<Reply, Violation>,
+    pub effect: Effect,
+    pub serve: fn(Arc<Client>, Bytes, i16) -> Result<Reply, Violation>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Effect {
+pub(super) enum Effect {
     Reads,
     /// It may append to the log, so it is held back while the log's buffers are full.
     Appends,
@@ -27,54 +27,36 @@ enum Effect {
     Urgent,
 }
 
-/// A row names the request's module, its key and type, how its handler is called, and its effect.
+/// Makes a module's table. A row names the request's module, its key and type, how its handler is called, and
+/// its effect. A type is one of the generated messages, unless the calling module imports its own of that name.
 macro_rules! apis {
     ($($module:ident: $key:ident, $request:ident, $style:ident, $effect:ident;)*) => {
-        pub(super) const APIS: &[Api] = &[$(Api {
-            key: messages::ApiKey::$key as i16,
-            versions: super::$module::VERSIONS,
-            effect: Effect::$effect,
+        #[allow(unused_imports, reason = "a table may name only its own types")]
+        use kafka_protocol::messages::*;
+        pub(in crate::kafka) const APIS: &[$crate::kafka::apis::Api] = &[$($crate::kafka::apis::Api {
+            key: ApiKey::$key as i16,
+            versions: $module::VERSIONS,
+            effect: $crate::kafka::apis::Effect::$effect,
             serve: |client, frame, version| {
-                let (call, request) = open::<messages::$request>(client, frame, version)?;
-                $style(call, request, super::$module::handle)
+                let (call, request) = $crate::kafka::apis::open::<$request>(client, frame, version)?;
+                $crate::kafka::apis::$style(call, request, $module::handle)
             },
         }),*];
     };
 }
+pub(super) use apis;
 
-apis! {
-    produce: Produce, ProduceRequest, custom, Appends;
-    fetch: Fetch, FetchRequest, custom, Reads;
-    list_offsets: ListOffsets, ListOffsetsRequest, waiting, Reads;
-
-    offset_commit: OffsetCommit, OffsetCommitRequest, custom, Appends;
-    offset_fetch: OffsetFetch, OffsetFetchRequest, custom, Reads;
-    join_group: JoinGroup, JoinGroupRequest, waiting, Appends;
-    heartbeat: Heartbeat, HeartbeatRequest, immediate, Reads;
-    leave_group: LeaveGroup, LeaveGroupRequest, immediate, Appends;
-    sync_group: SyncGroup, SyncGroupRequest, waiting, Appends;
-    describe_groups: DescribeGroups, DescribeGroupsRequest, custom, Reads;
-    list_groups: ListGroups, ListGroupsRequest, immediate, Reads;
-
-    api_versions: ApiVersions, ApiVersionsRequest, immediate, Reads;
-    metadata: Metadata, MetadataRequest, custom, Urgent;
-    describe_cluster: DescribeCluster, DescribeClusterRequest, immediate, Reads;
-    find_coordinator: FindCoordinator, FindCoordinatorRequest, immediate, Urgent;
-    create_topics: CreateTopics, CreateTopicsRequest, custom, Appends;
-    create_partitions: CreatePartitions, CreatePartitionsRequest, immediate, Appends;
-    delete_topics: DeleteTopics, DeleteTopicsRequest, immediate, Urgent;
-    describe_configs: DescribeConfigs, DescribeConfigsRequest, custom, Reads;
-    alter_configs: AlterConfigs, AlterConfigsRequest, immediate, Appends;
-    incremental_alter_configs: IncrementalAlterConfigs, IncrementalAlterConfigsRequest, immediate, Appends;
-    delete_records: DeleteRecords, DeleteRecordsRequest, immediate, Appends;
-    describe_log_dirs: DescribeLogDirs, DescribeLogDirsRequest, waiting, Reads;
-
-    init_producer_id: InitProducerId, InitProducerIdRequest, immediate, Appends;
-    offset_for_leader_epoch: OffsetForLeaderEpoch, OffsetForLeaderEpochRequest, waiting, Reads;
+/// Every request, those of the data path first.
+pub(super) fn all() -> impl Iterator<Item = &'static Api> {
+    [super::APIS, groups::APIS, transactions::APIS, shares::APIS, admin::APIS].into_iter().flatten()
 }
 
 /// For a handler that decides at once. Its connection goes on reading while the reply waits for the log.
-fn immediate<Q, R>(call: Call, request: Q, handle: fn(&Call, Q) -> Pending<R>) -> Result<Reply, Violation>
+pub(super) fn immediate<Q, R>(
+    call: Call,
+    request: Q,
+    handle: fn(&Call, Q) -> Pending<R>,
+) -> Result<Reply, Violation>
 where
     R: Encodable + HeaderVersion,
 {
@@ -84,7 +66,7 @@ where
 
 /// For a handler that waits for other clients or for the disk. It must itself wait until what it tells is
 /// committed, and it is dropped if its connection closes.
-fn waiting<Q, R, F>(call: Call, request: Q, handle: fn(Call, Q) -> F) -> Result<Reply, Violation>
+pub(super) fn waiting<Q, R, F>(call: Call, request: Q, handle: fn(Call, Q) -> F) -> Result<Reply, Violation>
 where
     R: Encodable + HeaderVersion,
     F: Future<Output = R> + Send + 'static,
@@ -95,7 +77,7 @@ where
 }
 
 /// For a handler that makes its own frame.
-fn custom<Q>(
+pub(super) fn custom<Q>(
     call: Call,
     request: Q,
     handle: fn(Call, Q) -> Result<Reply, Violation>,
@@ -103,7 +85,7 @@ fn custom<Q>(
     handle(call, request)
 }
 
-fn open<Q: Decodable + HeaderVersion>(
+pub(super) fn open<Q: Decodable + HeaderVersion>(
     client: Arc<Client>,
     mut frame: Bytes,
     version: i16,
@@ -119,7 +101,7 @@ fn open<Q: Decodable + HeaderVersion>(
 }
 
 fn find(key: i16) -> Option<&'static Api> {
-    APIS.iter().find(|api| api.key == key)
+    all().find(|api| api.key == key)
 }
 
 /// Whether a request, given without its length, must wait while the log's buffers are full.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use super::schema::Kind::{Boolean, Directories, List, Long, OneOf, Path, Short, Text};
 use super::schema::{Setting, int_from, long_from};
-use super::topic;
+use super::{groups, shares, topic, transactions};
 
 const KIB: i64 = 1 << 10;
 const MIB: i64 = 1 << 20;
@@ -18,7 +18,9 @@ pub(super) const SECTIONS: &[(&str, &[Setting])] = &[
     ("Network", NETWORK),
     ("Store", STORE),
     ("Topics and producers", TOPICS),
-    ("Consumer groups", GROUPS),
+    ("Transactions", transactions::ROWS),
+    ("Consumer groups", groups::ROWS),
+    ("Share groups", shares::ROWS),
     ("Copies", COPIES),
 ];
 
@@ -128,20 +130,6 @@ const TOPICS: &[Setting] = &[
         .help("How long an idle producer's sequence numbers are remembered."),
     Setting::new("producer.state.max.bytes", long_from(KIB), "1073741824")
         .help("The memory for the sequence numbers of idempotent producers."),
-];
-
-const GROUPS: &[Setting] = &[
-    Setting::new("group.min.session.timeout.ms", int_from(0), "6000")
-        .help("The shortest session timeout that a member may ask for."),
-    Setting::new("group.max.session.timeout.ms", int_from(0), "1800000")
-        .help("The longest session timeout that a member may ask for."),
-    Setting::new("group.initial.rebalance.delay.ms", int_from(0), "3000")
-        .help("How long an empty group waits for more members before its first rebalance."),
-    Setting::new("group.max.size", int_from(1), "2147483647").help("The most members in one group."),
-    Setting::new("offset.metadata.max.bytes", int_from(0), "4096")
-        .help("The longest note that can be committed with an offset."),
-    Setting::new("offsets.topic.num.partitions", int_from(1), "50")
-        .help("The partitions of __consumer_offsets. It is fixed when the data directory is created."),
 ];
 
 const COPIES: &[Setting] = &[

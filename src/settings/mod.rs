@@ -8,15 +8,19 @@ mod builder;
 mod describe;
 mod edit;
 mod error;
+mod group_config;
+mod groups;
 mod layers;
 mod listeners;
 #[cfg(test)]
 mod manual;
 mod schema;
+mod shares;
 mod store;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod transactions;
 mod values;
 mod warnings;
 
@@ -26,11 +30,15 @@ pub use describe::Source;
 pub use describe::{Described, Synonym};
 pub use edit::Edit;
 pub use error::SettingsError;
+pub use group_config::GroupConfig;
+pub use groups::GroupSettings;
 pub use listeners::Listener;
 #[cfg(feature = "unstable")]
 pub use schema::ValueType;
+pub use shares::ShareSettings;
 pub use store::{FlushMode, StoreSettings};
 pub use topic::TopicConfig;
+pub use transactions::TransactionSettings;
 
 use values::Values;
 
@@ -61,7 +69,9 @@ pub struct Settings {
     pub(crate) producer_id_expiration_ms: i64,
     pub(crate) producer_state_max_bytes: usize,
     pub(crate) store: StoreSettings,
+    pub(crate) transactions: TransactionSettings,
     pub(crate) groups: GroupSettings,
+    pub(crate) shares: ShareSettings,
     pub(crate) topic_defaults: TopicConfig,
     values: Values,
     warnings: Vec<String>,
@@ -104,7 +114,9 @@ impl Settings {
             producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
             producer_state_max_bytes: values.get("producer.state.max.bytes"),
             store: StoreSettings::read(&values)?,
+            transactions: TransactionSettings::read(&values),
             groups: GroupSettings::read(&values)?,
+            shares: ShareSettings::read(&values)?,
             topic_defaults: TopicConfig::read(&values)?,
             values,
             warnings,
@@ -115,36 +127,5 @@ impl Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self::read(Values::default(), Vec::new()).expect("the defaults are valid")
-    }
-}
-
-/// Limits and timing of consumer groups.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GroupSettings {
-    pub min_session_timeout_ms: i32,
-    pub max_session_timeout_ms: i32,
-    pub initial_rebalance_delay_ms: i32,
-    pub max_size: usize,
-    pub offset_metadata_max_bytes: usize,
-    pub offsets_topic_partitions: i32,
-}
-
-impl GroupSettings {
-    fn read(values: &Values) -> Result<Self, SettingsError> {
-        values.require_order("group.min.session.timeout.ms", "group.max.session.timeout.ms")?;
-        Ok(Self {
-            min_session_timeout_ms: values.get("group.min.session.timeout.ms"),
-            max_session_timeout_ms: values.get("group.max.session.timeout.ms"),
-            initial_rebalance_delay_ms: values.get("group.initial.rebalance.delay.ms"),
-            max_size: values.get("group.max.size"),
-            offset_metadata_max_bytes: values.get("offset.metadata.max.bytes"),
-            offsets_topic_partitions: values.get("offsets.topic.num.partitions"),
-        })
-    }
-}
-
-impl Default for GroupSettings {
-    fn default() -> Self {
-        Self::read(&Values::default()).expect("the defaults are valid")
     }
 }

@@ -39,6 +39,10 @@ impl QueueId {
     pub const STARTS: QueueId = QueueId(1);
     /// The first partition of `__consumer_offsets`.
     pub const FIRST_GROUP: QueueId = QueueId(1 << 16);
+    /// The first queue of transaction state.
+    pub const FIRST_TRANSACTION: QueueId = QueueId(2 << 16);
+    /// The first queue of share groups. There are as many as there are group queues.
+    pub const FIRST_SHARE: QueueId = QueueId(3 << 16);
     /// The most queues that one kind of coordinator may have.
     pub const MAX_COORDINATOR_QUEUES: u32 = 1 << 16;
     /// Everything below is internal or reserved.
@@ -55,7 +59,19 @@ impl QueueId {
     }
 
     pub fn is_group(self) -> bool {
-        (Self::FIRST_GROUP..Self::FIRST_GROUP.plus(Self::MAX_COORDINATOR_QUEUES.into())).contains(&self)
+        self.is_among(Self::FIRST_GROUP)
+    }
+
+    pub fn is_transaction(self) -> bool {
+        self.is_among(Self::FIRST_TRANSACTION)
+    }
+
+    pub fn is_share(self) -> bool {
+        self.is_among(Self::FIRST_SHARE)
+    }
+
+    fn is_among(self, first: QueueId) -> bool {
+        (first..first.plus(Self::MAX_COORDINATOR_QUEUES.into())).contains(&self)
     }
 }
 

@@ -1,0 +1,149 @@
+//! CreateTopics. Each topic succeeds or fails alone, and its faults are found in Kafka's order.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
+use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
+use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
+use kafka_protocol::protocol::{StrBytes, VersionRange};
+use uuid::Uuid;
+
+use super::long_reply::LongReply;
+use super::topic_changes::{check_replicas, code_and_message, decide_each, refuse_repeats};
+use crate::broker::Broker;
+use crate::catalog::{Catalog, OFFSETS_TOPIC, Plan, Refusal};
+use crate::kafka::{Call, Reply, Violation};
+use crate::settings::Settings;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 2, max: 7 };
+
+/// As a number of partitions or a replication factor, it asks for the broker's default.
+const UNSET: i16 = -1;
+
+struct Created {
+    id: Uuid,
+    partitions: i32,
+    overrides: BTreeMap<String, String>,
+}
+
+pub fn handle(call: Call, request: CreateTopicsRequest) -> Result<Reply, Violation> {
+    let broker = call.broker();
+    let topics = refuse_repeats(&request.topics, |topic| &topic.name);
+    let outcomes = decide_each(broker, &topics, request.validate_only, |catalog, plan, (topic, verdict)| {
+        verdict.clone().and_then(|()| create(broker, catalog, plan, topic))
+    });
+
+    // Most topics override nothing, so their configs are described once.
+    let plain_configs = configs(&broker.settings, &BTreeMap::new());
+    let results = topics.iter().map(|(topic, _)| topic.name.clone()).zip(outcomes.value);
+    let frame =
+        LongReply::frame(&call, &CreateTopicsResponse::default(), 0, results, |reply, (name, outcome)| {
+            let mut result = CreatableTopicResult::default().with_name(name);
+            if let Ok(Created { id, partitions, overrides }) = &outcome
+                && call.version >= 5
+            {
+                (result.topic_id, result.num_partitions, result.replication_factor) = (*id, *partitions, 1);
+                if reply.is_full() {
+                    result.topic_config_error_code = ResponseError::PolicyViolation.code();
+                } else if overrides.is_empty() {
+                    result.configs = Some(plain_configs.clone());
+                } else {
+                    result.configs = Some(configs(&broker.settings, overrides));
+                }
+            }
+            (result.error_code, result.error_message) = code_and_message(outcome);
+            reply.put(&result)
+        })?;
+    Ok(Reply::After(outcomes.after, frame))
+}
+
+/// Creates a topic with the broker's defaults.
+pub fn create_default(
+    broker: &Broker,
+    catalog: &Catalog,
+    plan: &mut Plan<'_>,
+    name: &StrBytes,
+) -> Result<(), Refusal> {
+    let topic = CreatableTopic::default().with_name(name.clone().into()).with_num_partitions(UNSET.into());
+    create(broker, catalog, plan, &topic.with_replication_factor(UNSET)).map(drop)
+}
+
+fn create(
+    broker: &Broker,
+    catalog: &Catalog,
+    plan: &mut Plan<'_>,
+    topic: &CreatableTopic,
+) -> Result<Created, Refusal> {
+    plan.check_new_name(&topic.name)?;
+    let overrides = overrides(topic)?;
+    plan.check_overrides(&overrides)?;
+    let partitions = if topic.assignments.is_empty() {
+        counted_partitions(&broker.settings, catalog, topic)?
+    } else if topic.num_partitions != i32::from(UNSET) || topic.replication_factor != UNSET {
+        let message = "With an assignment, the number of partitions and the replication factor must be -1.";
+        return Err(Refusal::new(ResponseError::InvalidRequest, message));
+    } else {
+        assigned_partitions(broker, &topic.assignments)?
+    };
+    let id = Uuid::new_v4();
+    plan.create_topic(id, &topic.name, partitions, overrides.clone())?;
+    Ok(Created { id, partitions, overrides })
+}
+
+fn overrides(topic: &CreatableTopic) -> Result<BTreeMap<String, String>, Refusal> {
+    let pairs = topic.configs.iter().map(|config| match &config.value {
+        Some(value) => Ok((config.name.to_string(), value.to_string())),
+        None => {
+            let message = format!("The topic config {:?} has a null value.", config.name.as_str());
+            Err(Refusal::new(ResponseError::InvalidConfig, message))
+        }
+    });
+    pairs.collect()
+}
+
+fn counted_partitions(
+    settings: &Settings,
+    catalog: &Catalog,
+    topic: &CreatableTopic,
+) -> Result<i32, Refusal> {
+    let factor = match topic.replication_factor {
+        UNSET => settings.default_replication_factor,
+        factor => factor,
+    };
+    let partitions = match topic.num_partitions {
+        -1 if topic.name.as_str() == OFFSETS_TOPIC => catalog.group_queues() as i32,
+        -1 => settings.num_partitions,
+        partitions => partitions,
+    };
+    // A count below one is the plan's to refuse, and goes before too large a factor.
+    if factor < 1 || (factor > 1 && partitions >= 1) {
+        let message = format!("The replication factor must be 1, not {factor}: this cluster has one broker.");
+        return Err(Refusal::new(ResponseError::InvalidReplicationFactor, message));
+    }
+    Ok(partitions)
+}
+
+fn assigned_partitions(broker: &Broker, assignments: &[CreatableReplicaAssignment]) -> Result<i32, Refusal> {
+    assignments.iter().try_for_each(|assignment| check_replicas(broker, &assignment.broker_ids))?;
+    let mut indexes: Vec<_> = assignments.iter().map(|assignment| assignment.partition_index).collect();
+    indexes.sort_unstable();
+    let partitions = assignments.len() as i32;
+    if !indexes.into_iter().eq(0..partitions) {
+        let message = "An assignment must name each partition once, counting from 0.";
+        return Err(Refusal::new(ResponseError::InvalidReplicaAssignment, message));
+    }
+    Ok(partitions)
+}
+
+fn configs(settings: &Settings, overrides: &BTreeMap<String, String>) -> Vec<CreatableTopicConfigs> {
+    let mut described = settings.describe_topic(overrides);
+    described.sort_unstable_by_key(|config| config.name);
+    let configs = described.into_iter().map(|config| {
+        CreatableTopicConfigs::default()
+            .with_name(StrBytes::from_static_str(config.name))
+            .with_value(config.value.map(StrBytes::from_string))
+            .with_config_source(config.source as i8)
+    });
+    configs.collect()
+}

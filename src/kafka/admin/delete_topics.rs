@@ -1,0 +1,82 @@
+//! DeleteTopics, by name or, from version 6, by id.
+
+use foldhash::HashSet;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
+use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
+use kafka_protocol::protocol::{StrBytes, VersionRange};
+use uuid::Uuid;
+
+use super::topic_changes::{code_and_message, decide_each, refuse_repeats, unknown_topic};
+use crate::broker::Pending;
+use crate::catalog::{Catalog, Plan, Refusal, Topic};
+use crate::kafka::Call;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 6 };
+
+/// A topic as a request or a response names it. No id is a nil one.
+type Target = (Option<TopicName>, Uuid);
+
+pub fn handle(call: &Call, request: DeleteTopicsRequest) -> Pending<DeleteTopicsResponse> {
+    let named = request.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
+    let targets: Vec<_> = named.chain(request.topics.into_iter().map(|it| (it.name, it.topic_id))).collect();
+    let results = if call.broker().settings.delete_topic_enable {
+        delete_all(call, &targets)
+    } else {
+        let error = match call.version {
+            3.. => ResponseError::TopicDeletionDisabled,
+            _ => ResponseError::InvalidRequest,
+        };
+        let refusal = Refusal::new(error, "This broker runs with delete.topic.enable=false.");
+        Pending::now(targets.into_iter().map(|target| result(target, Err(refusal.clone()))).collect())
+    };
+    results.map(|results| DeleteTopicsResponse::default().with_responses(results))
+}
+
+fn delete_all(call: &Call, targets: &[Target]) -> Pending<Vec<DeletableTopicResult>> {
+    let targets = refuse_repeats(targets, |target| target);
+    let distinct: HashSet<&Target> = targets.iter().map(|(target, _)| *target).collect();
+    let results =
+        decide_each(call.broker(), &targets, false, |catalog, plan, (target, verdict)| {
+            match verdict.clone().and_then(|()| find(catalog, target)) {
+                Ok(topic) => delete(plan, topic, target, &distinct),
+                Err(refusal) => Some(result((*target).clone(), Err(refusal))),
+            }
+        });
+    results.map(|results| results.into_iter().flatten().collect())
+}
+
+fn find<'a>(catalog: &'a Catalog, (name, id): &Target) -> Result<&'a Topic, Refusal> {
+    let found = match (name, id.is_nil()) {
+        (Some(name), true) => catalog.topic(name).ok_or_else(unknown_topic),
+        (None, false) => catalog
+            .topic_by_id(*id)
+            .ok_or_else(|| Refusal::new(ResponseError::UnknownTopicId, "No topic has this id.")),
+        _ => Err(Refusal::new(ResponseError::InvalidRequest, "Give either a topic's name or its id.")),
+    };
+    found.map(|topic| &**topic)
+}
+
+/// A topic that is asked for both by name and by id is refused, and only under its name.
+fn delete(
+    plan: &mut Plan<'_>,
+    topic: &Topic,
+    asked: &Target,
+    all: &HashSet<&Target>,
+) -> Option<DeletableTopicResult> {
+    let name = Some(TopicName(StrBytes::from_string(topic.name.to_string())));
+    let outcome = if !(all.contains(&(name.clone(), Uuid::nil())) && all.contains(&(None, topic.id))) {
+        plan.delete_topic(topic)
+    } else if asked.0.is_some() {
+        Err(Refusal::new(ResponseError::InvalidRequest, "The request has both this topic's name and its id."))
+    } else {
+        return None;
+    };
+    Some(result((name, topic.id), outcome))
+}
+
+fn result((name, id): Target, outcome: Result<(), Refusal>) -> DeletableTopicResult {
+    let mut result = DeletableTopicResult::default().with_name(name).with_topic_id(id);
+    (result.error_code, result.error_message) = code_and_message(outcome);
+    result
+}

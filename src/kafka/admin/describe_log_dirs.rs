@@ -1,0 +1,98 @@
+//! DescribeLogDirs: the one log's directory, its file system's room, and each partition's share of it.
+//!
+//! A partition's size is that of the batches that a consumer can read. Deleted bytes that the cleaner has
+//! not yet given back belong to no partition.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
+use kafka_protocol::messages::describe_log_dirs_response::{
+    DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
+};
+use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
+use kafka_protocol::protocol::VersionRange;
+
+use crate::broker::{Broker, Pending, queues_changed_at};
+use crate::catalog::Topic;
+use crate::kafka::Call;
+use crate::store::StoreError;
+use crate::store::read::search::live_bytes;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 4 };
+
+/// Producers wait while the store's lock is held, so a long request takes it several times.
+const PARTITIONS_PER_LOCK: usize = 1024;
+
+pub async fn handle(call: Call, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
+    let broker = call.client.service.broker.clone();
+    let described = Broker::off_runtime(move || describe(&broker, request.topics.as_deref())).await;
+    DescribeLogDirsResponse::default().with_results(vec![call.broker().settle(described).await])
+}
+
+fn describe(broker: &Broker, wanted: Option<&[DescribableLogDirTopic]>) -> Pending<DescribeLogDirsResult> {
+    let root = &broker.settings.store.root;
+    let log_dir = std::path::absolute(root).unwrap_or_else(|_| root.clone()).display().to_string();
+    let result = DescribeLogDirsResult::default().with_log_dir(log_dir.into());
+    let topics = wanted.map_or_else(|| all_partitions(broker), |wanted| named_partitions(broker, wanted));
+    let value = match measure(broker, &topics).and_then(|topics| Ok((topics, broker.store.disk_space()?))) {
+        Ok((topics, space)) => result
+            .with_topics(topics)
+            .with_total_bytes(space.total_bytes.try_into().unwrap_or(i64::MAX))
+            .with_usable_bytes(space.free_bytes.try_into().unwrap_or(i64::MAX)),
+        Err(error) => {
+            tracing::error!("the log could not be measured: {error}");
+            result.with_error_code(ResponseError::KafkaStorageError.code())
+        }
+    };
+    Pending { value, after: queues_changed_at(&broker.store.lock()) }
+}
+
+type Partitions = Vec<(Arc<Topic>, Vec<i32>)>;
+
+fn all_partitions(broker: &Broker) -> Partitions {
+    let topics = broker.read_catalog(|catalog| Vec::from_iter(catalog.topics().cloned())).value;
+    let with_partitions = |topic: Arc<Topic>| {
+        let partitions = (0..topic.partition_count()).collect();
+        (topic, partitions)
+    };
+    topics.into_iter().map(with_partitions).collect()
+}
+
+/// As in Kafka, what does not exist is left out without an error.
+fn named_partitions(broker: &Broker, wanted: &[DescribableLogDirTopic]) -> Partitions {
+    let mut distinct = BTreeMap::<&str, BTreeSet<i32>>::new();
+    for topic in wanted {
+        distinct.entry(&topic.topic).or_default().extend(&topic.partitions);
+    }
+    let existing = distinct.into_iter().filter_map(|(name, indexes)| {
+        let topic = broker.read_catalog(|catalog| catalog.topic(name).cloned()).value?;
+        let partitions: Vec<_> = indexes.range(0..topic.partition_count()).copied().collect();
+        (!partitions.is_empty()).then_some((topic, partitions))
+    });
+    existing.collect()
+}
+
+fn measure(broker: &Broker, topics: &Partitions) -> Result<Vec<DescribeLogDirsTopic>, StoreError> {
+    let queues = topics.iter().flat_map(|(topic, indexes)| indexes.iter().filter_map(|&it| topic.queue(it)));
+    let mut sizes = Vec::new();
+    for ids in Vec::from_iter(queues).chunks(PARTITIONS_PER_LOCK) {
+        let (log, queues) = {
+            let log = broker.store.lock();
+            (log.log(), Vec::from_iter(ids.iter().map(|&id| log.queue(id))))
+        };
+        for queue in &queues {
+            sizes.push(live_bytes(&log, queue)? as i64);
+        }
+    }
+    let mut sizes = sizes.into_iter();
+    let described = topics.iter().map(|(topic, indexes)| {
+        let partitions = indexes.iter().zip(&mut sizes).map(|(&index, size)| {
+            DescribeLogDirsPartition::default().with_partition_index(index).with_partition_size(size)
+        });
+        let name = TopicName(topic.name.to_string().into());
+        DescribeLogDirsTopic::default().with_name(name).with_partitions(partitions.collect())
+    });
+    Ok(described.collect())
+}

@@ -1,0 +1,28 @@
+//! The requests about topics, configs and the cluster.
+
+mod alter_configs;
+mod config_changes;
+mod create_partitions;
+mod create_topics;
+mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod incremental_alter_configs;
+mod long_reply;
+mod metadata;
+mod topic_changes;
+
+super::apis::apis! {
+    metadata: Metadata, MetadataRequest, custom, Urgent;
+    describe_cluster: DescribeCluster, DescribeClusterRequest, immediate, Reads;
+    create_topics: CreateTopics, CreateTopicsRequest, custom, Appends;
+    create_partitions: CreatePartitions, CreatePartitionsRequest, immediate, Appends;
+    delete_topics: DeleteTopics, DeleteTopicsRequest, immediate, Urgent;
+    describe_configs: DescribeConfigs, DescribeConfigsRequest, custom, Reads;
+    alter_configs: AlterConfigs, AlterConfigsRequest, immediate, Appends;
+    incremental_alter_configs: IncrementalAlterConfigs, IncrementalAlterConfigsRequest, immediate, Appends;
+    delete_records: DeleteRecords, DeleteRecordsRequest, immediate, Appends;
+    describe_log_dirs: DescribeLogDirs, DescribeLogDirsRequest, waiting, Reads;
+}

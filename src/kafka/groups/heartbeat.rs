@@ -1,0 +1,22 @@
+//! Heartbeat: keeps a member's session alive, and tells it when to join again.
+
+use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
+use kafka_protocol::protocol::VersionRange;
+
+use super::reading::{error_code, identity};
+use crate::broker::Pending;
+use crate::groups::Caller;
+use crate::kafka::Call;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 4 };
+
+pub fn handle(call: &Call, request: HeartbeatRequest) -> Pending<HeartbeatResponse> {
+    let caller = Caller {
+        group: &request.group_id,
+        generation: request.generation_id,
+        identity: identity(&request.member_id, &request.group_instance_id),
+    };
+    call.broker()
+        .heartbeat(caller)
+        .map(|outcome| HeartbeatResponse::default().with_error_code(error_code(outcome)))
+}

@@ -1,0 +1,22 @@
+//! The requests of consumer groups and their offsets.
+
+mod describe_groups;
+mod heartbeat;
+mod join_group;
+mod leave_group;
+mod list_groups;
+mod offset_commit;
+mod offset_fetch;
+mod reading;
+mod sync_group;
+
+super::apis::apis! {
+    offset_commit: OffsetCommit, OffsetCommitRequest, custom, Appends;
+    offset_fetch: OffsetFetch, OffsetFetchRequest, custom, Reads;
+    join_group: JoinGroup, JoinGroupRequest, waiting, Appends;
+    heartbeat: Heartbeat, HeartbeatRequest, immediate, Reads;
+    leave_group: LeaveGroup, LeaveGroupRequest, immediate, Appends;
+    sync_group: SyncGroup, SyncGroupRequest, waiting, Appends;
+    describe_groups: DescribeGroups, DescribeGroupsRequest, custom, Reads;
+    list_groups: ListGroups, ListGroupsRequest, immediate, Reads;
+}

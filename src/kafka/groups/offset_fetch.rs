@@ -1,0 +1,133 @@
+//! OffsetFetch: the committed offsets of one group, or from version 8 of several.
+//!
+//! An unknown group, topic or partition is no error: it has no offset. With no transactions every offset is
+//! stable, and a classic group answers whoever asks.
+
+use kafka_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicName};
+use kafka_protocol::protocol::VersionRange;
+
+use super::reading::{Reading, text};
+use crate::groups::{Committed, Offsets};
+use crate::kafka::{Call, Reply, Violation};
+
+pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 9 };
+
+/// The most offsets that are read in one hold of the store's lock.
+const PAGE_OFFSETS: usize = 4096;
+
+type Topic = OffsetFetchResponseTopics;
+type Partition = OffsetFetchResponsePartitions;
+
+pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violation> {
+    let mut reading = Reading::new(call);
+    let mut response = OffsetFetchResponse::default();
+    if reading.call.version < 8 {
+        let wanted = request.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
+        response.topics =
+            fetch(&mut reading, &request.group_id, wanted)?.into_iter().map(in_old_form).collect();
+    }
+    for group in request.groups {
+        let wanted = group.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
+        let topics = fetch(&mut reading, &group.group_id, wanted)?;
+        response
+            .groups
+            .push(OffsetFetchResponseGroup::default().with_group_id(group.group_id).with_topics(topics));
+    }
+    reading.reply(&response)
+}
+
+/// `None` asks for all of the group's offsets.
+fn fetch(
+    reading: &mut Reading,
+    group: &str,
+    wanted: Option<impl Iterator<Item = (TopicName, Vec<i32>)>>,
+) -> Result<Vec<Topic>, Violation> {
+    match wanted {
+        Some(topics) => topics.map(|(name, indexes)| fetch_topic(reading, group, name, &indexes)).collect(),
+        None => fetch_all(reading, group),
+    }
+}
+
+fn fetch_topic(
+    reading: &mut Reading,
+    group: &str,
+    name: TopicName,
+    indexes: &[i32],
+) -> Result<Topic, Violation> {
+    let mut partitions = Vec::with_capacity(indexes.len());
+    for page in indexes.chunks(PAGE_OFFSETS) {
+        let read: Vec<_> = reading.read(group, |groups| {
+            let offsets = groups.offsets(group);
+            page.iter()
+                .map(|&index| partition(index, offsets.and_then(|all| all.get(&name, index))))
+                .collect()
+        });
+        reading.grow(size_bytes(&read))?;
+        partitions.extend(read);
+    }
+    Ok(Topic::default().with_name(name).with_partitions(partitions))
+}
+
+fn fetch_all(reading: &mut Reading, group: &str) -> Result<Vec<Topic>, Violation> {
+    let mut topics: Vec<Topic> = Vec::new();
+    let mut next = Some((String::new(), i32::MIN));
+    while let Some((topic, index)) = next {
+        let page;
+        (page, next) = reading
+            .read(group, |groups| groups.offsets(group).map(|offsets| read_page(offsets, &topic, index)))
+            .unwrap_or_default();
+        for topic in page {
+            reading.grow(size_of::<Topic>() + topic.name.len() + size_bytes(&topic.partitions))?;
+            match topics.last_mut() {
+                Some(last) if last.name == topic.name => last.partitions.extend(topic.partitions),
+                _ => topics.push(topic),
+            }
+        }
+    }
+    Ok(topics)
+}
+
+/// The offsets from this partition on, and where the next page starts.
+fn read_page(offsets: &Offsets, topic: &str, index: i32) -> (Vec<Topic>, Option<(String, i32)>) {
+    let (mut page, mut room) = (Vec::new(), PAGE_OFFSETS);
+    for (name, mut committed) in offsets.topics_from(topic, index) {
+        let partitions: Vec<_> =
+            committed.by_ref().take(room).map(|(index, at)| partition(index, Some(at))).collect();
+        room -= partitions.len();
+        if !partitions.is_empty() {
+            page.push(Topic::default().with_name(TopicName(text(name))).with_partitions(partitions));
+        }
+        if let Some((index, _)) = committed.next() {
+            return (page, Some((name.to_owned(), index)));
+        }
+    }
+    (page, None)
+}
+
+fn partition(index: i32, committed: Option<&Committed>) -> Partition {
+    Partition::default()
+        .with_partition_index(index)
+        .with_committed_offset(committed.map_or(-1, |committed| committed.offset))
+        .with_committed_leader_epoch(committed.map_or(-1, |committed| committed.leader_epoch))
+        .with_metadata(Some(text(committed.map_or("", Committed::metadata))))
+}
+
+fn size_bytes(partitions: &[Partition]) -> usize {
+    let metadata = partitions.iter().filter_map(|partition| partition.metadata.as_ref());
+    size_of_val(partitions) + metadata.map(|metadata| metadata.len()).sum::<usize>()
+}
+
+fn in_old_form(topic: Topic) -> OffsetFetchResponseTopic {
+    let partitions = topic.partitions.into_iter().map(|partition| {
+        OffsetFetchResponsePartition::default()
+            .with_partition_index(partition.partition_index)
+            .with_committed_offset(partition.committed_offset)
+            .with_committed_leader_epoch(partition.committed_leader_epoch)
+            .with_metadata(partition.metadata)
+    });
+    OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions.collect())
+}

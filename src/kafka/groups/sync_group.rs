@@ -1,0 +1,38 @@
+//! SyncGroup: takes the leader's assignment, and parks the other members until it is committed.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
+use kafka_protocol::protocol::VersionRange;
+
+use super::reading::{identity, text};
+use crate::groups::{Caller, Sync};
+use crate::kafka::Call;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+
+pub async fn handle(call: Call, request: SyncGroupRequest) -> SyncGroupResponse {
+    let refusal = |error: ResponseError| SyncGroupResponse::default().with_error_code(error.code());
+    if call.version >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none()) {
+        return refusal(ResponseError::InconsistentGroupProtocol);
+    }
+    let caller = Caller {
+        group: &request.group_id,
+        generation: request.generation_id,
+        identity: identity(&request.member_id, &request.group_instance_id),
+    };
+    let sync = Sync {
+        protocol_type: request.protocol_type.as_deref(),
+        protocol: request.protocol_name.as_deref(),
+        assignments: request
+            .assignments
+            .iter()
+            .map(|share| (&*share.member_id, &*share.assignment))
+            .collect(),
+    };
+    call.broker().sync_group(caller, &sync).await.map_or_else(refusal, |assigned| {
+        SyncGroupResponse::default()
+            .with_protocol_type(Some(text(&assigned.protocol_type)))
+            .with_protocol_name(Some(text(&assigned.protocol)))
+            .with_assignment(assigned.assignment)
+    })
+}

@@ -1,0 +1,3 @@
+//! The requests of share groups.
+
+super::apis::apis! {}

@@ -1,0 +1,1 @@
+//! The requests that tools send about the cluster and its configs.

@@ -1,0 +1,1 @@
+//! Share groups, through the real binary.

@@ -1,0 +1,1 @@
+//! Transactions, through the real binary.
