@@ -8,15 +8,18 @@
 //! after a restart its members find the previous generation and join again.
 
 mod classic;
+mod commits;
 mod offsets;
+mod pending;
 mod record;
 #[cfg(test)]
 mod tests;
 mod timers;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 
 use crate::settings::GroupSettings;
@@ -25,6 +28,7 @@ pub use classic::{
     Assigned, Description, GroupState, Join, JoinRefused, Joined, MemberDescription, Protocol, Sync,
 };
 pub use offsets::{Committed, Offsets};
+use pending::PendingOffsets;
 pub use record::{GroupRecord, RecordError};
 use record::{Key, MAX_STRING_BYTES};
 use timers::Timers;
@@ -66,6 +70,12 @@ pub struct Caller<'a> {
     pub identity: Identity<'a>,
 }
 
+impl Caller<'_> {
+    fn is_anonymous(&self) -> bool {
+        self.generation < 0 && self.identity.member_id.is_empty() && self.identity.instance_id.is_none()
+    }
+}
+
 /// One line of ListGroups.
 #[derive(Debug)]
 pub struct Listing {
@@ -78,6 +88,8 @@ pub struct Listing {
 pub struct Groups {
     settings: GroupSettings,
     groups: HashMap<Arc<str>, Group>,
+    /// The groups in which each producer has pending offsets.
+    in_transaction: HashMap<i64, BTreeSet<Arc<str>>>,
     timers: Timers,
 }
 
@@ -85,6 +97,7 @@ pub struct Groups {
 struct Group {
     classic: Classic,
     offsets: Offsets,
+    pending: PendingOffsets,
 }
 
 /// What a group may use besides itself while it handles one event.
@@ -104,33 +117,36 @@ pub fn partition_of(group_id: &str, partitions: u32) -> u32 {
 
 impl Groups {
     pub fn new(settings: &GroupSettings) -> Groups {
-        Groups { settings: settings.clone(), groups: HashMap::default(), timers: Timers::default() }
+        Groups {
+            settings: settings.clone(),
+            groups: HashMap::default(),
+            in_transaction: HashMap::default(),
+            timers: Timers::default(),
+        }
     }
 
     /// Makes one record part of the state. A record that cannot be read changes nothing.
     pub fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError> {
-        match (Key::decode(key)?, value) {
-            (Key::Offset { group, topic, partition }, Some(value)) => {
-                let committed = record::decode_offset(value)?;
-                match self.groups.get_mut(group) {
-                    Some(found) => found.offsets.insert(topic, partition, committed),
-                    None => self.create(group).offsets.insert(topic, partition, committed),
-                }
+        let (id, key) = Key::decode(key)?;
+        match key {
+            Key::Offset { topic, partition } => {
+                let committed = value.map(record::decode_offset).transpose()?;
+                self.set_offset(id, topic, partition, committed);
             }
-            (Key::Offset { group, topic, partition }, None) => {
-                if let Some(found) = self.groups.get_mut(group) {
-                    found.offsets.remove(topic, partition);
-                    self.drop_if_vacant(group);
-                }
+            Key::PendingOffset { producer_id, topic, partition } => {
+                let committed = value.map(record::decode_offset).transpose()?;
+                self.set_pending_offset(id, producer_id, topic, partition, committed);
             }
-            (Key::Group { group }, value) => {
+            Key::Group => {
                 let generation = value.map(record::decode_generation).transpose()?;
-                self.create(group);
-                if let Some(found) = self.groups.get_mut(group) {
+                self.create(id);
+                if let Some(found) = self.groups.get_mut(id) {
                     found.classic.settle(generation, &mut self.timers);
                 }
-                self.drop_if_vacant(group);
             }
+        }
+        if value.is_none() {
+            self.drop_if_vacant(id);
         }
         Ok(())
     }
@@ -207,29 +223,9 @@ impl Groups {
         Ok((outcomes, effects))
     }
 
-    /// Decides whether the caller may commit offsets now. Their records come from [`Committed::record`],
-    /// which needs no access to the groups.
-    pub fn admit_commit(&mut self, caller: Caller<'_>, now: Now) -> Result<(), ResponseError> {
-        match self.groups.get_mut(caller.group) {
-            Some(group) => group.classic.admit_commit(caller, now.steady_ms, &mut self.timers),
-            None if caller.generation < 0 => Ok(()),
-            None => Err(ResponseError::GroupIdNotFound),
-        }
-    }
-
-    pub fn offsets(&self, group: &str) -> Option<&Offsets> {
-        self.groups.get(group).map(|group| &group.offsets)
-    }
-
-    /// The tombstones for every offset committed to a deleted topic, each group's together.
-    pub fn forget_topics(&self, deleted: &HashSet<&str>) -> Vec<GroupRecord> {
-        let mut records = Vec::new();
-        for (id, group) in &self.groups {
-            for (topic, partitions) in group.offsets.topics_among(deleted) {
-                records.extend(partitions.map(|(partition, _)| record::offset(id, topic, partition, None)));
-            }
-        }
-        records
+    /// Whether a classic or consumer group has this id, which no share group may then take.
+    pub fn contains(&self, group: &str) -> bool {
+        self.groups.contains_key(group)
     }
 
     pub fn describe(&self, group: &str) -> Option<Description> {
@@ -241,9 +237,11 @@ impl Groups {
     }
 
     fn create(&mut self, id: &str) -> &mut Group {
-        self.groups
-            .entry(id.into())
-            .or_insert_with_key(|id| Group { classic: Classic::new(id.clone()), offsets: Offsets::default() })
+        self.groups.entry(id.into()).or_insert_with_key(|id| Group {
+            classic: Classic::new(id.clone()),
+            offsets: Offsets::default(),
+            pending: PendingOffsets::default(),
+        })
     }
 
     fn visit<T>(
@@ -260,7 +258,9 @@ impl Groups {
 
     /// A group with no record and nobody in it would not exist after a restart, so it does not exist now.
     fn drop_if_vacant(&mut self, id: &str) {
-        if self.groups.get(id).is_some_and(|group| group.offsets.is_empty() && group.classic.is_vacant()) {
+        if self.groups.get(id).is_some_and(|group| {
+            group.offsets.is_empty() && group.pending.is_empty() && group.classic.is_vacant()
+        }) {
             self.groups.remove(id);
         }
     }

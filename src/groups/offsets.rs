@@ -11,7 +11,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use kafka_protocol::ResponseError;
 
-use super::record::{self, GroupRecord, MAX_STRING_BYTES};
+use super::record::{self, GroupRecord, Key, MAX_STRING_BYTES};
 use crate::settings::GroupSettings;
 
 /// A group's place in one partition.
@@ -60,6 +60,28 @@ impl Committed {
         partition: i32,
         settings: &GroupSettings,
     ) -> Result<GroupRecord, ResponseError> {
+        self.check(group, topic, settings)?;
+        Ok(self.under(Key::Offset { topic, partition }, group))
+    }
+
+    /// The record that commits this once the producer's transaction does.
+    pub fn pending_record(
+        &self,
+        group: &Arc<str>,
+        producer_id: i64,
+        topic: &str,
+        partition: i32,
+        settings: &GroupSettings,
+    ) -> Result<GroupRecord, ResponseError> {
+        self.check(group, topic, settings)?;
+        Ok(self.under(Key::PendingOffset { producer_id, topic, partition }, group))
+    }
+
+    pub(super) fn under(&self, key: Key<'_>, group: &Arc<str>) -> GroupRecord {
+        key.record(group, Some(record::encode_offset(self)))
+    }
+
+    fn check(&self, group: &str, topic: &str, settings: &GroupSettings) -> Result<(), ResponseError> {
         if group.len() > MAX_STRING_BYTES {
             return Err(ResponseError::InvalidGroupId);
         }
@@ -73,7 +95,7 @@ impl Committed {
         {
             return Err(ResponseError::OffsetMetadataTooLarge);
         }
-        Ok(record::offset(group, topic, partition, Some(self)))
+        Ok(())
     }
 }
 

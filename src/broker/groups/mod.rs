@@ -3,6 +3,8 @@
 //!
 //! All of a group's records are in one queue, so whatever is said about a group waits for that queue.
 
+mod offsets;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -13,21 +15,15 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
+pub use self::offsets::OffsetCommit;
+pub(super) use self::offsets::end_transaction;
 use super::catalog::group_queue;
-use super::{Broker, Pending, Sequencer, State};
+use super::{Broker, Pending, Sequencer};
 use crate::groups::{
     Assigned, Caller, Effects, GroupRecord, Groups, Identity, Join, JoinRefused, Joined, Listing, Now, Sync,
     Ticket,
 };
-use crate::store::{Position, QueueId, Record};
-
-/// One partition of a commit.
-pub struct OffsetCommit<'a> {
-    pub topic: &'a str,
-    pub partition: i32,
-    /// Encoded ahead, to keep that work from under the lock.
-    pub record: Result<GroupRecord, ResponseError>,
-}
+use crate::store::{Position, Record};
 
 #[derive(Default)]
 pub(super) struct Coordinator {
@@ -65,17 +61,6 @@ impl<T> Parked<T> {
     }
 }
 
-/// The records that end what a producer's transaction has committed to the groups of one group queue: they
-/// make its offsets count, or forget them. They must be appended before anything else touches the groups.
-pub(super) fn end_transaction(
-    _state: &State,
-    _queue: QueueId,
-    _producer_id: i64,
-    _commits: bool,
-) -> Vec<Record> {
-    Vec::new()
-}
-
 fn groups<'a>(log: &'a mut Sequencer<'_>) -> &'a mut Groups {
     &mut log.machine_mut().groups
 }
@@ -110,32 +95,6 @@ impl Broker {
             Ok((outcomes, effects)) => (Ok(outcomes), effects),
             Err(error) => (Err(error), Effects::default()),
         })
-    }
-
-    /// Appends the acceptable commits as one unit, and says how it went for each. Their topics are looked
-    /// up under the same lock, so no offset can slip in behind its topic's deletion.
-    pub fn commit_offsets(
-        &self,
-        caller: Caller<'_>,
-        commits: Vec<OffsetCommit<'_>>,
-    ) -> Pending<Vec<Result<(), ResponseError>>> {
-        let mut catalog_changed_at = Position(0);
-        let done = self.change_group(caller.group, |log, now| {
-            catalog_changed_at = log.changed_at(QueueId::CATALOG);
-            let admitted = groups(log).admit_commit(caller, now).and(self.check_space());
-            let mut effects = Effects::default();
-            let judge = |commit: OffsetCommit<'_>| {
-                let topic = log.machine().catalog.topic(commit.topic);
-                topic
-                    .and_then(|topic| topic.queue(commit.partition))
-                    .ok_or(ResponseError::UnknownTopicOrPartition)?;
-                admitted?;
-                effects.records.push(commit.record?);
-                Ok(())
-            };
-            (commits.into_iter().map(judge).collect(), effects)
-        });
-        Pending { after: done.after.max(catalog_changed_at), ..done }
     }
 
     /// Runs under the store's lock, so `read` must be short. It must look at `group` only.

@@ -40,6 +40,14 @@ impl Classic {
         }
     }
 
+    /// A producer may leave out who its consumer is, and commits in any phase.
+    pub fn admit_transactional_commit(&self, caller: Caller<'_>) -> Result<(), ResponseError> {
+        if caller.is_anonymous() || self.phase == Phase::Empty && caller.generation < 0 {
+            return Ok(());
+        }
+        self.authenticate(caller).map(drop)
+    }
+
     fn renew(&mut self, caller: Caller<'_>, now_ms: i64, timers: &mut Timers) -> Result<(), ResponseError> {
         self.authenticate(caller)?;
         self.members

@@ -1,5 +1,3 @@
-use std::collections::BTreeSet;
-
 use super::*;
 
 #[test]
@@ -36,14 +34,6 @@ fn a_groups_tombstone_removes_its_members_and_leaves_its_offsets() {
     assert_eq!(bench.groups.next_deadline_ms(), None);
     bench.append(bench.groups.forget_topics(&["t"].into_iter().collect()));
     assert_eq!(bench.state(), "absent");
-}
-
-/// The latest record of each key, without tombstones, in log order.
-fn compact(log: &[GroupRecord]) -> Vec<&GroupRecord> {
-    let mut seen = BTreeSet::new();
-    let mut kept: Vec<_> = log.iter().rev().filter(|r| seen.insert(&r.key) && r.value.is_some()).collect();
-    kept.reverse();
-    kept
 }
 
 fn membership(groups: &Groups) -> Option<Description> {

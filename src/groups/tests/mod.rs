@@ -6,6 +6,7 @@ mod offsets;
 mod rebalance;
 mod sessions;
 mod static_members;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -23,14 +24,7 @@ const DELAY_MS: i64 = 3_000;
 const NOTHING: [&str; 0] = [];
 
 fn settings() -> GroupSettings {
-    GroupSettings {
-        min_session_timeout_ms: 6_000,
-        max_session_timeout_ms: 1_800_000,
-        initial_rebalance_delay_ms: DELAY_MS as i32,
-        max_size: 100,
-        offset_metadata_max_bytes: 4096,
-        offsets_topic_partitions: 50,
-    }
+    GroupSettings { initial_rebalance_delay_ms: DELAY_MS as i32, max_size: 100, ..GroupSettings::default() }
 }
 
 fn protocols(names: &[&str]) -> Vec<Protocol> {
@@ -281,6 +275,14 @@ fn tell_joined(joined: &Joined) -> String {
         text += ", not assigning";
     }
     text
+}
+
+/// The latest record of each key, without tombstones, in log order.
+fn compact(log: &[GroupRecord]) -> Vec<&GroupRecord> {
+    let mut seen = BTreeSet::new();
+    let mut kept: Vec<_> = log.iter().rev().filter(|r| seen.insert(&r.key) && r.value.is_some()).collect();
+    kept.reverse();
+    kept
 }
 
 fn replay<'a>(settings: &GroupSettings, log: impl IntoIterator<Item = &'a GroupRecord>) -> Groups {

@@ -1,5 +1,6 @@
 //! The requests of consumer groups and their offsets.
 
+mod committing;
 mod describe_groups;
 mod heartbeat;
 mod join_group;
@@ -9,10 +10,12 @@ mod offset_commit;
 mod offset_fetch;
 mod reading;
 mod sync_group;
+mod txn_offset_commit;
 
 super::apis::apis! {
     offset_commit: OffsetCommit, OffsetCommitRequest, custom, Appends;
     offset_fetch: OffsetFetch, OffsetFetchRequest, custom, Reads;
+    txn_offset_commit: TxnOffsetCommit, TxnOffsetCommitRequest, custom, Appends;
     join_group: JoinGroup, JoinGroupRequest, waiting, Appends;
     heartbeat: Heartbeat, HeartbeatRequest, immediate, Reads;
     leave_group: LeaveGroup, LeaveGroupRequest, immediate, Appends;

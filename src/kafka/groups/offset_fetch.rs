@@ -1,8 +1,8 @@
 //! OffsetFetch: the committed offsets of one group, or from version 8 of several.
 //!
-//! An unknown group, topic or partition is no error: it has no offset. With no transactions every offset is
-//! stable, and a classic group answers whoever asks.
+//! An unknown group, topic or partition is no error: it has no offset.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
     OffsetFetchResponseTopic, OffsetFetchResponseTopics,
@@ -11,7 +11,7 @@ use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicNam
 use kafka_protocol::protocol::VersionRange;
 
 use super::reading::{Reading, text};
-use crate::groups::{Committed, Offsets};
+use crate::groups::{Committed, Groups};
 use crate::kafka::{Call, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 9 };
@@ -22,17 +22,40 @@ const PAGE_OFFSETS: usize = 4096;
 type Topic = OffsetFetchResponseTopics;
 type Partition = OffsetFetchResponsePartitions;
 
+/// Whose offsets are read, and whether one that a transaction may yet change is refused.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    group: &'a str,
+    needs_stable: bool,
+}
+
+impl Source<'_> {
+    fn partition(self, groups: &Groups, topic: &str, index: i32, committed: Option<&Committed>) -> Partition {
+        let is_refused = self.needs_stable && groups.is_pending(self.group, topic, index);
+        let committed = committed.filter(|_| !is_refused);
+        Partition::default()
+            .with_partition_index(index)
+            .with_error_code(if is_refused { ResponseError::UnstableOffsetCommit.code() } else { 0 })
+            .with_committed_offset(committed.map_or(-1, |committed| committed.offset))
+            .with_committed_leader_epoch(committed.map_or(-1, |committed| committed.leader_epoch))
+            .with_metadata(Some(text(committed.map_or("", Committed::metadata))))
+    }
+}
+
 pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violation> {
     let mut reading = Reading::new(call);
+    let needs_stable = request.require_stable;
     let mut response = OffsetFetchResponse::default();
     if reading.call.version < 8 {
         let wanted = request.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
-        response.topics =
-            fetch(&mut reading, &request.group_id, wanted)?.into_iter().map(in_old_form).collect();
+        response.topics = fetch(&mut reading, Source { group: &request.group_id, needs_stable }, wanted)?
+            .into_iter()
+            .map(in_old_form)
+            .collect();
     }
     for group in request.groups {
         let wanted = group.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
-        let topics = fetch(&mut reading, &group.group_id, wanted)?;
+        let topics = fetch(&mut reading, Source { group: &group.group_id, needs_stable }, wanted)?;
         response
             .groups
             .push(OffsetFetchResponseGroup::default().with_group_id(group.group_id).with_topics(topics));
@@ -43,27 +66,29 @@ pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violatio
 /// `None` asks for all of the group's offsets.
 fn fetch(
     reading: &mut Reading,
-    group: &str,
+    source: Source<'_>,
     wanted: Option<impl Iterator<Item = (TopicName, Vec<i32>)>>,
 ) -> Result<Vec<Topic>, Violation> {
     match wanted {
-        Some(topics) => topics.map(|(name, indexes)| fetch_topic(reading, group, name, &indexes)).collect(),
-        None => fetch_all(reading, group),
+        Some(topics) => topics.map(|(name, indexes)| fetch_topic(reading, source, name, &indexes)).collect(),
+        None => fetch_all(reading, source),
     }
 }
 
 fn fetch_topic(
     reading: &mut Reading,
-    group: &str,
+    source: Source<'_>,
     name: TopicName,
     indexes: &[i32],
 ) -> Result<Topic, Violation> {
     let mut partitions = Vec::with_capacity(indexes.len());
     for page in indexes.chunks(PAGE_OFFSETS) {
-        let read: Vec<_> = reading.read(group, |groups| {
-            let offsets = groups.offsets(group);
+        let read: Vec<_> = reading.read(source.group, |groups| {
+            let offsets = groups.offsets(source.group);
             page.iter()
-                .map(|&index| partition(index, offsets.and_then(|all| all.get(&name, index))))
+                .map(|&index| {
+                    source.partition(groups, &name, index, offsets.and_then(|all| all.get(&name, index)))
+                })
                 .collect()
         });
         reading.grow(size_bytes(&read))?;
@@ -72,14 +97,12 @@ fn fetch_topic(
     Ok(Topic::default().with_name(name).with_partitions(partitions))
 }
 
-fn fetch_all(reading: &mut Reading, group: &str) -> Result<Vec<Topic>, Violation> {
+fn fetch_all(reading: &mut Reading, source: Source<'_>) -> Result<Vec<Topic>, Violation> {
     let mut topics: Vec<Topic> = Vec::new();
     let mut next = Some((String::new(), i32::MIN));
     while let Some((topic, index)) = next {
         let page;
-        (page, next) = reading
-            .read(group, |groups| groups.offsets(group).map(|offsets| read_page(offsets, &topic, index)))
-            .unwrap_or_default();
+        (page, next) = reading.read(source.group, |groups| read_page(groups, source, &topic, index));
         for topic in page {
             reading.grow(size_of::<Topic>() + topic.name.len() + size_bytes(&topic.partitions))?;
             match topics.last_mut() {
@@ -92,11 +115,21 @@ fn fetch_all(reading: &mut Reading, group: &str) -> Result<Vec<Topic>, Violation
 }
 
 /// The offsets from this partition on, and where the next page starts.
-fn read_page(offsets: &Offsets, topic: &str, index: i32) -> (Vec<Topic>, Option<(String, i32)>) {
+fn read_page(
+    groups: &Groups,
+    source: Source<'_>,
+    topic: &str,
+    index: i32,
+) -> (Vec<Topic>, Option<(String, i32)>) {
     let (mut page, mut room) = (Vec::new(), PAGE_OFFSETS);
-    for (name, mut committed) in offsets.topics_from(topic, index) {
-        let partitions: Vec<_> =
-            committed.by_ref().take(room).map(|(index, at)| partition(index, Some(at))).collect();
+    for (name, mut committed) in
+        groups.offsets(source.group).into_iter().flat_map(|all| all.topics_from(topic, index))
+    {
+        let partitions: Vec<_> = committed
+            .by_ref()
+            .take(room)
+            .map(|(index, at)| source.partition(groups, name, index, Some(at)))
+            .collect();
         room -= partitions.len();
         if !partitions.is_empty() {
             page.push(Topic::default().with_name(TopicName(text(name))).with_partitions(partitions));
@@ -106,14 +139,6 @@ fn read_page(offsets: &Offsets, topic: &str, index: i32) -> (Vec<Topic>, Option<
         }
     }
     (page, None)
-}
-
-fn partition(index: i32, committed: Option<&Committed>) -> Partition {
-    Partition::default()
-        .with_partition_index(index)
-        .with_committed_offset(committed.map_or(-1, |committed| committed.offset))
-        .with_committed_leader_epoch(committed.map_or(-1, |committed| committed.leader_epoch))
-        .with_metadata(Some(text(committed.map_or("", Committed::metadata))))
 }
 
 fn size_bytes(partitions: &[Partition]) -> usize {
@@ -128,6 +153,7 @@ fn in_old_form(topic: Topic) -> OffsetFetchResponseTopic {
             .with_committed_offset(partition.committed_offset)
             .with_committed_leader_epoch(partition.committed_leader_epoch)
             .with_metadata(partition.metadata)
+            .with_error_code(partition.error_code)
     });
     OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions.collect())
 }

@@ -1,0 +1,61 @@
+//! What OffsetCommit and TxnOffsetCommit share. A commit of a size that Kafka accepts is atomic; a larger one is
+//! taken in slices, between which others get the store's lock and the log catches up.
+
+use kafka_protocol::ResponseError;
+
+use crate::broker::Pending;
+use crate::kafka::{Call, Frame, Reply, Violation};
+
+const SLICE_BYTES: usize = 1 << 20;
+/// What a record takes besides its group, topic and metadata.
+const RECORD_OVERHEAD_BYTES: usize = 40;
+
+pub(super) type Outcomes = Vec<Result<(), ResponseError>>;
+
+/// What a request says about one partition.
+pub(super) struct Entry<'a> {
+    pub topic: &'a str,
+    pub partition: i32,
+    pub offset: i64,
+    pub leader_epoch: i32,
+    pub metadata: &'a str,
+}
+
+pub(super) trait Commit: Send + Sync + 'static {
+    fn group(&self) -> &str;
+    fn entries(&self) -> Vec<Entry<'_>>;
+    fn commit(&self, call: &Call, entries: &[Entry<'_>]) -> Pending<Outcomes>;
+    fn respond(&self, call: &Call, outcomes: Outcomes) -> Result<Frame, Violation>;
+}
+
+pub(super) fn handle(call: Call, request: impl Commit) -> Result<Reply, Violation> {
+    let entries = request.entries();
+    if slice_length(request.group(), &entries) < entries.len() {
+        return Ok(Reply::Later(Box::pin(commit_in_slices(call, request))));
+    }
+    let Pending { value, after } = request.commit(&call, &entries);
+    Ok(Reply::After(after, request.respond(&call, value)?))
+}
+
+async fn commit_in_slices(call: Call, request: impl Commit) -> Result<Frame, Violation> {
+    let entries = request.entries();
+    let mut done = Pending::now(Outcomes::with_capacity(entries.len()));
+    while let rest @ [_, ..] = &entries[done.value.len()..] {
+        call.broker().store.room().await;
+        let slice = request.commit(&call, &rest[..slice_length(request.group(), rest)]);
+        done.value.extend(slice.value);
+        done.after = slice.after;
+        tokio::task::yield_now().await;
+    }
+    request.respond(&call, call.broker().settle(done).await)
+}
+
+/// How many of the entries make the next slice: at least one, if there is one.
+fn slice_length(group: &str, entries: &[Entry<'_>]) -> usize {
+    let mut bytes = 0;
+    let last = entries.iter().position(|entry| {
+        bytes += RECORD_OVERHEAD_BYTES + group.len() + entry.topic.len() + entry.metadata.len();
+        bytes >= SLICE_BYTES
+    });
+    last.map_or(entries.len(), |last| last + 1)
+}

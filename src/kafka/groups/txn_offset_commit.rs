@@ -1,0 +1,83 @@
+//! TxnOffsetCommit: offsets that count once their producer's transaction commits.
+
+use std::sync::Arc;
+
+use kafka_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+use kafka_protocol::protocol::VersionRange;
+
+pub(super) use super::committing::handle;
+use super::committing::{Commit, Entry, Outcomes};
+use super::reading::{error_code, identity};
+use crate::broker::transactions::Transactor;
+use crate::broker::{OffsetCommit, Pending};
+use crate::groups::{Caller, Committed};
+use crate::kafka::reply::encode;
+use crate::kafka::{Call, Frame, Violation};
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+
+/// From here on the producer does not add the group to its transaction beforehand.
+const FIRST_ENROLLING_VERSION: i16 = 5;
+
+impl Commit for TxnOffsetCommitRequest {
+    fn group(&self) -> &str {
+        &self.group_id
+    }
+
+    fn entries(&self) -> Vec<Entry<'_>> {
+        let entries = self.topics.iter().flat_map(|topic| {
+            topic.partitions.iter().map(|sent| Entry {
+                topic: &topic.name,
+                partition: sent.partition_index,
+                offset: sent.committed_offset,
+                leader_epoch: sent.committed_leader_epoch,
+                metadata: sent.committed_metadata.as_deref().unwrap_or_default(),
+            })
+        });
+        entries.collect()
+    }
+
+    fn commit(&self, call: &Call, entries: &[Entry<'_>]) -> Pending<Outcomes> {
+        let broker = call.broker();
+        let group = Arc::from(self.group());
+        let now_ms = broker.clock.wall_ms();
+        let producer_id = self.producer_id.0;
+        let commits = entries.iter().map(|&Entry { topic, partition, offset, leader_epoch, metadata }| {
+            let committed = Committed::new(offset, leader_epoch, metadata, now_ms, None);
+            let record =
+                committed.pending_record(&group, producer_id, topic, partition, &broker.settings.groups);
+            OffsetCommit { topic, partition, record }
+        });
+        let caller = Caller {
+            group: &group,
+            generation: self.generation_id,
+            identity: identity(&self.member_id, &self.group_instance_id),
+        };
+        let transactor =
+            Transactor { transactional_id: &self.transactional_id, producer_id, epoch: self.producer_epoch };
+        let enrols = call.version >= FIRST_ENROLLING_VERSION;
+        broker.commit_transactional_offsets(transactor, enrols, caller, commits.collect())
+    }
+
+    fn respond(&self, call: &Call, outcomes: Outcomes) -> Result<Frame, Violation> {
+        let mut codes = outcomes.into_iter().map(error_code);
+        let topics = self.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter().zip(&mut codes).map(|(partition, code)| {
+                TxnOffsetCommitResponsePartition::default()
+                    .with_partition_index(partition.partition_index)
+                    .with_error_code(code)
+            });
+            TxnOffsetCommitResponseTopic::default()
+                .with_name(topic.name.clone())
+                .with_partitions(partitions.collect())
+        });
+        encode(
+            &TxnOffsetCommitResponse::default().with_topics(topics.collect()),
+            call.version,
+            call.correlation_id,
+        )
+    }
+}
