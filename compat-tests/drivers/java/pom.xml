@@ -1,4 +1,4 @@
-<!-- Names the jars of the Java client, Kafka's tools and Apache Kafka itself. -->
+<!-- Names the jars of the Java client, Kafka Streams, Kafka's tools and Apache Kafka itself. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>trunkline</groupId>
@@ -16,6 +16,11 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-tools</artifactId>
+      <version>${kafka.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-streams</artifactId>
       <version>${kafka.version}</version>
     </dependency>
     <dependency>
