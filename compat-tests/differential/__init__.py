@@ -1,0 +1,1 @@
+"""Sends the same requests to Apache Kafka and to Trunkline, and compares the replies."""
