@@ -5,6 +5,7 @@
 //! of each key, taken in log order, since that is all that a checkpoint or compaction keeps. So no
 //! record may rely on an earlier one.
 
+mod features;
 mod name;
 mod plan;
 mod record;
@@ -20,6 +21,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use uuid::Uuid;
 
+pub use features::{FEATURES, feature_level};
 pub use name::{OFFSETS_TOPIC, check_topic_name, is_internal_name};
 pub use plan::{Plan, Refusal};
 pub use record::{CatalogRecord, RecordError};

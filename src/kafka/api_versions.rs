@@ -1,14 +1,15 @@
-//! ApiVersions: which requests this broker serves.
+//! ApiVersions: which requests this broker serves, and at which feature levels.
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
-use kafka_protocol::protocol::VersionRange;
+use kafka_protocol::protocol::{StrBytes, VersionRange};
 
 use super::apis;
 use super::reply::encode;
 use super::{Call, Reply, Violation};
 use crate::broker::Pending;
+use crate::catalog::FEATURES;
 use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 4 };
@@ -37,8 +38,26 @@ pub fn handle(call: &Call, request: ApiVersionsRequest) -> Pending<ApiVersionsRe
     } else {
         response.api_keys = apis::all().map(|api| advertise(api.key, api.versions)).collect();
         response.api_keys.sort_by_key(|api| api.api_key);
+        if call.version >= 3 {
+            add_features(call, &mut response);
+        }
     }
     Pending::now(response)
+}
+
+/// librdkafka before 2.2.0 skips tags wrongly, and gets through only if all three are there, as Kafka's are.
+fn add_features(call: &Call, response: &mut ApiVersionsResponse) {
+    for (name, level) in FEATURES {
+        let name = StrBytes::from_static_str(name);
+        let supported = SupportedFeatureKey::default().with_name(name.clone());
+        response.supported_features.push(supported.with_min_version(level).with_max_version(level));
+        let finalized = FinalizedFeatureKey::default().with_name(name);
+        response
+            .finalized_features
+            .push(finalized.with_min_version_level(level).with_max_version_level(level));
+    }
+    // Java keeps the levels with the highest epoch. They can change only at a start, which raises this one.
+    response.finalized_features_epoch = call.broker().store.lock().epoch().0.into();
 }
 
 /// Tells a client that is newer than we are which version to ask again with.

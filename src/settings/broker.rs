@@ -133,6 +133,10 @@ const TOPICS: &[Setting] = &[
 ];
 
 const COPIES: &[Setting] = &[
+    Setting::new("replication.factor.cap.enable", Boolean, "false").help(
+        "For development: a topic that asks for more copies than there are brokers is created with one \
+         copy, where it would get INVALID_REPLICATION_FACTOR.",
+    ),
     Setting::new("default.replication.factor", int_from(1), "1")
         .capped()
         .help("The copies of a topic created without a factor."),

@@ -55,6 +55,8 @@ pub struct Settings {
     pub(crate) listeners: Vec<Listener>,
     pub(crate) num_partitions: i32,
     pub(crate) default_replication_factor: i16,
+    /// Whether a topic that asks for more copies than there are brokers is made with fewer.
+    pub(crate) caps_replication_factor: bool,
     pub(crate) auto_create_topics: bool,
     pub(crate) delete_topic_enable: bool,
     /// Over all topics.
@@ -103,6 +105,7 @@ impl Settings {
             listeners: listeners::read(&values)?,
             num_partitions: values.get("num.partitions"),
             default_replication_factor: values.get("default.replication.factor"),
+            caps_replication_factor: values.get("replication.factor.cap.enable"),
             auto_create_topics: values.get("auto.create.topics.enable"),
             delete_topic_enable: values.get("delete.topic.enable"),
             max_partitions: values.get("max.partitions"),

@@ -117,8 +117,11 @@ fn counted_partitions(
         partitions => partitions,
     };
     // A count below one is the plan's to refuse, and goes before too large a factor.
-    if factor < 1 || (factor > 1 && partitions >= 1) {
-        let message = format!("The replication factor must be 1, not {factor}: this cluster has one broker.");
+    if factor < 1 || (factor > 1 && partitions >= 1 && !settings.caps_replication_factor) {
+        let message = format!(
+            "The replication factor must be 1, not {factor}: this cluster has one broker. For development, \
+             replication.factor.cap.enable=true accepts a higher one and keeps one copy."
+        );
         return Err(Refusal::new(ResponseError::InvalidReplicationFactor, message));
     }
     Ok(partitions)

@@ -2,10 +2,13 @@
 
 mod alter_configs;
 mod config_changes;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
 mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
@@ -13,6 +16,7 @@ mod incremental_alter_configs;
 mod long_reply;
 mod metadata;
 mod topic_changes;
+mod update_features;
 
 super::apis::apis! {
     metadata: Metadata, MetadataRequest, custom, Urgent;
@@ -25,4 +29,8 @@ super::apis::apis! {
     incremental_alter_configs: IncrementalAlterConfigs, IncrementalAlterConfigsRequest, immediate, Appends;
     delete_records: DeleteRecords, DeleteRecordsRequest, immediate, Appends;
     describe_log_dirs: DescribeLogDirs, DescribeLogDirsRequest, waiting, Reads;
+    describe_acls: DescribeAcls, DescribeAclsRequest, immediate, Reads;
+    create_acls: CreateAcls, CreateAclsRequest, immediate, Reads;
+    delete_acls: DeleteAcls, DeleteAclsRequest, immediate, Reads;
+    update_features: UpdateFeatures, UpdateFeaturesRequest, immediate, Reads;
 }
