@@ -33,6 +33,8 @@ mod settings;
 mod shares;
 #[deny(clippy::disallowed_methods)]
 mod store;
+#[deny(clippy::disallowed_methods)]
+mod transactions;
 
 /// The binary's entry point. It is not part of the library's API.
 #[doc(hidden)]
@@ -48,5 +50,5 @@ pub mod unstable {
     macro_rules! expose {
         ($($name:ident),*) => { $(pub mod $name { pub use crate::$name::*; })* };
     }
-    expose!(batch, bench, broker, catalog, client, groups, producers, settings, shares, store);
+    expose!(batch, bench, broker, catalog, client, groups, producers, settings, shares, store, transactions);
 }

@@ -47,6 +47,17 @@ impl Builder {
         Builder { codec, ..self }
     }
 
+    #[must_use]
+    #[cfg(feature = "unstable")]
+    pub fn transactional(self) -> Builder {
+        self.attributes(header::attribute::TRANSACTIONAL)
+    }
+
+    pub(super) fn attributes(mut self, bits: u16) -> Builder {
+        header::set_attributes(&mut self.bytes, bits, bits);
+        self
+    }
+
     pub fn push(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) {
         self.push_record(self.timestamp_ms, key, value, &[]);
     }

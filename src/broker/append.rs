@@ -24,6 +24,8 @@ pub enum AppendError {
     OutOfOrder { expected: i32 },
     #[error("The producer's epoch is older than {epoch}, which has written here.")]
     Fenced { epoch: i16 },
+    #[error("The producer has a transaction open in this partition, and the batch is not part of it.")]
+    NotTransactional,
     #[error("The broker has no room to remember another producer; see producer.state.max.bytes.")]
     TooManyProducers,
     #[error("The broker's disk is nearly full. Writes resume once retention or a deletion has freed space.")]
@@ -31,8 +33,8 @@ pub enum AppendError {
 }
 
 impl Broker {
-    /// Appends a validated batch to a queue that exists, unless it is there already. Whatever the result,
-    /// it may be told only once the log is committed up to its present end.
+    /// Appends a validated batch to a queue that exists, unless it is there already. A transactional one must
+    /// have been verified. Whatever the result, it may be told only once the log is committed up to its end.
     pub fn append(
         &self,
         log: &mut Sequencer<'_>,
@@ -57,6 +59,7 @@ impl Broker {
             }
             Verdict::OutOfOrder { expected } => Err(AppendError::OutOfOrder { expected }),
             Verdict::Fenced { epoch } => Err(AppendError::Fenced { epoch }),
+            Verdict::NotTransactional => Err(AppendError::NotTransactional),
         }
     }
 

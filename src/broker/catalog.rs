@@ -8,9 +8,6 @@ use crate::catalog::{Catalog, CatalogRecord, Topic};
 use crate::groups::{self, GroupRecord};
 use crate::store::{QueueId, Record};
 
-/// Producer ids are reserved this many at a time, so that most are handed out without a write.
-const PRODUCER_ID_BLOCK: i64 = 1000;
-
 /// Beyond this, the tombstones of a deleted topic's offsets go into further units.
 const MAX_UNIT_BYTES: usize = 256 << 20;
 
@@ -76,17 +73,5 @@ impl Broker {
         self.change_catalog(|catalog| {
             ((), catalog.create_offsets_topic(Uuid::new_v4()).into_iter().collect())
         })
-    }
-
-    /// An id that no producer has had, in this run or an earlier one.
-    pub fn new_producer_id(&self) -> Pending<i64> {
-        let mut log = self.store.lock();
-        let id = log.machine().next_producer_id;
-        log.machine_mut().next_producer_id += 1;
-        if id >= log.machine().catalog.producer_ids_reserved_end() {
-            let record = CatalogRecord::ProducerIds { reserved_end: id + PRODUCER_ID_BLOCK };
-            log.append_records([to_record(&record)], self.clock.wall_ms());
-        }
-        pending(&log, id)
     }
 }

@@ -50,6 +50,7 @@ pub struct Broker {
     pub clock: Arc<dyn Clock>,
     coordinator: groups::Coordinator,
     shares: shares::ShareCoordinator,
+    transaction_timer: transactions::Timer,
 }
 
 impl Broker {
@@ -62,6 +63,7 @@ impl Broker {
         tokio::spawn(self.clone().expire_producers());
         tokio::spawn(self.clone().expire_groups());
         tokio::spawn(self.clone().expire_shares());
+        tokio::spawn(self.clone().expire_transactions());
     }
 
     /// Waits until the result may be told.

@@ -38,8 +38,8 @@ impl Broker {
         log.append_records(records.iter().map(catalog::to_record), clock.wall_ms());
         drop(log);
         store.sync()?;
-        let (coordinator, shares) = Default::default();
-        Ok(Self { settings, store: Arc::new(store), clock, coordinator, shares })
+        let (coordinator, shares, transaction_timer) = Default::default();
+        Ok(Self { settings, store: Arc::new(store), clock, coordinator, shares, transaction_timer })
     }
 }
 

@@ -10,6 +10,7 @@ use crate::settings::{Settings, TopicConfig};
 use crate::shares::Shares;
 use crate::store::cleaner::{Compaction, Policy};
 use crate::store::{Machine, QueueId};
+use crate::transactions::Transactions;
 
 /// For the internal queues that are no topic.
 const INTERNAL_COMPACTION: Compaction =
@@ -19,6 +20,7 @@ pub struct State {
     pub catalog: Catalog,
     pub groups: Groups,
     pub shares: Shares,
+    pub transactions: Transactions,
     /// The next id to hand out. Not durable: a start skips what is left of the reserved ones.
     pub(super) next_producer_id: i64,
     producer_expiration_ms: i64,
@@ -30,13 +32,14 @@ impl State {
             catalog: Catalog::new(settings.topic_defaults.clone()),
             groups: Groups::new(&settings.groups),
             shares: Shares::new(&settings.shares),
+            transactions: Transactions::new(&settings.transactions),
             next_producer_id: 0,
             producer_expiration_ms: settings.producer_id_expiration_ms,
         }
     }
 
     /// At `time_ms`, producers last seen before the result have expired.
-    pub(super) fn producers_live_since_ms(&self, time_ms: i64) -> i64 {
+    pub fn producers_live_since_ms(&self, time_ms: i64) -> i64 {
         time_ms.saturating_sub(self.producer_expiration_ms)
     }
 }
@@ -54,6 +57,8 @@ impl Machine for State {
             self.catalog.apply(key, value).map_err(|error| error.to_string())
         } else if queue.is_group() {
             self.groups.apply(key, value).map(|()| Vec::new()).map_err(|error| error.to_string())
+        } else if queue.is_transaction() {
+            self.transactions.apply(key, value).map(|()| Vec::new()).map_err(|error| error.to_string())
         } else if queue.is_share() {
             self.shares.apply(key, value).map(|()| Vec::new()).map_err(|error| error.to_string())
         } else {

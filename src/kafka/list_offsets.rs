@@ -9,8 +9,8 @@ use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::Call;
-use super::partition::{open_queue, read_error};
-use crate::batch::Epoch;
+use super::partition::{READ_COMMITTED, open_queue, read_error};
+use crate::batch::{Epoch, Offset};
 use crate::broker::{Broker, Pending, queues_changed_at};
 use crate::store::read::search::{self, Found};
 use crate::store::{LogView, Position, QueueView, StoreError};
@@ -84,7 +84,9 @@ fn answer(broker: &Broker, request: ListOffsetsRequest, version: i16) -> Pending
                 )?;
                 let (view, epoch) = (log.log(), log.epoch());
                 drop(log);
-                look_up(&view, &queue, epoch, wanted.timestamp).map_err(|error| read_error(&error))
+                let end =
+                    if request.isolation_level == READ_COMMITTED { queue.stable_end() } else { queue.end() };
+                look_up(&view, &queue, (end, epoch), wanted.timestamp).map_err(|error| read_error(&error))
             };
             let answer = ListOffsetsPartitionResponse::default().with_partition_index(index);
             match find() {
@@ -105,20 +107,22 @@ fn answer(broker: &Broker, request: ListOffsetsRequest, version: i16) -> Pending
     Pending { value: response, after }
 }
 
+/// `end` is how far the reader may see.
 fn look_up(
     log: &LogView,
     queue: &QueueView,
-    epoch: Epoch,
+    (end, epoch): (Offset, Epoch),
     timestamp: i64,
 ) -> Result<Option<Found>, StoreError> {
+    let if_visible = |found: Option<Found>| found.filter(|found| found.offset < end);
     match timestamp {
-        LATEST => Ok(Some(Found { offset: queue.end(), timestamp_ms: -1, epoch })),
+        LATEST => Ok(Some(Found { offset: end, timestamp_ms: -1, epoch })),
         EARLIEST | EARLIEST_LOCAL => {
             let epoch = search::epoch_at(log, queue, queue.start())?.unwrap_or(epoch);
             Ok(Some(Found { offset: queue.start(), timestamp_ms: -1, epoch }))
         }
-        MAX_TIMESTAMP => search::largest_timestamp(log, queue),
+        MAX_TIMESTAMP => search::largest_timestamp(log, queue).map(if_visible),
         LATEST_TIERED => Ok(None),
-        time_ms => search::first_at_or_after(log, queue, time_ms),
+        time_ms => search::first_at_or_after(log, queue, time_ms).map(if_visible),
     }
 }

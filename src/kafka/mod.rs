@@ -10,6 +10,7 @@ mod call;
 mod fetch;
 mod find_coordinator;
 mod groups;
+mod inspection;
 mod list_offsets;
 mod offset_for_leader_epoch;
 mod partition;

@@ -10,6 +10,9 @@ use crate::broker::Sequencer;
 use crate::catalog::Topic;
 use crate::store::{QueueView, StoreError};
 
+/// The isolation level of a reader that must not see open or aborted transactions.
+pub const READ_COMMITTED: i8 = 1;
+
 /// Finds a partition's queue, if the client's idea of the leader epoch is current or it has none.
 pub fn open_queue(
     log: &Sequencer<'_>,

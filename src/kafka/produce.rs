@@ -2,6 +2,8 @@
 //!
 //! A request that decompresses to much is validated off the runtime, and holds back those behind it.
 
+mod admission;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,9 +13,10 @@ use kafka_protocol::messages::produce_request::TopicProduceData;
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
-use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId};
 use kafka_protocol::protocol::VersionRange;
 
+use self::admission::Admission;
 use super::call::TURN_BYTES;
 use super::refusals::Refusals;
 use super::reply::encode;
@@ -42,6 +45,7 @@ struct Offer {
 struct Production {
     call: Call,
     wants_answer: bool,
+    transactional_id: Option<TransactionalId>,
     now_ms: i64,
     topics: Pending<Vec<Result<Arc<Topic>, ResponseError>>>,
     offers: Vec<Offer>,
@@ -102,7 +106,8 @@ impl Production {
             let named = TopicProduceResponse::default().with_name(data.name).with_topic_id(data.topic_id);
             response.responses.push(named.with_partition_responses(answers));
         }
-        Self { call, wants_answer: request.acks != 0, now_ms, topics, offers, validated: 0, response }
+        let (wants_answer, transactional_id) = (request.acks != 0, request.transactional_id);
+        Self { call, wants_answer, transactional_id, now_ms, topics, offers, validated: 0, response }
     }
 
     /// Makes the checks that need no lock, and returns how much of the allowance for decompression it spent.
@@ -127,8 +132,15 @@ impl Production {
         let mut refusals = call.client.refusals.lock();
         let mut log = call.broker().store.lock();
         let catalog_changed = log.changed_at(QueueId::CATALOG) != topics.after;
+        let batches =
+            self.offers.iter().filter_map(|offer| Some((offer.queue, Batch::parse(&offer.bytes).ok()?)));
+        let sender = (self.transactional_id.as_ref().map(|id| id.as_str()), call.version);
+        let admission = Admission::begin(call.broker(), &mut log, sender, batches, *now_ms);
         for offer in &self.offers {
             let (topic, answer) = (offer.topic(&topics.value), offer.answer(response));
+            if let Err(error) = admit(&admission, &log, &mut refusals, offer) {
+                reject(answer, bare(error), call.version);
+            }
             if answer.error_code != 0 {
                 continue;
             }
@@ -203,6 +215,21 @@ fn rules(topic: &Topic, version: i16, now_ms: i64) -> Rules {
     }
 }
 
+fn admit(
+    admission: &Result<Option<Admission<'_>>, ResponseError>,
+    log: &Sequencer<'_>,
+    refusals: &mut Refusals,
+    offer: &Offer,
+) -> Result<(), ResponseError> {
+    let Some(admission) = admission.as_ref().map_err(|error| *error)? else { return Ok(()) };
+    let Ok(batch) = Batch::parse(&offer.bytes) else { return Ok(()) };
+    admission.admit(log, offer.queue, batch).inspect_err(|error| {
+        if *error == ResponseError::NotEnoughReplicas {
+            refusals.note(offer.queue, batch);
+        }
+    })
+}
+
 fn append(
     broker: &Broker,
     log: &mut Sequencer<'_>,
@@ -211,12 +238,6 @@ fn append(
     now_ms: i64,
 ) -> Result<Appended, Rejection> {
     let batch = Batch::parse(&offer.bytes)?;
-    if batch.is_transactional() {
-        return Err(Rejection {
-            message: "Transactions are not supported.".into(),
-            ..bare(ResponseError::InvalidTxnState)
-        });
-    }
     if let Some(sequence) = refusals.overtaken(log, offer.queue, batch) {
         return Err(Rejection {
             message: format!("The batch at sequence {sequence} was refused, and must be sent again first."),
@@ -227,6 +248,7 @@ fn append(
         let code = match error {
             AppendError::OutOfOrder { .. } => ResponseError::OutOfOrderSequenceNumber,
             AppendError::Fenced { .. } => ResponseError::InvalidProducerEpoch,
+            AppendError::NotTransactional => ResponseError::InvalidTxnState,
             AppendError::TooManyProducers | AppendError::DiskFull => {
                 refusals.note(offer.queue, batch);
                 ResponseError::KafkaStorageError

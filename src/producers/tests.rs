@@ -1,5 +1,6 @@
 use super::*;
 use crate::batch::{Builder, Epoch, Stamp};
+use crate::store::QueueState;
 
 /// A queue that does as its verdicts say.
 #[derive(Default)]

@@ -202,7 +202,7 @@ impl<M: Machine> Store<M> {
         };
         while let Some(publication) = tail.publications.pop_front_if(|next| next.after <= committed) {
             if let Some(head) = derived.queues.head_mut(publication.queue) {
-                head.committed_end = publication.end;
+                (head.committed_end, head.committed_stable) = (publication.end, publication.stable);
                 watchers.notify(publication.queue);
             }
         }

@@ -98,7 +98,10 @@ impl<M: Machine> Derived<M> {
         value: Option<&[u8]>,
     ) -> Result<Vec<Range<QueueId>>, String> {
         let dropped = self.machine.apply_record(id, key, value)?;
-        dropped.iter().for_each(|ids| self.queues.drop_range(ids));
+        for ids in &dropped {
+            self.queues.drop_range(ids);
+            self.queues.drop_range(&(ids.start.aborts()..ids.start.aborts().plus(ids.end.0 - ids.start.0)));
+        }
         Ok(dropped)
     }
 
@@ -107,11 +110,11 @@ impl<M: Machine> Derived<M> {
     pub fn settle(&mut self, replayed_cleaned_log: bool) {
         for page in self.queues.page_numbers() {
             self.queues.retain_in_page(page, |id, queue| {
-                queue.head.committed_end = queue.head.end;
                 if replayed_cleaned_log {
                     queue.state.forget_below(queue.head.start);
                 }
-                self.machine.policy(id).is_some()
+                (queue.head.committed_end, queue.head.committed_stable) = (queue.head.end, queue.stable());
+                self.machine.policy(id.owner()).is_some()
             });
         }
     }

@@ -47,11 +47,25 @@ impl QueueId {
     pub const MAX_COORDINATOR_QUEUES: u32 = 1 << 16;
     /// Everything below is internal or reserved.
     pub const FIRST_USER: QueueId = QueueId(1 << 20);
-    /// An envelope holds 48 bits of an id.
-    pub const LIMIT: QueueId = QueueId(1 << 48);
+    /// An envelope holds 48 bits of an id. The highest of them marks the queues of aborts.
+    pub const LIMIT: QueueId = QueueId(1 << 47);
 
     pub fn plus(self, count: u64) -> QueueId {
         QueueId(self.0 + count)
+    }
+
+    /// The queue that notes this one's aborted transactions.
+    pub fn aborts(self) -> QueueId {
+        QueueId(self.0 | Self::LIMIT.0)
+    }
+
+    /// The queue whose aborts this one notes, or else itself.
+    pub fn owner(self) -> QueueId {
+        QueueId(self.0 & !Self::LIMIT.0)
+    }
+
+    pub fn is_aborts(self) -> bool {
+        self >= Self::LIMIT
     }
 
     pub fn is_internal(self) -> bool {

@@ -48,6 +48,9 @@ pub trait QueueState: Clone + Default + Send + Sync + 'static {
     /// some of those and not others, so what they left behind may be out of date.
     fn forget_below(&mut self, start: Offset);
 
+    /// The first offset of the oldest open transaction.
+    fn first_unstable(&self) -> Option<Offset>;
+
     fn heap_bytes(&self) -> usize;
 }
 

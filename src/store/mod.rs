@@ -4,6 +4,7 @@
 //! reads go through a [`LogView`] and need no lock. The store has no thread and no clock of its own: it
 //! offers steps, which [`Threads`] takes in production and a seed takes in tests.
 
+mod aborts;
 mod block;
 mod checkpoint;
 pub mod cleaner;
@@ -34,6 +35,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use self::aborts::Aborted;
 pub use self::consume_queue::lookup::QueueView;
 pub use self::error::StoreError;
 pub use self::ids::{Position, QueueId};

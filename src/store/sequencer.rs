@@ -99,11 +99,17 @@ impl<M: Machine> Sequencer<'_, M> {
     }
 
     pub fn queue(&self, id: QueueId) -> QueueView {
-        QueueView { id, head: self.state.derived.queues.get(id).head.clone() }
+        let queues = &self.state.derived.queues;
+        QueueView::new(id, &queues.get(id).head, &queues.get(id.aborts()).head)
     }
 
     pub fn queue_start(&self, id: QueueId) -> Offset {
         self.state.derived.queues.get(id).head.start
+    }
+
+    /// The offset that the next batch gets.
+    pub fn queue_end(&self, id: QueueId) -> Offset {
+        self.state.derived.queues.get(id).head.end
     }
 
     pub fn queue_state(&self, id: QueueId) -> &M::QueueState {
@@ -204,7 +210,8 @@ impl<M: Machine> Sequencer<'_, M> {
         let State { derived, log, tail, watchers, epoch, neighbour } = &mut *self.state;
         let (segment, position, size) = (log.open_segment(), tail.end, ENVELOPE_BYTES + batch.len());
         let envelope = Envelope { position, queue, epoch: *epoch, time_ms, unit_continues };
-        let base_offset = derived.queues.get(queue).head.end;
+        // The note of an abort takes the offset of the marker that follows it.
+        let base_offset = derived.queues.get(queue.owner()).head.end;
 
         let buffer = tail.buffer(&segment.data, size);
         envelope.encode(batch, Stamp { base_offset, epoch: *epoch }, buffer);
@@ -220,7 +227,8 @@ impl<M: Machine> Sequencer<'_, M> {
         segment.note_time(time_ms);
         tail.end = position.plus(size as u64);
         tail.unsaved_entries += 1;
-        tail.publications.push_back(Publication { after: tail.end, queue, end });
+        let stable = derived.queues.get(queue).stable();
+        tail.publications.push_back(Publication { after: tail.end, queue, end, stable });
         self.appended = true;
         base_offset
     }

@@ -13,11 +13,12 @@ use crate::batch::Offset;
 const CHUNK_BYTES: usize = 512 << 10;
 const MAX_SPARE_BUFFERS: usize = 16;
 
-/// A queue's new end, to be shown once the log is committed up to `after`.
+/// A queue's new end and last stable offset, to be shown once the log is committed up to `after`.
 pub struct Publication {
     pub after: Position,
     pub queue: QueueId,
     pub end: Offset,
+    pub stable: Offset,
 }
 
 #[derive(Default)]

@@ -1,8 +1,24 @@
-//! Runs the transactions.
+//! The transaction coordinator: runs the transactions under the store's lock and appends their records.
+//!
+//! Decision, markers and completion lie in one log, in that order, so none of them has to wait for the one
+//! before it to be durable: a transaction ends with one sync. Answers wait for the end of the log.
+
+mod markers;
+mod producer_ids;
+mod timer;
 
 use kafka_protocol::ResponseError;
 
-use super::{Broker, Sequencer};
+use super::catalog::group_queue;
+use super::{Broker, Pending, Sequencer};
+use crate::batch::{Marker, Outcome};
+use crate::groups::partition_of;
+use crate::store::{QueueId, Record};
+use crate::transactions::{self, Advance, Change, Phase, Producer, Protocol, Status};
+pub(super) use timer::Timer;
+
+/// Kafka's limit for any string.
+const MAX_ID_BYTES: usize = i16::MAX as usize;
 
 /// Who a request of a transaction says it comes from.
 #[derive(Clone, Copy, Debug)]
@@ -12,17 +28,138 @@ pub struct Transactor<'a> {
     pub epoch: i16,
 }
 
+impl Transactor<'_> {
+    fn producer(&self) -> Result<Producer, ResponseError> {
+        check_id(self.transactional_id).map(|()| Producer { id: self.producer_id, epoch: self.epoch })
+    }
+}
+
+fn check_id(id: &str) -> Result<(), ResponseError> {
+    (1..=MAX_ID_BYTES).contains(&id.len()).then_some(()).ok_or(ResponseError::InvalidRequest)
+}
+
+/// Checks that a queue is in the producer's open transaction.
+pub fn verify(log: &Sequencer<'_>, transactor: Transactor<'_>, queue: QueueId) -> Result<(), ResponseError> {
+    log.machine().transactions.verify(transactor.transactional_id, transactor.producer()?, queue)
+}
+
 impl Broker {
+    /// Gives a transactional id to a producer, and fences whoever had it.
+    pub fn init_transactions(
+        &self,
+        id: &str,
+        claimed: Option<Producer>,
+        timeout_ms: i32,
+    ) -> Pending<Result<Producer, ResponseError>> {
+        self.transact(|log, now_ms| {
+            check_id(id)?;
+            if !(1..=self.settings.transactions.max_timeout_ms).contains(&timeout_ms) {
+                return Err(ResponseError::InvalidTransactionTimeout);
+            }
+            self.check_space_for_transactions()?;
+            let found = log.machine().transactions.status(id);
+            let new_id = || producer_ids::take(log, now_ms);
+            let (status, answer) = transactions::initialise(found, claimed, timeout_ms, now_ms, new_id);
+            self.settle_on(log, id, status, now_ms);
+            answer
+        })
+    }
+
+    /// Adds queues to a producer's transaction, which it opens if need be.
+    pub fn enrol(
+        &self,
+        log: &mut Sequencer<'_>,
+        transactor: Transactor<'_>,
+        queues: impl IntoIterator<Item = QueueId>,
+    ) -> Result<(), ResponseError> {
+        let (id, now_ms) = (transactor.transactional_id, self.clock.wall_ms());
+        let changes = log.machine().transactions.enrol(id, transactor.producer()?, queues, now_ms)?;
+        if !changes.is_empty() {
+            self.check_space_for_transactions()?;
+            self.change_transactor(log, id, &changes, now_ms);
+            self.transaction_timer.look_at(log);
+        }
+        Ok(())
+    }
+
+    pub fn enrol_group(&self, transactor: Transactor<'_>, group: &str) -> Pending<Result<(), ResponseError>> {
+        self.transact(|log, _| self.enrol(log, transactor, [group_queue(&log.machine().catalog, group)]))
+    }
+
     /// Checks that the producer's open transaction includes the group's offsets. With `enrols`, as in the
     /// second protocol, it first opens one and adds them. Its errors are those of a TxnOffsetCommit reply, and
     /// whatever the result, it may be told only once the log is committed up to its end.
     pub(super) fn admit_transactional_offsets(
         &self,
-        _log: &mut Sequencer<'_>,
-        _transactor: Transactor<'_>,
-        _group: &str,
-        _enrols: bool,
+        log: &mut Sequencer<'_>,
+        transactor: Transactor<'_>,
+        group: &str,
+        enrols: bool,
     ) -> Result<(), ResponseError> {
-        Err(ResponseError::InvalidProducerIdMapping)
+        let queue = group_queue(&log.machine().catalog, group);
+        let admitted =
+            if enrols { self.enrol(log, transactor, [queue]) } else { verify(log, transactor, queue) };
+        admitted.map_err(|error| match error {
+            ResponseError::ProducerFenced => ResponseError::InvalidProducerEpoch,
+            ResponseError::TransactionAbortable => ResponseError::InvalidTxnState,
+            ResponseError::ConcurrentTransactions if !enrols => ResponseError::CoordinatorLoadInProgress,
+            other => other,
+        })
+    }
+
+    /// Says who the producer is from now on. It is served on a full disk too, so that consumers can go on.
+    pub fn end_transaction(
+        &self,
+        transactor: Transactor<'_>,
+        outcome: Outcome,
+        protocol: Protocol,
+    ) -> Pending<Result<Producer, ResponseError>> {
+        self.transact(|log, now_ms| {
+            let (id, producer) = (transactor.transactional_id, transactor.producer()?);
+            let found =
+                log.machine().transactions.status(id).ok_or(ResponseError::InvalidProducerIdMapping)?;
+            let (status, answer) =
+                found.end(producer, outcome, protocol, now_ms, || producer_ids::take(log, now_ms));
+            self.settle_on(log, id, status, now_ms);
+            answer
+        })
+    }
+
+    /// Runs under the store's lock, with the time.
+    pub fn transact<T>(&self, decide: impl FnOnce(&mut Sequencer<'_>, i64) -> T) -> Pending<T> {
+        let mut log = self.store.lock();
+        let value = decide(&mut log, self.clock.wall_ms());
+        Pending { value, after: log.end() }
+    }
+
+    /// Writes a new status. If it decides a transaction, that ends here unless it is very large.
+    fn settle_on(&self, log: &mut Sequencer<'_>, id: &str, status: Option<Status>, now_ms: i64) {
+        let Some(status) = status else { return };
+        self.change_transactor(log, id, &[Change::Status(Some(status))], now_ms);
+        if matches!(status.phase, Phase::Ending(_)) {
+            self.advance_transactor(log, id, now_ms);
+        }
+        self.transaction_timer.look_at(log);
+    }
+
+    fn advance_transactor(&self, log: &mut Sequencer<'_>, id: &str, now_ms: i64) {
+        let Advance { markers, changes } = log.machine().transactions.advance(id, now_ms);
+        if let Some((Producer { id: producer_id, epoch }, outcome, queues)) = markers {
+            let marker = Marker { producer_id, epoch, outcome, coordinator_epoch: log.epoch().0 };
+            markers::append(log, marker, &queues, now_ms);
+        }
+        self.change_transactor(log, id, &changes, now_ms);
+    }
+
+    fn change_transactor(&self, log: &mut Sequencer<'_>, id: &str, changes: &[Change], now_ms: i64) {
+        let number = partition_of(id, log.machine().catalog.transaction_queues());
+        let queue = QueueId::FIRST_TRANSACTION.plus(number.into());
+        let records = changes.iter().map(|change| change.encode(id));
+        log.append_records(records.map(|(key, value)| Record { queue, key, value }), now_ms);
+    }
+
+    /// Clients retry this error.
+    fn check_space_for_transactions(&self) -> Result<(), ResponseError> {
+        self.store.has_space_for_records().then_some(()).ok_or(ResponseError::CoordinatorNotAvailable)
     }
 }

@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use self::response::{Answer, Response};
 pub use self::sessions::Sessions;
 use self::subscription::{Pass, Subscription, Survey};
+use super::partition::READ_COMMITTED;
 use super::{Call, Frame, Reply, Violation};
 use crate::broker::Broker;
 use crate::store::LogView;
@@ -24,7 +25,6 @@ use crate::store::read::{self, Batches, EmptyBatches, Limits, NeedsDisk, Reach, 
 pub const VERSIONS: VersionRange = VersionRange { min: 4, max: 18 };
 
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
-const READ_COMMITTED: i8 = 1;
 /// A fetch that has records, but too few, rests this many times as long as it took to count them. So however
 /// many commits wake it, counting again takes a small part of a thread.
 const REST_FACTOR: u32 = 16;

@@ -9,6 +9,7 @@ use kafka_protocol::ResponseError;
 use super::subscription::{Bounds, TopicKey};
 use crate::kafka::reply::{put_header, set_length};
 use crate::kafka::{Frame, Violation};
+use crate::store::Aborted;
 
 const FIRST_WITH_LOG_START: i16 = 5;
 const FIRST_WITH_STORAGE_ERROR: i16 = 6;
@@ -22,6 +23,7 @@ pub struct Answer {
     pub topic: TopicKey,
     pub index: i32,
     pub bounds: Result<Bounds, ResponseError>,
+    pub aborted: Vec<Aborted>,
     pub records: Vec<Bytes>,
 }
 
@@ -99,23 +101,26 @@ impl Encoder {
     }
 
     fn partition(&mut self, answer: &mut Answer, is_read_committed: bool) {
-        let (error_code, start, end) = match answer.bounds {
-            Ok(Bounds { start, end }) => (0, start.0, end.0),
+        let (error_code, start, stable, end) = match answer.bounds {
+            Ok(Bounds { start, stable, end }) => (0, start.0, stable.0, end.0),
             Err(ResponseError::KafkaStorageError) if self.version < FIRST_WITH_STORAGE_ERROR => {
-                (ResponseError::NotLeaderOrFollower.code(), -1, -1)
+                (ResponseError::NotLeaderOrFollower.code(), -1, -1, -1)
             }
-            Err(error) => (error.code(), -1, -1),
+            Err(error) => (error.code(), -1, -1, -1),
         };
         self.fields.put_i32(answer.index);
         self.fields.put_i16(error_code);
-        let last_stable_offset = end;
         self.fields.put_i64(end);
-        self.fields.put_i64(last_stable_offset);
+        self.fields.put_i64(stable);
         if self.version >= FIRST_WITH_LOG_START {
             self.fields.put_i64(start);
         }
-        let aborted_transactions = (is_read_committed && error_code == 0).then_some(0);
-        self.length(aborted_transactions);
+        self.length((is_read_committed && error_code == 0).then_some(answer.aborted.len()));
+        for aborted in &answer.aborted {
+            self.fields.put_i64(aborted.producer_id);
+            self.fields.put_i64(aborted.first.0);
+            self.end_struct();
+        }
         if self.version >= FIRST_WITH_READ_REPLICA {
             let preferred_read_replica = -1;
             self.fields.put_i32(preferred_read_replica);
@@ -152,7 +157,9 @@ impl Encoder {
 
 #[cfg(test)]
 mod tests {
-    use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+    use kafka_protocol::messages::fetch_response::{
+        AbortedTransaction, FetchableTopicResponse, PartitionData,
+    };
     use kafka_protocol::messages::{FetchResponse, TopicName};
     use uuid::Uuid;
 
@@ -173,17 +180,28 @@ mod tests {
                 TopicKey::Name("orders".into())
             };
             let session_id = if version >= FIRST_WITH_SESSIONS { 5 } else { 0 };
-            let bounds = Ok(Bounds { start: Offset(2), end: Offset(9) });
+            let bounds = Ok(Bounds { start: Offset(2), stable: Offset(8), end: Offset(9) });
+            let aborted =
+                vec![Aborted { producer_id: 7, first: Offset(3), marker: Offset(5), stable: Offset(6) }];
             let answers = vec![
-                Answer { topic: topic.clone(), index: 3, bounds, records: records.clone() },
-                Answer { topic, index: 4, bounds: Err(ResponseError::OffsetOutOfRange), records: Vec::new() },
+                Answer { topic: topic.clone(), index: 3, bounds, aborted, records: records.clone() },
+                Answer {
+                    topic,
+                    index: 4,
+                    bounds: Err(ResponseError::OffsetOutOfRange),
+                    aborted: Vec::new(),
+                    records: Vec::new(),
+                },
             ];
             let ours = Response { error_code: 0, session_id, is_read_committed: true, answers };
 
             let served = PartitionData::default()
                 .with_partition_index(3)
                 .with_high_watermark(9)
-                .with_last_stable_offset(9)
+                .with_last_stable_offset(8)
+                .with_aborted_transactions(Some(vec![
+                    AbortedTransaction::default().with_producer_id(7.into()).with_first_offset(3),
+                ]))
                 .with_log_start_offset(2)
                 .with_records(Some(records.concat().into()));
             let failed = PartitionData::default()

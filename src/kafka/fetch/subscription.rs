@@ -17,7 +17,7 @@ use super::response::Answer;
 use crate::batch::Offset;
 use crate::broker::{Sequencer, State, queues_changed_at};
 use crate::catalog::{Topic, check_topic_name};
-use crate::kafka::partition::{open_queue, read_error};
+use crate::kafka::partition::{READ_COMMITTED, open_queue, read_error};
 use crate::store::read::{Batches, Want};
 use crate::store::{LogView, Position, QueueId, QueueView, Store, Watch};
 
@@ -39,10 +39,11 @@ impl TopicKey {
 
 type Key = (TopicKey, i32);
 
-/// A partition's log start offset and high watermark.
+/// A partition's log start offset, last stable offset and high watermark.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Bounds {
     pub start: Offset,
+    pub stable: Offset,
     pub end: Offset,
 }
 
@@ -85,6 +86,7 @@ pub struct Pass {
 pub struct Subscription {
     store: Arc<Store<State>>,
     uses_ids: bool,
+    is_read_committed: bool,
     partitions: HashMap<Key, Partition>,
     /// In the order in which they are served.
     active: IndexSet<Key, RandomState>,
@@ -96,7 +98,15 @@ pub struct Subscription {
 impl Subscription {
     pub fn new(store: Arc<Store<State>>, uses_ids: bool, is_kept: bool) -> Self {
         let (partitions, active, watched) = Default::default();
-        Self { store, uses_ids, partitions, active, watch: is_kept.then(Arc::default), watched }
+        Self {
+            store,
+            uses_ids,
+            is_read_committed: false,
+            partitions,
+            active,
+            watch: is_kept.then(Arc::default),
+            watched,
+        }
     }
 
     pub fn partition_count(&self) -> usize {
@@ -118,6 +128,10 @@ impl Subscription {
     /// Adds or changes the partitions that a request lists. Those under a name that no topic can have are
     /// not kept, and their answers are returned.
     pub fn update(&mut self, request: &FetchRequest) -> Vec<Answer> {
+        let is_read_committed = request.isolation_level == READ_COMMITTED;
+        if std::mem::replace(&mut self.is_read_committed, is_read_committed) != is_read_committed {
+            self.active.extend(self.partitions.keys().cloned());
+        }
         let mut refused = Vec::new();
         for topic in &request.topics {
             let topic_key = self.key_of(&topic.topic, topic.topic_id);
@@ -126,6 +140,7 @@ impl Subscription {
                     topic: topic_key.clone(),
                     index: wanted.partition,
                     bounds: Err(ResponseError::UnknownTopicOrPartition),
+                    aborted: Vec::new(),
                     records: Vec::new(),
                 }));
                 continue;
@@ -197,7 +212,7 @@ impl Subscription {
 
     /// Any later change of these partitions reaches the watch, because both happen under the store's lock.
     fn look_at(&mut self, numbers: &[usize], survey: &mut Survey) -> Pass {
-        let Self { store, partitions, active, watch, watched, .. } = self;
+        let Self { store, is_read_committed, partitions, active, watch, watched, .. } = self;
         let (mut log, mut wants) = (store.lock(), Vec::new());
         for numbers in numbers.chunk_by(|&one, &other| active[one].0.is_same(&active[other].0)) {
             let topic = find_topic(&log, &active[numbers[0]].0);
@@ -221,7 +236,8 @@ impl Subscription {
                 }
                 survey.found[number] = queue.and_then(|queue| {
                     let bounds = partition.bounds_in(&queue)?;
-                    if partition.from < bounds.end {
+                    let queue = if *is_read_committed { queue.up_to_stable() } else { queue };
+                    if partition.from < queue.end() {
                         survey.behind.push(number);
                         wants.push(Want { queue, from: partition.from, max_bytes: partition.max_bytes });
                     }
@@ -258,7 +274,13 @@ impl Subscription {
                 starved.push(key.clone());
             }
             if is_news || read.bytes > 0 {
-                answers.push(Answer { topic: key.0, index: key.1, bounds, records: read.parts });
+                answers.push(Answer {
+                    topic: key.0,
+                    index: key.1,
+                    bounds,
+                    aborted: read.aborted,
+                    records: read.parts,
+                });
             }
         }
         // A set that was once large would make every later drain slow.
@@ -275,7 +297,7 @@ impl Partition {
         if !(queue.start()..=queue.appended_end()).contains(&self.from) {
             return Err(ResponseError::OffsetOutOfRange);
         }
-        Ok(Bounds { start: queue.start(), end: queue.end() })
+        Ok(Bounds { start: queue.start(), stable: queue.stable_end(), end: queue.end() })
     }
 }
 

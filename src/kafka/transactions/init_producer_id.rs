@@ -1,23 +1,33 @@
-//! InitProducerId, for idempotent producers. Transactions are not served.
+//! InitProducerId: a new id for an idempotent producer, or the next epoch of a transactional id.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse, ProducerId};
 use kafka_protocol::protocol::VersionRange;
 
+use super::error_code;
 use crate::broker::Pending;
 use crate::kafka::Call;
+use crate::transactions::Producer;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
 
+const FIRST_WITH_FENCING: i16 = 4;
+
 pub fn handle(call: &Call, request: InitProducerIdRequest) -> Pending<InitProducerIdResponse> {
-    let answer = |id, epoch| {
-        InitProducerIdResponse::default().with_producer_id(ProducerId(id)).with_producer_epoch(epoch)
+    let claimed = Producer { id: request.producer_id.0, epoch: request.producer_epoch };
+    let given = match &request.transactional_id {
+        _ if (claimed.id == -1) != (claimed.epoch == -1) => Pending::now(Err(ResponseError::InvalidRequest)),
+        None => call.broker().new_producer_id().map(|id| Ok(Producer { id, epoch: 0 })),
+        Some(id) => {
+            let claimed = Some(claimed).filter(|claimed| claimed.id != -1);
+            call.broker().init_transactions(id, claimed, request.transaction_timeout_ms)
+        }
     };
-    let error = match &request.transactional_id {
-        _ if (request.producer_id.0 == -1) != (request.producer_epoch == -1) => ResponseError::InvalidRequest,
-        None => return call.broker().new_producer_id().map(|id| answer(id, 0)),
-        Some(id) if id.is_empty() => ResponseError::InvalidRequest,
-        Some(_) => ResponseError::UnsupportedVersion,
-    };
-    Pending::now(answer(-1, -1).with_error_code(error.code()))
+    given.map(|given| {
+        let Producer { id, epoch } = given.unwrap_or(Producer { id: -1, epoch: -1 });
+        InitProducerIdResponse::default()
+            .with_error_code(error_code(given.map(drop), call.version >= FIRST_WITH_FENCING))
+            .with_producer_id(ProducerId(id))
+            .with_producer_epoch(epoch)
+    })
 }

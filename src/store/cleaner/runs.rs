@@ -22,13 +22,19 @@ pub struct Standing {
     pub policy: Policy,
     pub start: Offset,
     pub clean: Offset,
+    pub stable: Offset,
     pub revisit_ms: Option<i64>,
 }
 
 pub fn standing<M: Machine>(log: &Sequencer<'_, M>, queue: QueueId) -> Option<Standing> {
-    let head = &log.state.derived.queues.get(queue).head;
+    let head = &log.state.derived.queues.get(queue.owner()).head;
     let revisit_ms = Some(head.revisit_ms).filter(|ms| *ms != 0);
-    Some(Standing { policy: log.machine().policy(queue)?, start: head.start, clean: head.clean, revisit_ms })
+    let policy = log.machine().policy(queue.owner())?;
+    let standing =
+        Standing { policy, start: head.start, clean: head.clean, stable: head.stable(), revisit_ms };
+    // A note is needed while its transaction has records, and compaction leaves none below the clean offset.
+    let of_aborts = || Standing { policy: Policy::default(), start: head.start.max(head.clean), ..standing };
+    Some(if queue.is_aborts() { of_aborts() } else { standing })
 }
 
 /// The entries of a run from some offset on. Never empty.

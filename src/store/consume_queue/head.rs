@@ -17,7 +17,7 @@ pub struct Head {
     pub start: Offset,
     /// The offset that the next batch gets.
     pub end: Offset,
-    /// How far this node has compacted it: no record below has an earlier one with the same key.
+    /// How far this node has compacted it: no record below is aborted, or has an earlier one with its key.
     /// The log does not say this, so a rebuild forgets it, which is safe.
     pub clean: Offset,
     /// When a tombstone next needs the compactor. Zero is never.
@@ -25,9 +25,19 @@ pub struct Head {
     /// Readers see the batches below this.
     #[serde(skip)]
     pub committed_end: Offset,
+    /// The last stable offset as of `committed_end`, unless the start has passed it.
+    #[serde(skip)]
+    pub committed_stable: Offset,
     pub spans: Spans,
     #[serde(skip)]
     pub chain: Chain,
+}
+
+impl Head {
+    /// No committed batch below this is part of an open transaction.
+    pub fn stable(&self) -> Offset {
+        self.committed_stable.max(self.start)
+    }
 }
 
 /// The stretches of the log in which a queue has entries: the positions of the first and last of each.

@@ -19,9 +19,34 @@ use crate::store::segments::{LogView, SealedSegment};
 pub struct QueueView {
     pub id: QueueId,
     pub(in crate::store) head: Head,
+    /// Of the queue that notes its aborts, if it has any.
+    aborts: Option<Box<Head>>,
+    pub(in crate::store) is_stable_only: bool,
 }
 
 impl QueueView {
+    pub(in crate::store) fn new(id: QueueId, head: &Head, aborts: &Head) -> Self {
+        let aborts = (aborts.committed_end > head.start).then(|| Box::new(aborts.clone()));
+        Self { id, head: head.clone(), aborts, is_stable_only: false }
+    }
+
+    /// The queue as a reader of committed transactions has it: it ends at the last stable offset, and a read
+    /// of it names the transactions that were aborted.
+    #[must_use]
+    pub fn up_to_stable(mut self) -> Self {
+        (self.head.committed_end, self.is_stable_only) = (self.stable_end(), true);
+        self
+    }
+
+    pub(in crate::store) fn aborts(&self) -> Option<QueueView> {
+        self.aborts.as_ref().map(|head| Self::new(self.id.aborts(), head, &Head::default()))
+    }
+
+    /// The last stable offset: where the oldest open transaction begins, or else the end.
+    pub fn stable_end(&self) -> Offset {
+        self.head.stable()
+    }
+
     /// The log start offset.
     pub fn start(&self) -> Offset {
         self.head.start

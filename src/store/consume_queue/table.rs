@@ -10,6 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::head::Head;
+use crate::batch::Offset;
 use crate::store::QueueId;
 use crate::store::machine::QueueState;
 
@@ -128,6 +129,13 @@ impl<S: QueueState> QueueTable<S> {
             Some((number, if all { u64::MAX } else { changed }, page.queues.clone()))
         });
         Snapshot(frozen.collect())
+    }
+}
+
+impl<S: QueueState> Queue<S> {
+    /// The last stable offset, counting all that is appended.
+    pub fn stable(&self) -> Offset {
+        self.state.first_unstable().unwrap_or(self.head.end)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Every batch is verified before it is served. Damage fails the queue that meets it and no other.
 
+pub mod aborted;
 pub(super) mod cold;
 mod gather;
 mod plan;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use self::plan::{Allowance, Plan};
+use super::Aborted;
 use super::consume_queue::lookup::QueueView;
 use super::error::StoreError;
 use super::segments::LogView;
@@ -70,6 +72,8 @@ pub struct Batches {
     pub is_partial: bool,
     /// The read went past the page cache, so the next probably will too.
     pub was_direct: bool,
+    /// For a queue that is read up to its last stable offset: the aborted transactions that overlap these batches.
+    pub aborted: Vec<Aborted>,
     /// Why the first batch could not be read. Damage further on only ends the read early.
     pub error: Option<Arc<StoreError>>,
 }
@@ -87,7 +91,7 @@ pub fn read(
     limits: Limits,
     reach: Reach,
 ) -> Result<Option<Vec<Batches>>, NeedsDisk> {
-    let results = attempt(log, wants, limits, reach)?;
+    let mut results = attempt(log, wants, limits, reach)?;
     // A batch that is not where the index says may be the index's fault.
     let mut has_suspect = false;
     for error in results.iter().flatten().filter_map(|result| result.error.as_deref()) {
@@ -98,7 +102,15 @@ pub fn read(
             has_suspect = true;
         }
     }
-    if has_suspect { attempt(log, wants, limits, reach) } else { Ok(results) }
+    if has_suspect {
+        results = attempt(log, wants, limits, reach)?;
+    }
+    for (want, result) in wants.iter().zip(results.iter_mut().flatten()) {
+        if want.queue.is_stable_only && result.bytes > 0 {
+            aborted::attach(log, want, result, reach)?;
+        }
+    }
+    Ok(results)
 }
 
 /// What the reader that got `results` will want next, if reading that ahead is worth while. Commits come first.

@@ -202,13 +202,14 @@ impl Tally {
         let restored = restored.iter().filter(|record| record.queue == QueueId::CATALOG);
         let recent = self.sorted_queues().into_iter().filter(|(id, queue)| {
             !id.is_internal()
+                && !id.is_aborts()
                 && !queue.is_in_checkpoint
                 && queue.last_records.is_some_and(|position| position >= self.saved_at)
         });
         Remains {
             catalog: self.catalog.iter().chain(restored).cloned().collect(),
             recent_queues: recent.map(|(id, _)| id).collect(),
-            last_queue: self.queues.keys().copied().max().unwrap_or_default(),
+            last_queue: self.queues.keys().map(|id| id.owner()).max().unwrap_or_default(),
             last_epoch: self.last_epoch,
             last_producer_id: self.last_producer_id,
             has_lost_entries: self.holes > 0,
@@ -220,7 +221,7 @@ impl Tally {
     /// In a compacted queue, these may include offsets that compaction had removed.
     pub fn lost_offsets(&self) -> Vec<LostOffsets> {
         let mut lost = Vec::new();
-        for (id, queue) in self.sorted_queues() {
+        for (id, queue) in self.sorted_queues().into_iter().filter(|(id, _)| !id.is_aborts()) {
             let start = queue.start.max(queue.known_start);
             let gaps = queue.gaps.iter().cloned().chain(std::iter::once(queue.end..queue.known_end));
             let live = gaps.map(|gap| gap.start.max(start)..gap.end).filter(|gap| !gap.is_empty());
@@ -239,7 +240,7 @@ impl Tally {
 
     /// The queues whose last batches are lost, and where each had ended.
     pub fn lost_ends(&self) -> Vec<(QueueId, Offset)> {
-        let queues = self.sorted_queues().into_iter();
+        let queues = self.sorted_queues().into_iter().filter(|(id, _)| !id.is_aborts());
         let cut =
             queues.filter(|(_, queue)| queue.known_end > queue.end.max(queue.start).max(queue.known_start));
         cut.map(|(id, queue)| (id, queue.known_end)).collect()

@@ -9,24 +9,28 @@ use crate::store::cleaner::census::Censuses;
 use crate::store::cleaner::choice::LOW_DISK_SHARE;
 use crate::store::cleaner::runs::{Seen, Standing, age_from_ms, part_from, visit_runs};
 use crate::store::cleaner::{Compaction, Pace};
+use crate::store::consume_queue::IndexEntry;
 use crate::store::error::Result;
 use crate::store::machine::Machine;
 use crate::store::segments::SealedSegment;
 use crate::store::{QueueId, Store};
+
+/// How soon a queue is looked at again while an open transaction holds it back.
+const UNSTABLE_PAUSE_MS: i64 = 60_000;
 
 /// A compacted queue's sealed data.
 pub struct Backlog {
     pub rules: Compaction,
     pub clean: Offset,
     pub revisit_ms: Option<i64>,
-    /// The end of the batches that are old enough to be compacted.
+    /// The end of the batches that may be compacted: they are old enough, and no transaction is open before them.
     pub limit: Offset,
     /// Of the batches below `limit`: all, and those not examined yet.
     bytes: u64,
     dirty_bytes: u64,
     /// When it is due however little of it is dirty.
     deadline_ms: i64,
-    /// When the first batch that is too young will be old enough.
+    /// When the first batch beyond `limit` may be ready.
     ripe_ms: Option<i64>,
     examined: Offset,
     min_dirty_ratio: f64,
@@ -53,11 +57,16 @@ impl Backlog {
         let (mut run, mut bytes) = (seen.run.clone(), part.bytes);
         let entry = |at| segment.with_index(|index| index.entry(at));
         let mut young = None;
-        if ripe_ms(run.max_timestamp_ms) > now_ms || ripe_ms(part.first.max_timestamp_ms) > now_ms {
+        let is_stable = |entry: IndexEntry| entry.first_offset < standing.stable;
+        if ripe_ms(run.max_timestamp_ms) > now_ms
+            || ripe_ms(part.first.max_timestamp_ms) > now_ms
+            || !is_stable(entry(run.entries.end - 1)?)
+        {
             (run.entries, run.batch_bytes, bytes) = (part.entries.start..part.entries.start, 0, 0);
             for at in part.entries.clone() {
                 let entry = entry(at)?;
                 young = Some(ripe_ms(entry.max_timestamp_ms)).filter(|&ripe_ms| ripe_ms > now_ms);
+                young = young.or((!is_stable(entry)).then(|| now_ms.saturating_add(UNSTABLE_PAUSE_MS)));
                 if young.is_some() {
                     break;
                 }

@@ -7,8 +7,10 @@
 
 mod due;
 mod key_map;
+mod outcomes;
 mod pass;
 mod sieve;
+mod stretches;
 
 use std::sync::Arc;
 
@@ -68,7 +70,7 @@ impl Compactor {
             if censuses.of(base).is_damaged {
                 pass.hold_back_for(&segment(number));
             } else {
-                pass.map_keys(&segment(number), censuses.of(base), &backlogs, pace)?;
+                pass.map_keys(&segment(number), censuses.of(base), pace)?;
             }
         }
         let mut cleaned = Cleaned::compaction();

@@ -1,24 +1,22 @@
 //! One pass: map the keys of all queues that are due, then sift their segments oldest first.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::due::Backlog;
 use super::key_map::KeyMap;
+use super::outcomes::Outcomes;
 use super::sieve::{Finding, Sieve, Subject};
+use super::stretches::Stretches;
 use crate::batch::{BatchError, Offset};
 use crate::store::cleaner::Pace;
 use crate::store::cleaner::census::Census;
 use crate::store::cleaner::choice::{LOW_DISK_SHARE, WORTHWHILE_SHARE};
 use crate::store::cleaner::rewrite::{Fate, rewrite};
-use crate::store::cleaner::runs::{part_from, visit_runs};
-use crate::store::cleaner::window::Window;
 use crate::store::commit_log::envelope::Entry;
 use crate::store::error::{Result, StoreError};
 use crate::store::machine::Machine;
-use crate::store::read::spans::Piece;
 use crate::store::segments::SealedSegment;
 use crate::store::{QueueId, Store, starts};
 
@@ -37,60 +35,30 @@ fn unreadable(segment: &SealedSegment, entry: &Entry<'_>) -> impl FnOnce(BatchEr
     move |error| segment.data.damage(entry.place, error)
 }
 
-/// Visits a segment's entries of each compacted queue, within the offsets that `range` gives for it.
-fn visit_entries<M: Machine>(
-    store: &Store<M>,
-    segment: &SealedSegment,
-    census: &Census,
-    pace: &mut dyn Pace,
-    range: impl Fn(QueueId) -> Option<Range<Offset>>,
-    mut each: impl FnMut(Entry<'_>) -> Result<()>,
-) -> Result<()> {
-    let mut parts = Vec::new();
-    for numbers in &census.compactable_runs {
-        visit_runs(store, segment, numbers.clone(), pace, |seen| {
-            if let (Some((standing, _)), Some(range)) = (&seen.live, range(seen.run.queue)) {
-                let part = segment
-                    .with_index(|index| part_from(index, &seen.run, range.start.max(standing.start)))?;
-                parts.extend(part.map(|part| (seen.run.queue, part.entries, range.end)));
-            }
-            Ok(())
-        })?;
-    }
-    let mut window = Window::default();
-    for (queue, entries, end) in parts {
-        for at in entries {
-            let entry = segment.with_index(|index| index.entry(at))?;
-            if entry.first_offset >= end {
-                break;
-            }
-            window.push(Piece { queue, data: &segment.data, entry }, pace, &mut each)?;
-        }
-    }
-    window.drain(pace, &mut each)
-}
-
 impl<'a, M: Machine> Pass<'a, M> {
     pub fn new(store: &'a Store<M>, backlogs: &HashMap<QueueId, Backlog>, now_ms: i64) -> Self {
-        let subjects = backlogs.iter().map(|(&id, &Backlog { rules, clean, .. })| {
+        let subjects = backlogs.iter().map(|(&id, &Backlog { rules, clean, limit, .. })| {
             let log = store.lock();
-            let queue = log.state.derived.queues.get(id);
-            let mut remembered = log.machine().remembered_offsets(&queue.state, now_ms);
+            let mut remembered = log.machine().remembered_offsets(log.queue_state(id), now_ms);
+            let (view, queue) = (log.log(), log.queue(id));
+            drop(log);
             remembered.sort_unstable();
-            let (end, held_at) = (queue.head.end, Offset(i64::MAX));
-            (
-                id,
-                Subject {
-                    rules,
-                    clean,
-                    mapped_end: clean,
-                    held_at,
-                    end,
-                    remembered,
-                    horizon_ms: i64::MAX,
-                    erase_ms: i64::MAX,
-                },
-            )
+            // Notes that cannot be read have been reported. Without them, no record may supersede another.
+            let (outcomes, limit) = Outcomes::load(&view, &queue, clean.max(queue.start())..limit)
+                .unwrap_or((Outcomes::default(), clean));
+            let subject = Subject {
+                rules,
+                clean,
+                limit,
+                mapped_end: clean,
+                held_at: Offset(i64::MAX),
+                end: queue.appended_end(),
+                remembered,
+                outcomes,
+                horizon_ms: i64::MAX,
+                erase_ms: i64::MAX,
+            };
+            (id, subject)
         });
         let records =
             backlogs.values().map(|backlog| (backlog.limit.0 - backlog.clean.0).max(0) as u64).sum();
@@ -108,28 +76,26 @@ impl<'a, M: Machine> Pass<'a, M> {
     pub fn hold_back_for(&mut self, segment: &SealedSegment) {
         for (&queue, subject) in &mut self.subjects {
             if self.store.lock().queue(queue).head.spans.overlap(&segment.positions()) {
-                subject.held_at = subject.clean;
+                (subject.held_at, subject.outcomes.has_blind_spot) = (subject.clean, true);
             }
         }
     }
 
-    pub fn map_keys(
-        &mut self,
-        segment: &SealedSegment,
-        census: &Census,
-        backlogs: &HashMap<QueueId, Backlog>,
-        pace: &mut dyn Pace,
-    ) -> Result<()> {
+    pub fn map_keys(&mut self, segment: &SealedSegment, census: &Census, pace: &mut dyn Pace) -> Result<()> {
         if self.is_map_full {
             return Ok(());
         }
-        let range = |queue| backlogs.get(&queue).map(|backlog| backlog.clean..backlog.limit);
-        visit_entries(self.store, segment, census, pace, range, |entry| {
+        let range = |queue| self.subjects.get(&queue).map(|subject| subject.clean..subject.limit);
+        Stretches::find(self.store, segment, census, pace, range)?.visit(pace, |entry| {
             self.is_map_full |= !self.map.has_room_for(entry.batch.record_count() as usize);
             let queue = entry.envelope.queue;
             let Some(subject) = self.subjects.get_mut(&queue).filter(|_| !self.is_map_full) else {
                 return Ok(());
             };
+            subject.mapped_end = entry.batch.last_offset().next();
+            if entry.batch.is_control() || subject.outcomes.is_aborted(entry.batch) {
+                return Ok(());
+            }
             // From half the deadline on, so that the passes which it forces are at least that far apart.
             let deadline_ms = self.store.settings.erase_deadline_ms;
             let is_overdue = self.now_ms - entry.envelope.time_ms >= deadline_ms / 2;
@@ -144,7 +110,6 @@ impl<'a, M: Machine> Pass<'a, M> {
                     self.map.put(queue, key, record.offset, is_deletion && is_overdue);
                 }
             }
-            subject.mapped_end = entry.batch.last_offset().next();
             Ok(())
         })
     }
@@ -174,12 +139,13 @@ impl<'a, M: Machine> Pass<'a, M> {
         census: &Census,
         pace: &mut dyn Pace,
     ) -> Result<Option<u64>> {
-        // For each queue: the first record that supersedes one here, and the first horizon.
+        // For each queue: how far its garbage here lets it be clean, and the first horizon.
         let mut marks: HashMap<QueueId, (Offset, i64)> = HashMap::default();
         let usual_share = if self.store.is_disk_low() { LOW_DISK_SHARE } else { WORTHWHILE_SHARE };
         let (mut garbage_bytes, mut needed_share) = (0, f64::INFINITY);
         let range = |queue| self.subjects.get(&queue).map(|subject| Offset(0)..subject.mapped_end);
-        visit_entries(self.store, segment, census, pace, range, |entry| {
+        Stretches::find(self.store, segment, census, pace, range)?.visit(pace, |entry| {
+            self.subjects.entry(entry.envelope.queue).and_modify(|it| it.outcomes.meet(entry.batch));
             let Some(finding) = self.examine(segment, &entry)? else { return Ok(()) };
             if finding.is_change() {
                 let rules = self.subjects[&entry.envelope.queue].rules;
@@ -190,7 +156,7 @@ impl<'a, M: Machine> Pass<'a, M> {
             }
             let (held_at, horizon_ms) =
                 marks.entry(entry.envelope.queue).or_insert((Offset(i64::MAX), i64::MAX));
-            *held_at = finding.superseded_by.unwrap_or(*held_at).min(*held_at);
+            *held_at = finding.holds_at.unwrap_or(*held_at).min(*held_at);
             *horizon_ms = finding.horizon_ms.unwrap_or(i64::MAX).min(*horizon_ms);
             Ok(())
         })?;
@@ -210,6 +176,7 @@ impl<'a, M: Machine> Pass<'a, M> {
             .transpose()?;
         for (queue, (held_at, horizon_ms)) in marks {
             let subject = self.subjects.get_mut(&queue).expect("only subjects are examined");
+            subject.outcomes.leave_segment();
             if is_rewritten || needed_share.is_infinite() {
                 subject.horizon_ms = subject.horizon_ms.min(horizon_ms.max(self.now_ms + 1));
             } else {

@@ -3,8 +3,11 @@
 //! A record goes when the key map has a later one with its key. A tombstone first gets a delete horizon,
 //! and only once every earlier record of its key is gone; it goes itself in a later pass, when it lies
 //! below the clean offset and the horizon has passed. So a deleted key can never return.
+//!
+//! Aborted records go at once. A marker goes as a tombstone does, once no batch of its transaction is left.
 
 use super::key_map::KeyMap;
+use super::outcomes::Outcomes;
 use crate::batch::{self, Batch, BatchError, HEADER_BYTES, Offset, Record};
 use crate::store::QueueId;
 use crate::store::cleaner::Compaction;
@@ -13,16 +16,19 @@ use crate::store::cleaner::rewrite::Fate;
 /// One queue in one pass.
 pub struct Subject {
     pub rules: Compaction,
-    /// As the pass began: no record below this has an earlier one with its key.
+    /// As the pass began: no record below this is aborted, or has an earlier one with its key.
     pub clean: Offset,
+    /// How far this pass may go.
+    pub limit: Offset,
     /// The key map holds the records from `clean` up to here.
     pub mapped_end: Offset,
-    /// The first record whose earlier versions this pass has left in place.
+    /// The first record that is aborted, or has earlier versions, which this pass has left in place.
     pub held_at: Offset,
     /// The queue's end. Its last batch stays, even if empty, so that consumers reach it.
     pub end: Offset,
     /// Sorted base offsets of batches whose headers stay for their producers' sake.
     pub remembered: Vec<Offset>,
+    pub outcomes: Outcomes,
     /// The first delete horizon that is still to come.
     pub horizon_ms: i64,
     /// The first erase deadline to come among the mapped tombstones.
@@ -54,8 +60,8 @@ pub struct Finding {
     kept: Vec<bool>,
     new_horizon_ms: Option<i64>,
     drops_header: bool,
-    /// The first record that supersedes one of the batch's.
-    pub superseded_by: Option<Offset>,
+    /// How far the queue can be clean while the batch stays as it is.
+    pub holds_at: Option<Offset>,
     /// It holds a deleted value that is due for erasure.
     pub is_overdue: bool,
     /// When a tombstone that stays may go.
@@ -72,12 +78,24 @@ impl Sieve<'_> {
         let horizon_ms = batch.delete_horizon_ms();
         let drops_tombstones =
             batch.last_offset() < subject.clean && horizon_ms.is_some_and(|it| it <= self.now_ms);
-        let (mut superseded_by, mut keeps_tombstone, mut is_overdue) = (None::<Offset>, false, false);
+        let keeps_header = batch.last_offset().next() >= subject.end
+            || subject.remembered.binary_search(&batch.base_offset()).is_ok();
+        let is_aborted = subject.outcomes.is_aborted(batch);
+        let (mut holds_at, mut keeps_tombstone, mut is_overdue) = (None::<Offset>, false, false);
         let mut keep = |record: Record<'_>| {
+            if is_aborted {
+                holds_at = Some(batch.base_offset());
+                return false;
+            }
+            if batch.is_control() {
+                let is_spent = subject.outcomes.is_spent(batch) && !keeps_header;
+                keeps_tombstone = is_spent && !drops_tombstones;
+                return !(is_spent && drops_tombstones);
+            }
             // It was written before its topic was compacted, and nothing can supersede it.
             let Some(key) = record.key else { return true };
             if let Some(later) = self.map.latest(queue, key).filter(|latest| latest.offset > record.offset) {
-                superseded_by = Some(superseded_by.map_or(later.offset, |first| first.min(later.offset)));
+                holds_at = Some(holds_at.map_or(later.offset, |first| first.min(later.offset)));
                 is_overdue |= later.is_overdue;
                 return false;
             }
@@ -92,13 +110,11 @@ impl Sieve<'_> {
         let gets_horizon = is_last_of_its_keys && horizon_ms.is_none();
         let new_horizon_ms =
             gets_horizon.then(|| self.now_ms.saturating_add(subject.rules.delete_retention_ms));
-        let keeps_header = batch.last_offset().next() >= subject.end
-            || subject.remembered.binary_search(&batch.base_offset()).is_ok();
         Ok(Finding {
             drops_header: !keeps_header && !kept.contains(&true),
             kept,
             new_horizon_ms,
-            superseded_by,
+            holds_at,
             is_overdue,
             horizon_ms: new_horizon_ms.or(horizon_ms).filter(|_| is_last_of_its_keys),
         })

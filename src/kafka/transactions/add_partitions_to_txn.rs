@@ -1,0 +1,84 @@
+//! AddPartitionsToTxn: in the older protocol, a producer names each partition before it writes there.
+//!
+//! From version 4 it is what Kafka's brokers ask of a coordinator: it holds many transactions, and may only verify.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use kafka_protocol::messages::add_partitions_to_txn_response::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
+};
+use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
+use kafka_protocol::protocol::VersionRange;
+
+use super::{error_code, transactor};
+use crate::broker::Pending;
+use crate::broker::transactions::{Transactor, verify};
+use crate::kafka::Call;
+use crate::store::Position;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+
+const FIRST_WITH_FENCING: i16 = 2;
+const FIRST_WITH_MANY: i16 = 4;
+
+pub fn handle(call: &Call, request: AddPartitionsToTxnRequest) -> Pending<AddPartitionsToTxnResponse> {
+    let mut response = AddPartitionsToTxnResponse::default();
+    if call.version < FIRST_WITH_MANY {
+        let transactor = transactor(
+            &request.v3_and_below_transactional_id,
+            request.v3_and_below_producer_id,
+            request.v3_and_below_producer_epoch,
+        );
+        let results = add(call, transactor, &request.v3_and_below_topics, false);
+        return results.map(|results| response.with_results_by_topic_v3_and_below(results));
+    }
+    let mut after = Position(0);
+    for asked in request.transactions {
+        let transactor = transactor(&asked.transactional_id, asked.producer_id, asked.producer_epoch);
+        let results = add(call, transactor, &asked.topics, asked.verify_only);
+        after = results.after;
+        let result = AddPartitionsToTxnResult::default().with_transactional_id(asked.transactional_id);
+        response.results_by_transaction.push(result.with_topic_results(results.value));
+    }
+    Pending { value: response, after }
+}
+
+/// Adds all of the partitions or none.
+fn add(
+    call: &Call,
+    transactor: Transactor<'_>,
+    topics: &[AddPartitionsToTxnTopic],
+    only_verifies: bool,
+) -> Pending<Vec<AddPartitionsToTxnTopicResult>> {
+    let outcomes = call.broker().transact(|log, _| {
+        let queues = topics.iter().flat_map(|topic| {
+            let found = log.machine().catalog.topic(&topic.name);
+            topic.partitions.iter().map(move |&index| found?.queue(index))
+        });
+        let queues: Vec<_> = queues.collect();
+        let whole = match queues.contains(&None) {
+            true => Some(Err(ResponseError::OperationNotAttempted)),
+            false if only_verifies => None,
+            false => Some(call.broker().enrol(log, transactor, queues.iter().flatten().copied())),
+        };
+        let outcome = |queue: Option<_>| {
+            let queue = queue.ok_or(ResponseError::UnknownTopicOrPartition)?;
+            whole.unwrap_or_else(|| verify(log, transactor, queue))
+        };
+        queues.into_iter().map(outcome).collect::<Vec<_>>()
+    });
+    outcomes.map(|outcomes| {
+        let mut outcomes = outcomes.into_iter();
+        let results = topics.iter().map(|topic| {
+            let results = topic.partitions.iter().zip(&mut outcomes).map(|(&index, outcome)| {
+                AddPartitionsToTxnPartitionResult::default()
+                    .with_partition_index(index)
+                    .with_partition_error_code(error_code(outcome, call.version >= FIRST_WITH_FENCING))
+            });
+            AddPartitionsToTxnTopicResult::default()
+                .with_name(topic.name.clone())
+                .with_results_by_partition(results.collect())
+        });
+        results.collect()
+    })
+}

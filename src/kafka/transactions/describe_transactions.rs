@@ -1,0 +1,53 @@
+//! DescribeTransactions: where a transactional id stands, and which partitions are in its transaction.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
+use kafka_protocol::messages::{
+    DescribeTransactionsRequest, DescribeTransactionsResponse, ProducerId, TopicName,
+};
+use kafka_protocol::protocol::{StrBytes, VersionRange};
+
+use crate::broker::State;
+use crate::kafka::inspection::Inspection;
+use crate::kafka::{Call, Reply, Violation};
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
+
+pub fn handle(call: Call, request: DescribeTransactionsRequest) -> Result<Reply, Violation> {
+    let (mut inspection, mut response) = (Inspection::new(call), DescribeTransactionsResponse::default());
+    for id in request.transactional_ids {
+        let described = inspection.read(|log, _| describe(log.machine(), &id));
+        let described =
+            described.unwrap_or_else(|error| TransactionState::default().with_error_code(error.code()));
+        let size_bytes = |topic: &TopicData| {
+            size_of::<TopicData>() + topic.topic.len() + size_of_val(&topic.partitions[..])
+        };
+        inspection.grow(described.topics.iter().map(size_bytes).sum())?;
+        response.transaction_states.push(described.with_transactional_id(id));
+    }
+    inspection.reply(&response)
+}
+
+fn describe(state: &State, id: &str) -> Result<TransactionState, ResponseError> {
+    if id.is_empty() {
+        return Err(ResponseError::InvalidRequest);
+    }
+    let status = state.transactions.status(id).ok_or(ResponseError::TransactionalIdNotFound)?;
+    // A topic that has grown has its queues in several stretches.
+    let mut topics = indexmap::IndexMap::<_, Vec<_>>::new();
+    for queue in state.transactions.queues(id) {
+        if let Some(topic) = state.catalog.topic_of(queue) {
+            topics.entry(&topic.name).or_default().extend(topic.partition_of(queue));
+        }
+    }
+    let topics = topics.into_iter().map(|(name, partitions)| {
+        TopicData::default().with_topic(TopicName(name.to_string().into())).with_partitions(partitions)
+    });
+    Ok(TransactionState::default()
+        .with_transaction_state(StrBytes::from_static_str(status.phase.name()))
+        .with_transaction_timeout_ms(status.timeout_ms)
+        .with_transaction_start_time_ms(status.started_ms)
+        .with_producer_id(ProducerId(status.producer.id))
+        .with_producer_epoch(status.producer.epoch)
+        .with_topics(topics.collect()))
+}
