@@ -168,6 +168,11 @@ impl Status {
                 refuse(ResponseError::InvalidTxnState)
             }
             Phase::Ending(_) if is_retry => refuse(ResponseError::ConcurrentTransactions),
+            // It was aborted for its producer, in its last epoch.
+            Phase::Ended(_) if is_retry && self.producer.epoch > LAST_EPOCH => {
+                let status = Status { next_id: new_id(), ..self }.ended(outcome, now_ms);
+                (Some(status), Ok(status.producer))
+            }
             Phase::Ended(_) if is_retry => (None, Ok(self.producer)),
             Phase::Ending(_) => refuse(ResponseError::ProducerFenced),
             _ if !is_current => refuse(ResponseError::ProducerFenced),
