@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
 from suite.checks import Failure
@@ -66,10 +67,12 @@ def run(options: argparse.Namespace, directory: Path) -> bool:
         for api, ours in advertised.items()
         if (theirs := reference.get(api))
     }
-    left = Target(kafka, versions, _token(), options.patience)
+    token = f"d{secrets.token_hex(3)}"
+    left = Target(kafka, versions, f"{token}Aa", options.patience)
     right = Target(trunkline, versions, left.token, options.patience)
     if options.steady:
-        right = Target(kafka, versions, _token(), options.patience)
+        # "Aa" and "BB" have one hash in Java, so both sides get the same coordinators.
+        right = replace(left, token=f"{token}BB")
 
     seeds = range(options.seed or 0, (options.seed or 0) + options.count)
     cases = [
@@ -97,10 +100,6 @@ def run(options: argparse.Namespace, directory: Path) -> bool:
         flush=True,
     )
     return not failed and not gaps
-
-
-def _token() -> str:
-    return f"d{secrets.token_hex(4)}"
 
 
 def _is_chosen(name: str, filters: list[str]) -> bool:

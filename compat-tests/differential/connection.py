@@ -13,6 +13,7 @@ from suite.checks import Failure
 
 from . import codec
 from .schema import message
+from .turns import Turns
 from .wire import Reader, Struct
 
 View = Callable[[Struct], Any]
@@ -27,6 +28,7 @@ class Target:
     token: str
     """Part of every name, so that runs on one broker do not meet."""
     patience_s: float
+    turns: Turns = field(default_factory=Turns)
 
 
 @dataclass(frozen=True)
@@ -88,11 +90,11 @@ class Connection:
         self, api: str, version: int | None = None, /, *, view: View | None = None, **fields: Any
     ) -> Struct:
         """Sends a request, and compares its reply."""
-        return self.send(api, version, **fields).reply(view)
+        return self._exchange(api, version, fields).reply(view)
 
     def quiet(self, api: str, version: int | None = None, /, **fields: Any) -> Struct:
         """Sends a request, and does not compare its reply."""
-        return self.send(api, version, **fields).quiet()
+        return self._exchange(api, version, fields).quiet()
 
     def until(
         self,
@@ -106,7 +108,7 @@ class Connection:
     ) -> Struct:
         """Repeats a request until its reply meets a condition, and compares that reply only."""
         for is_last in self._attempts():
-            pending = self.send(api, version, **fields)
+            pending = self._exchange(api, version, fields)
             if done(pending.quiet()):
                 return pending.reply(view)
             if is_last:
@@ -179,6 +181,13 @@ class Connection:
         self._socket = None
         while self._awaited:
             self._awaited.popleft().received = Struct(closed=True)
+
+    def _exchange(self, api: str, version: int | None, fields: Mapping[str, Any]) -> Pending:
+        version = self.versions(api)[-1] if version is None else version
+        with self.target.turns.of(api, version, fields):
+            pending = self.send(api, version, **fields)
+            pending.quiet()
+        return pending
 
     def _open(self) -> socket.socket:
         if not self._socket:

@@ -1,5 +1,6 @@
 """Prints outcomes. A failure that repeats at other versions is spelled out once."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -37,7 +38,7 @@ def print_failures(outcomes: Sequence[Outcome]) -> None:
 
 def _news(outcome: Outcome, seen: set[object]) -> Iterator[str]:
     for number, differences in list(outcome.differences.items())[:_STEPS_SHOWN]:
-        kinds = {(number, each.path.rpartition(".")[2]) for each in differences}
+        kinds = {(number, re.sub(r"\[.*?]", "", each.path)) for each in differences}
         if not kinds <= seen:
             seen |= kinds
             yield f"step {number}: {_request(outcome.steps[number - 1])}"
