@@ -12,12 +12,19 @@ from pathlib import Path
 
 from .broker import Broker
 from .checks import Failure
-from .clients import NAMES, WITNESS, start_client
+from .clients import NAMES, start_client, start_witness
 from .processes import kill_all
 from .report import print_report
 from .runner import Runner
 from .scenario import Scenario
 from .scenarios import SCENARIOS
+
+# The broker sets the pace of these groups, and each step of a rebalance takes a heartbeat.
+QUICK_HEARTBEATS = [
+    f"group.{kind}.{bound}heartbeat.interval.ms=500"
+    for kind in ("consumer", "share")
+    for bound in ("", "min.")
+]
 
 
 def parse_options() -> tuple[argparse.Namespace, list[Scenario]]:
@@ -64,17 +71,16 @@ def parse_options() -> tuple[argparse.Namespace, list[Scenario]]:
 
 
 def run(options: argparse.Namespace, scenarios: list[Scenario], directory: Path) -> bool:
-    broker = (
-        None if options.bootstrap_server else Broker(options.broker, directory, options.override)
-    )
+    overrides = QUICK_HEARTBEATS + options.override
+    broker = None if options.bootstrap_server else Broker(options.broker, directory, overrides)
     address = broker.address if broker else options.bootstrap_server
-    witness = start_client(WITNESS, address, directory / "witness.log")
+    witness = start_witness(address, directory / "witness.log")
     clients = {n: start_client(n, address, directory / f"{n}.log") for n in options.client}
     if broker:
         broker.start()
     witness.call("cluster_id")
     print(f"testing {address}; logs are in {directory} and stay there after a failure", flush=True)
-    cells = Runner(clients, witness, broker).run(scenarios, options.jobs)
+    cells = Runner(clients, witness, broker, directory).run(scenarios, options.jobs)
     print_report(cells)
     if broker:
         broker.check_alive()

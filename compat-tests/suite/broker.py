@@ -18,7 +18,8 @@ SETTINGS = ["group.initial.rebalance.delay.ms=0", "log.cleaner.backoff.ms=200"]
 class Broker:
     def __init__(self, kind: str, directory: Path, overrides: list[str]) -> None:
         self.kind = kind
-        self._port = _free_port()
+        self.overrides = overrides
+        self._port = free_port()
         self.address = f"127.0.0.1:{self._port}"
         self.log = directory / "broker.log"
         self._process: Process | None = None
@@ -33,6 +34,7 @@ class Broker:
             self._command = [binary, "serve", "--listen", self.address, "--data-dir", data, *flags]
 
     def start(self) -> None:
+        self.log.parent.mkdir(parents=True, exist_ok=True)
         env = os.environ | {"JAVA_OPTS": " ".join(JVM_OPTIONS)}
         with self.log.open("a") as log:
             self._process = spawn(self._command, log, log, env)
@@ -48,11 +50,14 @@ class Broker:
             last = self.log.read_text(errors="replace").splitlines()[-5:]
             raise Failure(f"the broker exited with {status}: {last!r}")
 
-    def kill_and_restart(self) -> None:
-        self.check_alive()
+    def kill(self) -> None:
         if self._process:
             self._process.kill()
             self._process.wait()
+
+    def kill_and_restart(self) -> None:
+        self.check_alive()
+        self.kill()
         self.start()
 
 
@@ -67,7 +72,7 @@ def _accepts(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _free_port() -> int:
+def free_port() -> int:
     """A free port with a free successor, which Kafka's controller takes.
 
     It lies below the ephemeral range, so no outgoing connection takes it during a restart.

@@ -6,10 +6,12 @@ claims to have done. Each case has a topic and a group of its own, so cases run 
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from .broker import Broker
 from .checks import TIMEOUT_S, Failure, eventually, expect
 from .client import LATEST, Client, Record, Stream
 
@@ -20,13 +22,51 @@ SESSION_MS = 2 * TIMEOUT_S * 1000
 
 
 class Case:
-    def __init__(self, name: str, client: Client, witness: Client) -> None:
+    def __init__(
+        self,
+        name: str,
+        client: Client,
+        witness: Client,
+        directory: Path,
+        own_broker: Broker | None = None,
+    ) -> None:
         self.topic = self.group = name
         self.client = client
         self.witness = witness
+        self.directory = directory
+        self._own_broker = own_broker
         # What each partition must hold.
         self.logs: list[list[Record]] = []
-        self._streams: list[Stream] = []
+        # Undoes what the case started, however it ends.
+        self.cleanup = ExitStack()
+
+    @property
+    def broker(self) -> Broker:
+        assert self._own_broker, "only a scenario with own_broker may reach its broker"
+        return self._own_broker
+
+    def sibling(self, suffix: str) -> "Case":
+        """A further topic and group, which end with this case."""
+        other = Case(f"{self.topic}-{suffix}", self.client, self.witness, self.directory)
+        self.cleanup.push(other.cleanup)
+        return other
+
+    def write_file(self, name: str, text: str) -> Path:
+        self.directory.mkdir(exist_ok=True)
+        path = self.directory / name
+        path.write_text(text)
+        return path
+
+    def start(self, client: Client, op: str, **arguments: Any) -> Stream:
+        """Starts an operation on the topic, which lasts at most as long as the case."""
+
+        def stop() -> None:
+            with suppress(Failure):
+                stream.ask_to_stop()
+
+        stream = client.start(op, topic=self.topic, **arguments)
+        self.cleanup.callback(stop)
+        return stream
 
     def create_topic(self, partitions: int = 1, configs: dict[str, str] | None = None) -> None:
         arguments = {"topic": self.topic, "partitions": partitions, "configs": configs or {}}
@@ -58,6 +98,14 @@ class Case:
             for n in range(count)
         ]
 
+    def append(self, client: Client, record: Record) -> Record:
+        """Notes a record that the client is about to send, and gives it its offset and time."""
+        log = self.logs[record.partition]
+        if record.timestamp < 0 and client.sets_timestamp:
+            record = replace(record, timestamp=START_MS + len(log))
+        log.append(replace(record, offset=len(log)))
+        return log[-1]
+
     def produce(
         self,
         client: Client,
@@ -67,30 +115,23 @@ class Case:
         codec: str = "none",
     ) -> None:
         """Sends each batch after the one before, and checks the acknowledged offsets."""
-
-        def append(record: Record) -> Record:
-            log = self.logs[record.partition]
-            if record.timestamp < 0 and client.sets_timestamp:
-                record = replace(record, timestamp=START_MS + len(log))
-            log.append(replace(record, offset=len(log)))
-            return log[-1]
-
-        sent = [[append(record) for record in batch] for batch in batches]
+        sent = [[self.append(client, record) for record in batch] for batch in batches]
         offsets = client.call(
             "produce", topic=self.topic, batches=sent, acks=acks, idempotent=idempotent, codec=codec
         )
         if acks != 0 and client.reports_offsets:
             expect("acknowledged offsets", offsets, [r.offset for batch in sent for r in batch])
 
-    def follow(self, client: Client, partition: int, first: int) -> Stream:
+    def follow(self, client: Client, partition: int, first: int, committed: bool = False) -> Stream:
         """Reads from offset `first` until the case ends."""
-        stream = client.start("read", topic=self.topic, partition=partition, offset=first)
-        self._streams.append(stream)
-        return stream
+        isolation = "read_committed" if committed else "read_uncommitted"
+        return self.start(client, "read", partition=partition, offset=first, isolation=isolation)
 
-    def read(self, client: Client, partition: int, first: int, last: int) -> list[Record]:
+    def read(
+        self, client: Client, partition: int, first: int, last: int, committed: bool = False
+    ) -> list[Record]:
         """Reads from offset `first` until a record at or past `last` arrives."""
-        stream = self.follow(client, partition, first)
+        stream = self.follow(client, partition, first, committed)
         stream.wait(f"offset {last}", lambda: stream.records and stream.records[-1].offset >= last)
         stream.stop()
         return stream.records
@@ -110,17 +151,19 @@ class Case:
         cooperative: bool = False,
         instance: str | None = None,
         session_ms: int = SESSION_MS,
+        protocol: str = "classic",
+        **subscription: str,
     ) -> Stream:
-        member = client.start(
+        return self.start(
+            client,
             "join",
-            topic=self.topic,
             group=self.group,
             session_ms=session_ms,
             cooperative=cooperative,
             instance=instance,
+            protocol=protocol,
+            **subscription,
         )
-        self._streams.append(member)
-        return member
 
     def await_commits(self) -> None:
         """Waits until the group has committed the end of every partition."""
@@ -135,11 +178,6 @@ class Case:
             owned = sorted(member.owned)
             expect_next(member, first, [r for p in owned for r in self.logs[p][-count:]])
         self.await_commits()
-
-    def close(self) -> None:
-        for stream in self._streams:
-            with suppress(Failure):
-                stream.ask_to_stop()
 
 
 def expect_records(found: Sequence[Record], expected: Sequence[Record]) -> None:

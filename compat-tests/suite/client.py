@@ -36,6 +36,7 @@ class Stream:
         self.records: list[Record] = []
         self.owned: set[int] = set()
         self.revoked: list[int] = []
+        self.holding = False
         self.ask_to_stop = ask_to_stop
         self._name = name
         self._changed = threading.Condition()
@@ -51,6 +52,8 @@ class Stream:
             elif kind == "revoked":
                 self.revoked += self.owned & set(value or ())
                 self.owned = self.owned - set(value or ())
+            elif kind == "holding":
+                self.holding = True
             elif self._ending is None:
                 self._ending = kind, value
             self._changed.notify_all()

@@ -1,8 +1,11 @@
 """The clients under test: how each one starts, and which scenarios it cannot run."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from .broker import Broker
 from .checks import Failure
 from .client import Client
 from .driver import Driver
@@ -25,10 +28,12 @@ SKIPS: dict[str, dict[str, str]] = {
         ["create-topic", "describe-configs", "add-partitions", "delete-topic", "describe-groups"],
         "has no admin commands beyond listing metadata",
     ),
+    "tools": {"consumer-regex": "none of them leaves a pattern to the broker"},
     "kafka-python": {"null-headers": "its producer refuses a null header value"},
     "aiokafka": {"cooperative": "has no cooperative assignor"},
     "kafka-go": {
         "idempotent": "its Writer has no idempotent mode",
+        "read-committed": "its Reader returns markers as records, from Kafka too",
         "empty": "its Reader returns an empty key or value as nil, from Kafka too",
         "cooperative": "has no cooperative assignor",
         "static-members": "its consumer has no group instance id",
@@ -36,12 +41,50 @@ SKIPS: dict[str, dict[str, str]] = {
     "kafkajs": {
         "lz4": "ships without this codec",
         "zstd": "ships without this codec",
+        "topic-lz4": "ships without this codec",
+        "topic-zstd": "ships without this codec",
         "compacted-lz4-zstd": "ships without these codecs",
         "null-headers": "its encoder throws on a null header value",
         "cooperative": "has no cooperative assignor",
         "static-members": "its consumer has no group instance id",
     },
 }
+LACKS = {
+    "cannot be steered through a transaction": (
+        ["tools", "kcat", "kafka-go"],
+        ["transactions", "fencing", "transaction-offsets", "transaction-restart"],
+    ),
+    "speaks only the classic group protocol": (
+        ["kcat", "kafka-python", "aiokafka", "sarama", "kafka-go", "kafkajs"],
+        [
+            "consumer-rebalance",
+            "consumer-static",
+            "consumer-regex",
+            "consumer-rolling",
+            "consumer-reconnect",
+        ],
+    ),
+}
+for reason, (names, scenarios) in LACKS.items():
+    for name in names:
+        SKIPS.setdefault(name, {}).update(dict.fromkeys(scenarios, reason))
+
+
+def start_witness(bootstrap: str, log: Path) -> Driver:
+    return Driver([install("go") / "driver", WITNESS, bootstrap], log)
+
+
+@contextmanager
+def running(broker: Broker) -> Iterator[Client]:
+    """Runs a further broker for the length of a block, and gives a witness of it."""
+    try:
+        broker.start()
+        with closing(start_witness(broker.address, broker.log.with_name("witness.log"))) as witness:
+            witness.call("cluster_id")
+            yield witness
+        broker.check_alive()
+    finally:
+        broker.kill()
 
 
 def start_client(name: str, bootstrap: str, log: Path) -> Client:

@@ -33,7 +33,7 @@ class CommandLine(Client):
         except subprocess.TimeoutExpired:
             process.kill()
             printed = process.communicate()[0] + "(timed out)"
-        self._note(command, printed)
+        self.note(command, printed)
         if process.returncode != 0:
             raise Failure(f"{self.log.stem} exited with {process.returncode}: {printed!r:.600}")
         return printed
@@ -48,7 +48,7 @@ class CommandLine(Client):
             for line in process.stdout or ():
                 lines.append(line)
                 parse(stream, line.rstrip("\n"))
-            self._note(command, "".join(lines))
+            self.note(command, "".join(lines))
             # A JVM that shuts down cleanly on SIGTERM exits with 143.
             if (status := process.wait()) in (0, 143):
                 stream.report("result", None)
@@ -58,6 +58,6 @@ class CommandLine(Client):
         threading.Thread(target=pump, daemon=True).start()
         return stream
 
-    def _note(self, command: Sequence[object], printed: str) -> None:
+    def note(self, command: Sequence[object], printed: str) -> None:
         with self.log.open("a", encoding="utf-8") as log:
             log.write(f"$ {' '.join(map(str, command))}\n{printed}\n")

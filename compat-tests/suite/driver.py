@@ -29,6 +29,9 @@ class Driver(Client):
         self._send(id=number, op=op, **arguments)
         return stream
 
+    def close(self) -> None:
+        self._process.kill()
+
     def _send(self, **request: Any) -> None:
         line = json.dumps(request, default=vars)
         try:

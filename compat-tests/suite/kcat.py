@@ -5,7 +5,7 @@ import re
 from itertools import chain, groupby
 from typing import Any
 
-from .checks import Failure
+from .checks import Failure, expect
 from .client import Record, Stream
 from .command_line import CommandLine
 
@@ -33,13 +33,20 @@ class Kcat(CommandLine):
             offsets += map(int, re.findall(r"delivered to .* \(offset (-?\d+)\)", printed))
         return offsets
 
-    def read(self, topic: str, partition: int, offset: int) -> Stream:
+    def read(self, topic: str, partition: int, offset: int, isolation: str) -> Stream:
         words = ["-C", "-Ju", "-t", topic, "-p", partition, "-o", offset]
-        return self.follow(self._command(*words), _parse)
+        return self.follow(self._command(*words, settings={"isolation.level": isolation}), _parse)
 
     def join(
-        self, topic: str, group: str, session_ms: int, cooperative: bool, instance: str | None
+        self,
+        topic: str,
+        group: str,
+        session_ms: int,
+        cooperative: bool,
+        instance: str | None,
+        protocol: str,
     ) -> Stream:
+        expect("group protocol", protocol, "classic")
         settings: dict[str, object] = {
             "auto.offset.reset": "earliest",
             # A commit that was queued while the broker was away holds up the next join this long.

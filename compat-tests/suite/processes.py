@@ -48,8 +48,8 @@ def install(part: str) -> Path:
     return Path(printed.strip())
 
 
-def java(*directories: Path) -> list[str]:
-    """The start of a command that runs a main class with Kafka's jars."""
-    class_path = ":".join(map(str, [*directories, install("jars") / "libs/*"]))
+def java(*directories: Path, jars: str = "jars") -> list[str]:
+    """The start of a command that runs a main class with the jars of an installed part."""
+    class_path = ":".join(map(str, [*directories, install(jars) / "libs/*"]))
     properties = ["-Dfile.encoding=UTF-8", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
     return ["java", *JVM_OPTIONS, *properties, "-cp", class_path]

@@ -1,4 +1,7 @@
-"""Runs cases side by side, with one restart of the broker for all that ask for one."""
+"""Runs cases side by side, with one restart of the broker for all that ask for one.
+
+The cases that have a broker of their own come last, one at a time.
+"""
 
 import secrets
 import time
@@ -7,13 +10,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from .broker import Broker
 from .case import Case
 from .checks import Failure
 from .client import Client
-from .clients import SKIPS
+from .clients import SKIPS, running
 from .scenario import Scenario
 
 
@@ -29,7 +33,10 @@ class Cell:
 
 
 class Runner:
-    def __init__(self, clients: dict[str, Client], witness: Client, broker: Broker | None) -> None:
+    def __init__(
+        self, clients: dict[str, Client], witness: Client, broker: Broker | None, directory: Path
+    ) -> None:
+        self._directory = directory
         self._clients = clients
         self._witness = witness
         self._broker = broker
@@ -41,7 +48,7 @@ class Runner:
         ]
         for cell in cells:
             cell.reason = SKIPS.get(cell.client, {}).get(cell.scenario.name, "")
-            if cell.scenario.restarts and not self._broker:
+            if (cell.scenario.restarts or cell.scenario.own_broker) and not self._broker:
                 cell.reason = "the suite did not start this broker, so it cannot restart it"
             if self._broker and self._broker.kind == "kafka":
                 cell.reason = cell.reason or cell.scenario.not_on_kafka
@@ -49,7 +56,8 @@ class Runner:
                 cell.verdict = "skip"
 
         pool = ThreadPoolExecutor(jobs)
-        work = [(cell, self._phases(cell)) for cell in cells if not cell.verdict]
+        shared = [cell for cell in cells if not cell.verdict and not cell.scenario.own_broker]
+        work = [(cell, self._phases(cell)) for cell in shared]
         list(pool.map(lambda each: self._advance(*each), work))
         if self._broker and (work := [each for each in work if not each[0].verdict]):
             print("killing and restarting the broker", flush=True)
@@ -58,17 +66,27 @@ class Runner:
             except Failure as failure:
                 print(failure, flush=True)
             list(pool.map(lambda each: self._advance(*each), work))
+        for cell in cells:
+            if not cell.verdict and cell.scenario.own_broker:
+                self._advance(cell, self._alone(cell))
         if not self._broker:
             self._delete_topics()
         return cells
 
     def _phases(self, cell: Cell) -> Iterator[None]:
         name = f"{self._prefix}-{cell.client}-{cell.scenario.name}"
-        case = Case(name, self._clients[cell.client], self._witness)
-        try:
+        case = Case(name, self._clients[cell.client], self._witness, self._directory / name)
+        with case.cleanup:
             yield from cell.scenario.body(case) or ()
-        finally:
-            case.close()
+
+    def _alone(self, cell: Cell) -> Iterator[None]:
+        assert self._broker
+        directory = self._directory / cell.scenario.name
+        broker = Broker(self._broker.kind, directory, self._broker.overrides)
+        with running(broker) as witness:
+            case = Case(cell.scenario.name, witness, witness, directory, broker)
+            with case.cleanup:
+                yield from cell.scenario.body(case) or ()
 
     def _advance(self, cell: Cell, phases: Iterator[None]) -> None:
         """Runs a case up to the restart or to its end."""

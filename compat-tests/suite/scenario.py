@@ -17,6 +17,7 @@ class Scenario:
     body: Body
     only: str | None
     not_on_kafka: str
+    own_broker: bool
 
     @property
     def restarts(self) -> bool:
@@ -26,15 +27,18 @@ class Scenario:
 SCENARIOS: list[Scenario] = []
 
 
-def scenario(name: str, only: str | None = None, not_on_kafka: str = "") -> Callable[[B], B]:
+def scenario(
+    name: str, only: str | None = None, not_on_kafka: str = "", own_broker: bool = False
+) -> Callable[[B], B]:
     """Adds a scenario for every client, or for `only` one.
 
     `not_on_kafka` is the reason, if Apache Kafka cannot be brought to the state that it needs.
     A body may `yield` once: the broker is killed and restarted before it goes on.
+    With `own_broker` it runs alone, on a broker that it may kill whenever it likes.
     """
 
     def add(body: B) -> B:
-        SCENARIOS.append(Scenario(name, body, only, not_on_kafka))
+        SCENARIOS.append(Scenario(name, body, only, not_on_kafka, own_broker))
         return body
 
     return add

@@ -5,25 +5,40 @@ import re
 from itertools import chain
 from pathlib import Path
 
+from .checks import Failure
 from .client import Record, Stream
 from .command_line import CommandLine
-from .processes import java
+from .driver import Driver
+from .processes import install, java
 
 # The main class, under org.apache.kafka.tools, that each kafka-*.sh script runs.
 MAIN_CLASSES = {
+    "acls": "AclCommand",
+    "broker-api-versions": "BrokerApiVersionsCommand",
     "cluster": "ClusterTool",
     "configs": "ConfigCommand",
     "console-consumer": "consumer.ConsoleConsumer",
     "console-producer": "ConsoleProducer",
+    "console-share-consumer": "consumer.ConsoleShareConsumer",
     "consumer-groups": "consumer.group.ConsumerGroupCommand",
     "consumer-perf-test": "ConsumerPerformance",
     "delete-records": "DeleteRecordsCommand",
+    "features": "FeatureCommand",
     "get-offsets": "GetOffsetShell",
+    "groups": "GroupsCommand",
+    "leader-election": "LeaderElectionCommand",
     "log-dirs": "LogDirsCommand",
+    "metadata-quorum": "MetadataQuorumCommand",
     "producer-perf-test": "ProducerPerformance",
+    "reassign-partitions": "reassign.ReassignPartitionsCommand",
+    "share-consumer-perf-test": "ShareConsumerPerformance",
+    "share-groups": "consumer.group.ShareGroupCommand",
     "topics": "TopicCommand",
+    "transactions": "TransactionsCommand",
     "verifiable-consumer": "VerifiableConsumer",
 }
+# These take the address before their subcommand; the cluster tool takes it after.
+ADDRESS_FIRST = {"features", "metadata-quorum", "transactions"}
 NULL = "<null>"
 
 
@@ -34,15 +49,30 @@ class Tools(CommandLine):
     def __init__(self, bootstrap: str, log: Path) -> None:
         super().__init__(bootstrap, log)
         self._java = java()
+        # The log of the tools' clients is kept apart from what the tools print.
+        client_log = f"-Dorg.slf4j.simpleLogger.logFile={log.with_suffix('.clients.log')}"
+        self._host = Driver([*java(install("java")), client_log, "ToolHost"], log)
         self._member_settings = log.with_suffix(".properties")
         self._member_settings.write_text("heartbeat.interval.ms=500\n")
 
-    def _command(self, name: str, *words: object) -> list[object]:
-        main_class = f"org.apache.kafka.tools.{MAIN_CLASSES[name]}"
-        return [*self._java, main_class, *words, "--bootstrap-server", self.bootstrap]
+    def _invocation(self, name: str, *words: object) -> list[str]:
+        address = f"--bootstrap-server={self.bootstrap}"
+        arguments = (address, *words) if name in ADDRESS_FIRST else (*words, address)
+        return [f"org.apache.kafka.tools.{MAIN_CLASSES[name]}", *map(str, arguments)]
 
-    def tool(self, name: str, *words: object, stdin: str = "") -> str:
-        return self.run(self._command(name, *words), stdin)
+    def _command(self, name: str, *words: object) -> list[object]:
+        """A tool in a JVM of its own, where a signal can stop it."""
+        return [*self._java, *self._invocation(name, *words)]
+
+    def tool(self, name: str, *words: object, stdin: str = "", status: int = 0) -> str:
+        """Runs a tool to its end, checks its exit status, and returns all that it printed."""
+        main_class, *arguments = self._invocation(name, *words)
+        ended = self._host.call("run", main_class=main_class, arguments=arguments, stdin=stdin)
+        printed: str = ended["printed"]
+        self.note([name, *arguments], printed)
+        if ended["status"] != status:
+            raise Failure(f"{name} exited with {ended['status']}: {printed!r:.600}")
+        return printed
 
     def produce(
         self, topic: str, batches: list[list[Record]], acks: int, idempotent: bool, codec: str
@@ -65,31 +95,42 @@ class Tools(CommandLine):
             stdin="".join(map(line, chain(*batches))),
         )
 
-    def read(self, topic: str, partition: int, offset: int) -> Stream:
+    def read(self, topic: str, partition: int, offset: int, isolation: str) -> Stream:
         fields = ("timestamp", "partition", "offset", "headers", "key")
         command = self._command(
             "console-consumer",
             f"--topic={topic}",
             f"--partition={partition}",
             f"--offset={offset}",
+            f"--isolation-level={isolation}",
             f"--formatter-property=null.literal={NULL}",
             *(f"--formatter-property=print.{field}=true" for field in fields),
         )
         return self.follow(command, _parse_console)
 
     def join(
-        self, topic: str, group: str, session_ms: int, cooperative: bool, instance: str | None
+        self,
+        topic: str,
+        group: str,
+        session_ms: int,
+        cooperative: bool,
+        instance: str | None,
+        protocol: str,
     ) -> Stream:
         # The console consumer does not print its assignment.
         assignor = "CooperativeStickyAssignor" if cooperative else "RangeAssignor"
+        classic = (
+            f"--session-timeout={session_ms}",
+            f"--assignment-strategy=org.apache.kafka.clients.consumer.{assignor}",
+            f"--command-config={self._member_settings}",
+        )
         command = self._command(
             "verifiable-consumer",
             "--verbose",
             f"--topic={topic}",
             f"--group-id={group}",
-            f"--session-timeout={session_ms}",
-            f"--assignment-strategy=org.apache.kafka.clients.consumer.{assignor}",
-            f"--command-config={self._member_settings}",
+            f"--group-protocol={protocol}",
+            *(classic if protocol == "classic" else ()),
             *([f"--group-instance-id={instance}"] if instance else []),
         )
         return self.follow(command, _parse_verifiable)

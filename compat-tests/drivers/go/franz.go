@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log"
@@ -16,10 +17,11 @@ import (
 
 // franz-go is also the suite's witness, so it alone reports batches, codecs, producer ids and commits.
 var franzOperations = map[string]operation{
-	"produce": franzProduce,
-	"read":    franzRead,
-	"join":    franzJoin,
-	"batches": franzBatches,
+	"produce":  franzProduce,
+	"transact": franzTransact,
+	"read":     franzRead,
+	"join":     franzJoin,
+	"batches":  franzBatches,
 	"offset_at": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
 		listed, err := admin.ListOffsetsAfterMilli(ctx, r.Timestamp, r.Topic)
 		found, _ := listed.Lookup(r.Topic, r.Partition)
@@ -74,6 +76,20 @@ var franzOperations = map[string]operation{
 		fetched.Each(func(o kadm.OffsetResponse) { offsets[o.Partition] = o.At })
 		return offsets, errors.Join(err, fetched.Error())
 	}),
+	"group_type": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
+		for _, kind := range []string{"classic", "consumer", "share"} {
+			groups, err := admin.ListGroupsByType(ctx, []string{kind})
+			if _, found := groups[r.Group]; found || err != nil {
+				return kind, err
+			}
+		}
+		return nil, nil
+	}),
+	"commit": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
+		var offsets kadm.Offsets
+		offsets.AddOffset(r.Topic, r.Partition, r.Offset, -1)
+		return nil, admin.CommitAllOffsets(ctx, r.Group, offsets)
+	}),
 	"cluster_id": franzAdmin(func(ctx context.Context, admin *kadm.Client, _ *request) (any, error) {
 		metadata, err := admin.BrokerMetadata(ctx)
 		return metadata.Cluster, err
@@ -83,9 +99,14 @@ var franzOperations = map[string]operation{
 // codecNames is indexed by the codec bits of a batch's attributes.
 var codecNames = []string{"none", "gzip", "snappy", "lz4", "zstd"}
 
+func franzOptions(options ...kgo.Opt) []kgo.Opt {
+	// A broker that is killed can close a new connection, which the client otherwise blames on SASL.
+	return append(options, kgo.SeedBrokers(bootstrap), kgo.FetchMaxWait(fetchWait), kgo.AlwaysRetryEOF(),
+		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)))
+}
+
 func franzClient(options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(bootstrap), kgo.FetchMaxWait(fetchWait),
-		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)))...)
+	client, err := kgo.NewClient(franzOptions(options...)...)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -98,6 +119,19 @@ func franzAdmin(run func(context.Context, *kadm.Client, *request) (any, error)) 
 		defer client.Close()
 		return run(ctx, kadm.NewClient(client), r)
 	}
+}
+
+func franzRecords(topic string, batch []record) (records []*kgo.Record) {
+	for _, in := range batch {
+		out := &kgo.Record{
+			Topic: topic, Partition: in.Partition, Timestamp: time.UnixMilli(in.Timestamp), Key: in.Key, Value: in.Value,
+		}
+		for _, header := range in.Headers {
+			out.Headers = append(out.Headers, kgo.RecordHeader{Key: string(header[0]), Value: header[1]})
+		}
+		records = append(records, out)
+	}
+	return records
 }
 
 func franzProduce(ctx context.Context, r *request) (any, error) {
@@ -117,16 +151,7 @@ func franzProduce(ctx context.Context, r *request) (any, error) {
 	defer client.Close()
 	var offsets []int64
 	for _, batch := range r.Batches {
-		var records []*kgo.Record
-		for _, in := range batch {
-			out := &kgo.Record{
-				Topic: r.Topic, Partition: in.Partition, Timestamp: time.UnixMilli(in.Timestamp), Key: in.Key, Value: in.Value,
-			}
-			for _, header := range in.Headers {
-				out.Headers = append(out.Headers, kgo.RecordHeader{Key: string(header[0]), Value: header[1]})
-			}
-			records = append(records, out)
-		}
+		records := franzRecords(r.Topic, batch)
 		if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
 			return nil, err
 		}
@@ -139,7 +164,11 @@ func franzProduce(ctx context.Context, r *request) (any, error) {
 
 func franzRead(ctx context.Context, r *request) (any, error) {
 	start := map[string]map[int32]kgo.Offset{r.Topic: {r.Partition: kgo.NewOffset().At(r.Offset)}}
-	return nil, franzPoll(ctx, r, franzClient(kgo.ConsumePartitions(start)))
+	options := []kgo.Opt{kgo.ConsumePartitions(start)}
+	if r.readsCommitted() {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
+	return nil, franzPoll(ctx, r, franzClient(options...))
 }
 
 type batchShape struct {
@@ -197,14 +226,20 @@ func franzJoin(ctx context.Context, r *request) (any, error) {
 		return func(_ context.Context, _ *kgo.Client, changed map[string][]int32) { r.emit(kind, changed[r.Topic]) }
 	}
 	balancer := kgo.RangeBalancer()
-	if r.Cooperative {
+	if r.Cooperative || r.Protocol == "consumer" {
 		balancer = kgo.CooperativeStickyBalancer()
 	}
 	options := []kgo.Opt{
-		kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(r.Topic), kgo.Balancers(balancer), kgo.DisableAutoCommit(),
+		kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(cmp.Or(r.Pattern, r.Topic)), kgo.Balancers(balancer), kgo.DisableAutoCommit(),
 		kgo.SessionTimeout(r.session()), kgo.HeartbeatInterval(heartbeat),
 		kgo.OnPartitionsAssigned(report("assigned")),
 		kgo.OnPartitionsRevoked(report("revoked")), kgo.OnPartitionsLost(report("revoked")),
+	}
+	if r.Protocol == "consumer" {
+		options = append(options, kgo.ServerSideBalancer())
+	}
+	if r.Pattern != "" {
+		options = append(options, kgo.ConsumeRegex())
 	}
 	if r.Instance != "" {
 		options = append(options, kgo.InstanceID(r.Instance))

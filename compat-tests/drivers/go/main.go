@@ -54,6 +54,13 @@ type groupDescription struct {
 	Members int    `json:"members"`
 }
 
+// step is one action of a transactional producer.
+type step struct {
+	Do      string
+	Records []record
+	Offset  int64
+}
+
 // request holds the arguments of every operation.
 type request struct {
 	ID          int
@@ -72,6 +79,24 @@ type request struct {
 	Cooperative bool
 	Instance    string
 	SessionMs   int64 `json:"session_ms"`
+	Protocol    string
+	Pattern     string
+	Isolation   string
+
+	TransactionalID string `json:"transactional_id"`
+	TimeoutMs       int64  `json:"timeout_ms"`
+	Source          string
+	Steps           []step
+}
+
+func (r *request) timeout() time.Duration { return time.Duration(r.TimeoutMs) * time.Millisecond }
+
+func (r *request) readsCommitted() bool { return r.Isolation == "read_committed" }
+
+// hold returns when the suite stops the request.
+func (r *request) hold(ctx context.Context) {
+	r.emit("holding", true)
+	<-ctx.Done()
 }
 
 func (r *request) session() time.Duration { return time.Duration(r.SessionMs) * time.Millisecond }

@@ -11,9 +11,10 @@ import (
 )
 
 var saramaOperations = map[string]operation{
-	"produce": saramaProduce,
-	"read":    saramaRead,
-	"join":    saramaJoin,
+	"produce":  saramaProduce,
+	"transact": saramaTransact,
+	"read":     saramaRead,
+	"join":     saramaJoin,
 	"offset_at": func(_ context.Context, r *request) (any, error) {
 		client, err := sarama.NewClient([]string{bootstrap}, saramaConfig())
 		if err != nil {
@@ -81,6 +82,20 @@ func saramaAdmin(run func(sarama.ClusterAdmin, *request) (any, error)) operation
 	}
 }
 
+func saramaMessages(topic string, batch []record) (messages []*sarama.ProducerMessage) {
+	for _, in := range batch {
+		out := &sarama.ProducerMessage{
+			Topic: topic, Partition: in.Partition, Timestamp: time.UnixMilli(in.Timestamp),
+			Key: sarama.ByteEncoder(in.Key), Value: sarama.ByteEncoder(in.Value),
+		}
+		for _, header := range in.Headers {
+			out.Headers = append(out.Headers, sarama.RecordHeader{Key: header[0], Value: header[1]})
+		}
+		messages = append(messages, out)
+	}
+	return messages
+}
+
 func saramaProduce(_ context.Context, r *request) (any, error) {
 	config := saramaConfig()
 	config.Producer.Return.Successes = true
@@ -98,17 +113,7 @@ func saramaProduce(_ context.Context, r *request) (any, error) {
 	defer producer.Close()
 	var offsets []int64
 	for _, batch := range r.Batches {
-		var messages []*sarama.ProducerMessage
-		for _, in := range batch {
-			out := &sarama.ProducerMessage{
-				Topic: r.Topic, Partition: in.Partition, Timestamp: time.UnixMilli(in.Timestamp),
-				Key: sarama.ByteEncoder(in.Key), Value: sarama.ByteEncoder(in.Value),
-			}
-			for _, header := range in.Headers {
-				out.Headers = append(out.Headers, sarama.RecordHeader{Key: header[0], Value: header[1]})
-			}
-			messages = append(messages, out)
-		}
+		messages := saramaMessages(r.Topic, batch)
 		if err := producer.SendMessages(messages); err != nil {
 			return nil, err
 		}
@@ -130,6 +135,9 @@ func saramaRecord(in *sarama.ConsumerMessage) record {
 func saramaRead(ctx context.Context, r *request) (any, error) {
 	config := saramaConfig()
 	config.Consumer.Return.Errors = true
+	if r.readsCommitted() {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
 	consumer, err := sarama.NewConsumer([]string{bootstrap}, config)
 	if err != nil {
 		return nil, err

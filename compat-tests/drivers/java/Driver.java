@@ -21,6 +21,8 @@ import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
+import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
@@ -69,6 +71,7 @@ final class Driver {
       String op = request.get("op").asText();
       emit("result", switch (op) {
         case "produce" -> produce();
+        case "transact" -> transact();
         case "read" -> read();
         case "join" -> join();
         case "offset_at" -> offsetAt();
@@ -85,6 +88,20 @@ final class Driver {
     System.out.println(event.set(kind, JSON.valueToTree(value)).toString());
   }
 
+  private boolean stopped() {
+    return STOPPED.contains(request.get("id").asInt());
+  }
+
+  private ProducerRecord<String, String> outgoing(JsonNode in) {
+    var out = new ProducerRecord<>(topic, in.get("partition").asInt(), in.get("timestamp").asLong(),
+        in.get("key").textValue(), in.get("value").textValue());
+    for (JsonNode header : in.get("headers")) {
+      String value = header.get(1).textValue();
+      out.headers().add(header.get(0).asText(), value == null ? null : value.getBytes(StandardCharsets.UTF_8));
+    }
+    return out;
+  }
+
   private List<Long> produce() throws ExecutionException, InterruptedException {
     settings.put("acks", request.get("acks").asText());
     settings.put("enable.idempotence", request.get("idempotent").asBoolean());
@@ -93,13 +110,7 @@ final class Driver {
     try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
       for (JsonNode batch : request.get("batches")) {
         for (JsonNode in : batch) {
-          var out = new ProducerRecord<>(topic, in.get("partition").asInt(), in.get("timestamp").asLong(),
-              in.get("key").textValue(), in.get("value").textValue());
-          for (JsonNode header : in.get("headers")) {
-            String value = header.get(1).textValue();
-            out.headers().add(header.get(0).asText(), value == null ? null : value.getBytes(StandardCharsets.UTF_8));
-          }
-          sent.add(producer.send(out));
+          sent.add(producer.send(outgoing(in)));
         }
         producer.flush();
       }
@@ -111,6 +122,45 @@ final class Driver {
     return offsets;
   }
 
+  private Void transact() throws ExecutionException, InterruptedException {
+    var transactional = new HashMap<>(settings);
+    transactional.put("transactional.id", request.get("transactional_id").asText());
+    transactional.put("transaction.timeout.ms", request.get("timeout_ms").asInt());
+    try (var producer = new KafkaProducer<>(transactional, new StringSerializer(), new StringSerializer())) {
+      producer.initTransactions();
+      for (JsonNode step : request.get("steps")) {
+        switch (step.get("do").asText()) {
+          case "begin" -> producer.beginTransaction();
+          case "send" -> {
+            var sent = new ArrayList<Future<RecordMetadata>>();
+            step.get("records").forEach(in -> sent.add(producer.send(outgoing(in))));
+            for (var acknowledgement : sent) {
+              acknowledgement.get();
+            }
+          }
+          case "offset" -> {
+            settings.put("group.id", group);
+            var source = new TopicPartition(request.get("source").asText(), 0);
+            try (var consumer = consumer()) {
+              var offsets = Map.of(source, new OffsetAndMetadata(step.get("offset").asLong()));
+              producer.sendOffsetsToTransaction(offsets, consumer.groupMetadata());
+            }
+          }
+          case "hold" -> {
+            emit("holding", true);
+            while (!stopped()) {
+              Thread.sleep(50);
+            }
+          }
+          case "commit" -> producer.commitTransaction();
+          case "abort" -> producer.abortTransaction();
+          default -> throw new IllegalArgumentException("no step " + step);
+        }
+      }
+    }
+    return null;
+  }
+
   private KafkaConsumer<String, String> consumer() {
     settings.put("fetch.max.wait.ms", 250);
     settings.put("enable.auto.commit", false);
@@ -118,6 +168,7 @@ final class Driver {
   }
 
   private Void read() {
+    settings.put("isolation.level", request.get("isolation").asText());
     try (var consumer = consumer()) {
       consumer.assign(List.of(partition));
       consumer.seek(partition, request.get("offset").asLong());
@@ -128,32 +179,40 @@ final class Driver {
   private Void join() {
     settings.put("group.id", group);
     settings.put("auto.offset.reset", "earliest");
-    settings.put("heartbeat.interval.ms", 500);
-    settings.put("session.timeout.ms", request.get("session_ms").asInt());
+    settings.put("group.protocol", request.get("protocol").asText());
+    if (request.get("protocol").asText().equals("classic")) {
+      settings.put("heartbeat.interval.ms", 500);
+      settings.put("session.timeout.ms", request.get("session_ms").asInt());
+    }
     if (request.hasNonNull("instance")) {
       settings.put("group.instance.id", request.get("instance").asText());
     }
     if (request.get("cooperative").asBoolean()) {
       settings.put("partition.assignment.strategy", CooperativeStickyAssignor.class.getName());
     }
-    try (var consumer = consumer()) {
-      consumer.subscribe(List.of(topic), new ConsumerRebalanceListener() {
-        @Override
-        public void onPartitionsAssigned(Collection<TopicPartition> changed) {
-          emit("assigned", changed.stream().map(TopicPartition::partition).toList());
-        }
+    var listener = new ConsumerRebalanceListener() {
+      @Override
+      public void onPartitionsAssigned(Collection<TopicPartition> changed) {
+        emit("assigned", changed.stream().map(TopicPartition::partition).toList());
+      }
 
-        @Override
-        public void onPartitionsRevoked(Collection<TopicPartition> changed) {
-          emit("revoked", changed.stream().map(TopicPartition::partition).toList());
-        }
-      });
+      @Override
+      public void onPartitionsRevoked(Collection<TopicPartition> changed) {
+        emit("revoked", changed.stream().map(TopicPartition::partition).toList());
+      }
+    };
+    try (var consumer = consumer()) {
+      if (request.hasNonNull("pattern")) {
+        consumer.subscribe(new SubscriptionPattern(request.get("pattern").asText()), listener);
+      } else {
+        consumer.subscribe(List.of(topic), listener);
+      }
       return poll(consumer);
     }
   }
 
   private Void poll(KafkaConsumer<String, String> consumer) {
-    while (!STOPPED.contains(request.get("id").asInt())) {
+    while (!stopped()) {
       var records = consumer.poll(Duration.ofMillis(100));
       for (var in : records) {
         var out = JSON.createObjectNode().put("partition", in.partition()).put("offset", in.offset())

@@ -10,6 +10,8 @@ const kafkajs = require("kafkajs");
  *   topic: string, partition: number, partitions: number, offset: number, timestamp: number,
  *   batches: Sent[][], acks: number, idempotent: boolean, codec: string,
  *   configs: Record<string, string>, group: string, session_ms: number,
+ *   isolation: string, transactional_id: string, timeout_ms: number, source: string,
+ *   steps: { do: string, records: Sent[], offset: number }[],
  *   emit: (kind: string, value: unknown) => void, stopped: Promise<void>,
  * }} Request
  * @typedef {{
@@ -57,6 +59,35 @@ async function produce(r) {
   }
 }
 
+/** @type {Operation} */
+async function transact(r) {
+  const producer = kafka.producer({
+    transactionalId: r.transactional_id,
+    transactionTimeout: r.timeout_ms,
+    idempotent: true,
+    maxInFlightRequests: 1,
+    createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
+  });
+  await producer.connect();
+  try {
+    let open;
+    for (const step of r.steps) {
+      if (step.do === "begin") open = await producer.transaction();
+      else if (!open) throw new Error(`${step.do} before begin`);
+      else if (step.do === "send") await open.send({ topic: r.topic, messages: step.records.map(toMessage) });
+      else if (step.do === "offset") {
+        const topics = [{ topic: r.source, partitions: [{ partition: 0, offset: String(step.offset) }] }];
+        await open.sendOffsets({ consumerGroupId: r.group, topics });
+      } else if (step.do === "hold") {
+        r.emit("holding", true);
+        await r.stopped;
+      } else await (step.do === "commit" ? open.commit() : open.abort());
+    }
+  } finally {
+    await producer.disconnect();
+  }
+}
+
 /**
  * KafkaJS consumes only in a group, so a plain read gets one of its own and seeks.
  * @type {(r: Request) => Promise<void>}
@@ -67,6 +98,7 @@ async function consume(r) {
     sessionTimeout: r.session_ms,
     heartbeatInterval: 500,
     maxWaitTimeInMs: 250,
+    readUncommitted: r.isolation === "read_uncommitted",
   });
   /** @type {number[]} */
   let owned = [];
@@ -118,6 +150,7 @@ const withAdmin = (run) => async (r) => {
 /** @type {Record<string, Operation>} */
 const operations = {
   produce,
+  transact,
   read: consume,
   join: consume,
   offset_at: withAdmin(async (admin, r) => {

@@ -36,6 +36,33 @@ async def produce(r: Request) -> list[int]:
         return [reply.offset if reply else -1 for reply in await asyncio.gather(*sent)]
 
 
+async def transact(r: Request) -> None:
+    async with AIOKafkaProducer(
+        bootstrap_servers=r.bootstrap,
+        transactional_id=r.transactional_id,
+        transaction_timeout_ms=r.timeout_ms,
+    ) as producer:
+        for step in r.steps:
+            match step["do"]:
+                case "begin":
+                    await producer.begin_transaction()
+                case "send":
+                    sent = []
+                    for record in step["records"]:
+                        arguments = send_arguments(record) | {"timestamp_ms": record["timestamp"]}
+                        sent.append(await producer.send(r.topic, **arguments))
+                    await asyncio.gather(*sent)
+                case "offset":
+                    offsets = {TopicPartition(r.source, 0): step["offset"]}
+                    await producer.send_offsets_to_transaction(offsets, r.group)
+                case "hold":
+                    await asyncio.to_thread(r.hold)
+                case "commit":
+                    await producer.commit_transaction()
+                case "abort":
+                    await producer.abort_transaction()
+
+
 def consumer(r: Request, **settings: Any) -> AIOKafkaConsumer:
     return AIOKafkaConsumer(
         bootstrap_servers=r.bootstrap,
@@ -57,7 +84,7 @@ async def poll(r: Request, client: AIOKafkaConsumer) -> None:
 
 async def read(r: Request) -> None:
     partition = TopicPartition(r.topic, r.partition)
-    async with consumer(r) as client:
+    async with consumer(r, isolation_level=r.isolation) as client:
         client.assign([partition])
         client.seek(partition, r.offset)
         await poll(r, client)
@@ -135,5 +162,5 @@ async def administer(r: Request) -> object:
     return None
 
 
-OPERATIONS = {"produce": produce, "read": read, "join": join, "offset_at": offset_at}
+OPERATIONS = {each.__name__: each for each in (produce, transact, read, join, offset_at)}
 serve(lambda r: asyncio.run(OPERATIONS.get(r.op, administer)(r)))

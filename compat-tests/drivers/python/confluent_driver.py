@@ -43,6 +43,37 @@ def produce(r: Request) -> list[int]:
     return [report.offset() for report in reports]
 
 
+def transact(r: Request) -> None:
+    producer = Producer(
+        {
+            "bootstrap.servers": r.bootstrap,
+            "transactional.id": r.transactional_id,
+            "transaction.timeout.ms": r.timeout_ms,
+        }
+    )
+    producer.init_transactions(TIMEOUT_S)
+    for step in r.steps:
+        match step["do"]:
+            case "begin":
+                producer.begin_transaction()
+            case "send":
+                # A record that fails makes the commit fail.
+                for record in step["records"]:
+                    arguments = send_arguments(record)
+                    producer.produce(r.topic, timestamp=record["timestamp"], **arguments)
+                producer.flush()
+            case "offset":
+                with consumer(r, {}) as client:
+                    offsets = [TopicPartition(r.source, 0, step["offset"])]
+                    producer.send_offsets_to_transaction(offsets, client.consumer_group_metadata())
+            case "hold":
+                r.hold()
+            case "commit":
+                producer.commit_transaction()
+            case "abort":
+                producer.abort_transaction()
+
+
 def consumer(r: Request, settings: dict[str, Any]) -> closing[Consumer]:
     defaults = {
         "bootstrap.servers": r.bootstrap,
@@ -73,23 +104,24 @@ def poll(r: Request, client: Consumer) -> None:
 
 
 def read(r: Request) -> None:
-    with consumer(r, {}) as client:
+    with consumer(r, {"isolation.level": r.isolation}) as client:
         client.assign([TopicPartition(r.topic, r.partition, r.offset)])
         poll(r, client)
 
 
 def join(r: Request) -> None:
-    settings = {
-        "auto.offset.reset": "earliest",
-        "session.timeout.ms": r.session_ms,
-        "heartbeat.interval.ms": HEARTBEAT_MS,
-        "partition.assignment.strategy": "cooperative-sticky" if r.cooperative else "range",
-    }
+    settings = {"auto.offset.reset": "earliest", "group.protocol": r.protocol}
+    if r.protocol == "classic":
+        settings |= {
+            "session.timeout.ms": r.session_ms,
+            "heartbeat.interval.ms": HEARTBEAT_MS,
+            "partition.assignment.strategy": "cooperative-sticky" if r.cooperative else "range",
+        }
     if r.instance:
         settings["group.instance.id"] = r.instance
     with consumer(r, settings) as client:
         client.subscribe(
-            [r.topic],
+            [r.pattern or r.topic],
             on_assign=lambda _, changed: r.emit_partitions("assigned", changed),
             on_revoke=lambda _, changed: r.emit_partitions("revoked", changed),
         )
@@ -133,5 +165,5 @@ def administer(r: Request) -> object:
     raise NotImplementedError(r.op)
 
 
-OPERATIONS = {"produce": produce, "read": read, "join": join, "offset_at": offset_at}
+OPERATIONS = {each.__name__: each for each in (produce, transact, read, join, offset_at)}
 serve(lambda r: OPERATIONS.get(r.op, administer)(r))

@@ -10,6 +10,7 @@ from kafka import (
     KafkaAdminClient,
     KafkaConsumer,
     KafkaProducer,
+    OffsetAndMetadata,
     TopicPartition,
 )
 from kafka.admin import ConfigResource
@@ -44,6 +45,36 @@ def produce(r: Request) -> list[int]:
         return [acknowledgement.get().offset for acknowledgement in sent]
 
 
+def transact(r: Request) -> None:
+    producer = KafkaProducer(
+        bootstrap_servers=r.bootstrap,
+        transactional_id=r.transactional_id,
+        transaction_timeout_ms=r.timeout_ms,
+    )
+    with closing(producer):
+        producer.init_transactions()
+        for step in r.steps:
+            match step["do"]:
+                case "begin":
+                    producer.begin_transaction()
+                case "send":
+                    for sent in [
+                        producer.send(r.topic, timestamp_ms=x["timestamp"], **send_arguments(x))
+                        for x in step["records"]
+                    ]:
+                        sent.get()
+                case "offset":
+                    offset = OffsetAndMetadata(step["offset"], "", -1)
+                    offsets = {TopicPartition(r.source, 0): offset}
+                    producer.send_offsets_to_transaction(offsets, r.group)
+                case "hold":
+                    r.hold()
+                case "commit":
+                    producer.commit_transaction()
+                case "abort":
+                    producer.abort_transaction()
+
+
 def consumer(r: Request, **settings: Any) -> closing[KafkaConsumer]:
     return closing(
         KafkaConsumer(
@@ -67,7 +98,7 @@ def poll(r: Request, client: KafkaConsumer) -> None:
 
 def read(r: Request) -> None:
     partition = TopicPartition(r.topic, r.partition)
-    with consumer(r) as client:
+    with consumer(r, isolation_level=r.isolation) as client:
         client.assign([partition])
         client.seek(partition, r.offset)
         poll(r, client)
@@ -137,6 +168,6 @@ def administer(r: Request) -> object:
     return None
 
 
-OPERATIONS = {"produce": produce, "read": read, "join": join, "offset_at": offset_at}
+OPERATIONS = {each.__name__: each for each in (produce, transact, read, join, offset_at)}
 logging.basicConfig()
 serve(lambda r: OPERATIONS.get(r.op, administer)(r))

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -29,6 +30,12 @@ class Request:
     def emit(self, kind: str, value: object) -> None:
         with _output:
             print(json.dumps({"id": self.id, kind: value}, default=bytes.decode), flush=True)
+
+    def hold(self) -> None:
+        """Returns when the suite stops the request."""
+        self.emit("holding", True)
+        while not self.stopped:
+            time.sleep(0.05)
 
     def emit_partitions(self, kind: str, changed: Iterable[Any]) -> None:
         self.emit(kind, [each.partition for each in changed])

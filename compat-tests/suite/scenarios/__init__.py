@@ -1,16 +1,28 @@
-"""Every scenario. The order of these imports is the order of the table's rows."""
+"""Every scenario. The order of this list is the order of the table's rows."""
+
+from importlib import import_module
 
 from ..scenario import SCENARIOS
 
-from . import producing, consuming, compaction, groups, admin, tools, restart  # isort: skip
-
-__all__ = [
-    "SCENARIOS",
-    "admin",
-    "compaction",
-    "consuming",
-    "groups",
+MODULES = [
     "producing",
+    "consuming",
+    "compaction",
+    "groups",
+    "consumer_protocol",
+    "transactions",
+    "admin",
+    "topic_tools",
+    "group_tools",
+    "transaction_tools",
+    "cluster_tools",
     "restart",
-    "tools",
+    "streams",
+    "connect",
+    "mirror_maker",
+    "franz_go_tests",
 ]
+for module in MODULES:
+    import_module(f".{module}", __name__)
+
+__all__ = ["SCENARIOS"]

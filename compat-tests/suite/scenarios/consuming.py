@@ -1,5 +1,7 @@
 """A client finds its place in a partition, and reads what another client wrote."""
 
+from functools import partial
+
 from ..case import START_MS, Case
 from ..checks import expect
 from ..client import EARLIEST, LATEST, Record
@@ -37,3 +39,19 @@ def finds_the_first_record_at_or_after_a_time(case: Case) -> None:
     for second, offset in {25: 2, 60: 7, 71: -1}.items():
         found = case.offset_at(case.client, START_MS + 1000 * second)
         expect(f"offset at second {second}", found, offset)
+
+
+def read_recompressed(case: Case, codec: str) -> None:
+    case.create_topic(configs={"compression.type": codec})
+    # Large enough to take several blocks of snappy and of lz4.
+    large = [Record(f"large-{n}", f"{n} Zürich " * 9000, (("n", str(n)),)) for n in range(3)]
+    case.produce(case.witness, case.records(20, "plain"), large)
+    for sent_as in ("gzip", "snappy", "lz4", "zstd"):
+        case.produce(case.witness, case.records(20, sent_as), codec=sent_as, idempotent=True)
+    stored = {record.codec for record in case.verify(case.witness)}
+    expect("codec of the stored batches", stored, {codec.replace("uncompressed", "none")})
+    case.verify(case.client, first=7)
+
+
+for each in ("gzip", "snappy", "lz4", "zstd", "uncompressed"):
+    scenario(f"topic-{each}")(partial(read_recompressed, codec=each))

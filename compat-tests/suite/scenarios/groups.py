@@ -21,13 +21,13 @@ def await_even_shares(*members: Stream) -> None:
             member.raise_error()
 
 
-def share_then_leave(case: Case, cooperative: bool) -> None:
+def share_then_leave(case: Case, cooperative: bool = False, protocol: str = "classic") -> None:
     case.create_topic(len(PARTITIONS))
-    first = case.join(case.client, cooperative)
+    first = case.join(case.client, cooperative, protocol=protocol)
     await_even_shares(first)
     case.deliver(2, "alone", first)
 
-    second = case.join(case.client, cooperative)
+    second = case.join(case.client, cooperative, protocol=protocol)
     await_even_shares(first, second)
     case.deliver(2, "shared", first, second)
     moved = sorted(second.owned)
@@ -35,14 +35,14 @@ def share_then_leave(case: Case, cooperative: bool) -> None:
     second.stop()
     await_even_shares(first)
     case.deliver(2, "left", first)
-    if cooperative:
+    if cooperative or protocol == "consumer":
         expect("partitions that the first member ever gave up", sorted(first.revoked), moved)
     first.stop()
 
 
 @scenario("rebalance")
 def two_members_share_and_one_takes_over(case: Case) -> None:
-    share_then_leave(case, cooperative=False)
+    share_then_leave(case)
 
 
 @scenario("cooperative")
@@ -51,17 +51,17 @@ def only_the_partitions_that_move_are_revoked(case: Case) -> None:
 
 
 @scenario("static-members")
-def a_static_member_returns_without_a_rebalance(case: Case) -> None:
+def a_static_member_returns_without_a_rebalance(case: Case, protocol: str = "classic") -> None:
     case.create_topic(len(PARTITIONS))
-    steady = case.join(case.client, instance="steady")
+    steady = case.join(case.client, instance="steady", protocol=protocol)
     await_even_shares(steady)
-    bounced = case.join(case.client, instance="bounced")
+    bounced = case.join(case.client, instance="bounced", protocol=protocol)
     await_even_shares(steady, bounced)
     case.deliver(2, "before", steady, bounced)
     owned, revoked = bounced.owned, list(steady.revoked)
 
     bounced.stop()
-    returned = case.join(case.client, instance="bounced")
+    returned = case.join(case.client, instance="bounced", protocol=protocol)
     await_even_shares(steady, returned)
     case.deliver(2, "after", steady, returned)
     expect("partitions of the returned member", returned.owned, owned)

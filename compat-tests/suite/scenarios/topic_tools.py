@@ -1,41 +1,40 @@
-"""What only Kafka's command-line tools do."""
+"""What only Kafka's command-line tools do with topics and their records."""
 
 import json
 import re
 
-from ..case import Case
+from ..case import START_MS, Case
 from ..checks import eventually, expect
 from ..client import EARLIEST, LATEST, Record
 from ..scenario import scenario
-from ..tools import Tools
+from ..tool_output import expect_text, node_id, tool
 
 
-def tool(case: Case, name: str, *words: str, stdin: str = "") -> str:
-    assert isinstance(case.client, Tools)
-    return case.client.tool(name, *words, stdin=stdin)
+@scenario("describe-topic", only="tools")
+def prints_each_partitions_leader_and_refuses_what_cannot_be(case: Case) -> None:
+    topic = f"--topic={case.topic}"
+    case.create_topic(2, {"retention.ms": "86400000"})
+    printed = tool(case, "topics", "--describe", topic)
+    expect_text(printed, r"PartitionCount: 2\tReplicationFactor: 1\t.*retention.ms=86400000")
+    found = re.findall(r"Partition: (\d)\tLeader: (\d+)\tReplicas: (\S+)\tIsr: (\S+)", printed)
+    node = node_id(case)
+    expect("partitions", found, [(partition, node, node, node) for partition in "01"])
+    for trouble in ("--under-replicated-partitions", "--unavailable-partitions"):
+        expect(trouble, tool(case, "topics", "--describe", topic, trouble), "")
+
+    expect_text(tool(case, "topics", "--create", topic, status=1), "already exists")
+    replicated = ("topics", "--create", f"{topic}-3", "--replication-factor=3")
+    expect_text(tool(case, *replicated, status=1), "(?i)replication factor")
 
 
-@scenario("cluster-id", only="tools")
-def prints_the_cluster_id(case: Case) -> None:
-    printed = re.findall(r"Cluster ID: (\S+)", tool(case, "cluster", "cluster-id"))
-    expect("cluster id", printed, [case.witness.call("cluster_id")])
-
-
-@scenario("reset-offsets", only="tools")
-def a_reset_shows_as_lag_and_moves_the_console_consumer(case: Case) -> None:
-    group, topic = f"--group={case.group}", f"--topic={case.topic}"
-    case.create_topic()
-    case.produce(case.witness, case.records(10))
-    tool(case, "consumer-groups", "--reset-offsets", "--to-offset=6", "--execute", group, topic)
-
-    rows = [line.split() for line in tool(case, "consumer-groups", "--describe", group).split("\n")]
-    found = [row[2:6] for row in rows if row[:2] == [case.group, case.topic]]
-    expect("partition, commit, end and lag", found, [["0", "6", "10", "4"]])
-
-    printed = tool(case, "console-consumer", "--max-messages=4", group, topic).splitlines()
-    values = [line for line in printed if line.startswith("0-")]
-    expect("values", values, [record.value for record in case.logs[0][6:]])
-    case.await_commits()
+@scenario("get-offsets", only="tools")
+def prints_the_offsets_of_every_partition(case: Case) -> None:
+    case.create_topic(2)
+    newest = Record("k", "v", partition=1, timestamp=START_MS + 60_000)
+    case.produce(case.witness, [newest], case.records(3))
+    for time, offsets in {"earliest": (0, 0), "latest": (3, 4), "max-timestamp": (2, 0)}.items():
+        printed = tool(case, "get-offsets", f"--topic={case.topic}", f"--time={time}")
+        expect(time, printed.split(), [f"{case.topic}:{p}:{o}" for p, o in enumerate(offsets)])
 
 
 @scenario("perf-tools", only="tools")
@@ -71,7 +70,7 @@ def moves_the_start_of_each_partition(case: Case) -> None:
     case.produce(case.witness, case.records(10))
     wanted = [{"topic": case.topic, "partition": p, "offset": o} for p, o in enumerate((4, -1))]
     plan = json.dumps({"version": 1, "partitions": wanted})
-    printed = tool(case, "delete-records", "--offset-json-file=/dev/stdin", stdin=plan)
+    printed = tool(case, "delete-records", f"--offset-json-file={case.write_file('plan', plan)}")
     starts = sorted(re.findall(r"-(\d)\tlow_watermark: (\d+)", printed))
     expect("printed starts", starts, [("0", "4"), ("1", "10")])
     expect("starts", [case.offset_at(case.witness, EARLIEST, p) for p in range(2)], [4, 10])
