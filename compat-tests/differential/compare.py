@@ -79,6 +79,8 @@ class Comparison:
                     pair = kafka.get(field, ABSENT), ours.get(field, ABSENT)
                     yield from self._values(f"{path}.{field}".lstrip("."), field, *pair)
         elif isinstance(kafka, list) and isinstance(ours, list):
+            if name == "responses":
+                kafka, ours = _joined(kafka), _joined(ours)
             pairs = _in_order(kafka, ours) if name in _ORDERED else self._paired(name, kafka, ours)
             for label, left, right in pairs:
                 yield from self._values(f"{path}[{label}]", name, left, right)
@@ -133,6 +135,17 @@ class Comparison:
 def _in_order(kafka: list[Any], ours: list[Any]) -> Iterator[tuple[str, Any, Any]]:
     for n in range(max(len(kafka), len(ours))):
         yield str(n), kafka[n] if n < len(kafka) else ABSENT, ours[n] if n < len(ours) else ABSENT
+
+
+def _joined(topics: list[Any]) -> list[Any]:
+    """A Fetch reply may spread a topic's partitions over several entries."""
+    if not all(isinstance(each, dict) and "partitions" in each for each in topics):
+        return topics
+    joined: dict[str, Any] = {}
+    for each in topics:
+        empty = each | {"partitions": []}
+        joined.setdefault(repr(empty), empty)["partitions"] += each["partitions"]
+    return list(joined.values())
 
 
 def _key(element: Any) -> str:

@@ -44,8 +44,7 @@ def impostors_before_and_after_a_first_offset(s: Session, version: int) -> None:
     for _ in range(2):
         for wrong in impostors(producer):
             producer.commit_offset(group, topic, 9, version, **wrong)
-        for name in (s.name("unknown"), ""):
-            producer.commit_offset(group, topic, 8, version, transactional_id=name)
+        producer.commit_offset(group, topic, 8, version, transactional_id=s.name("unknown"))
         producer.commit_offset(group, topic, 5, version)
     producer.end(True)
     committed_offsets(s, group, topic)

@@ -55,10 +55,9 @@ def stale_markers(s: Session, version: int) -> None:
 def markers_for_missing_partitions(s: Session, version: int) -> None:
     topic = s.topic()
     one, two = (producer_in(s, "ongoing", topic, is_old) for is_old in (True, False))
-    for markers in (
-        [marker(one, topic, 0, 1, -1), marker(two, missing_topic(s))],
-        [],
-    ):
+    mixed = marker(two, topic)
+    mixed["topics"] += marker(two, missing_topic(s))["topics"]
+    for markers in ([marker(one, topic, 0, 1, -1), mixed], [marker(one, topic, 1)], []):
         s.call("WriteTxnMarkers", version, markers=markers)
     inspect(s, topic)
 

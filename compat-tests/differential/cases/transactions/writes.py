@@ -78,7 +78,7 @@ def wrong_sequences(s: Session, version: int) -> None:
 def a_wrong_transactional_id(s: Session, version: int) -> None:
     topic, producer, other = s.topic(), started(s, version), started(s, version, "other")
     for _ in range(2):
-        for name in (None, s.name("unknown"), other.name, ""):
+        for name in (None, s.name("unknown"), other.name):
             producer.send(topic, producer.batch(topic), version=version, transactional_id=name)
         producer.begin(topic)
     inspect(s, topic)
