@@ -53,6 +53,7 @@ impl Broker {
             records.extend(tombstones.into_iter().map(|record| to_group_record(&state.catalog, record)));
             records.extend(super::shares::forget_topics(state, &deleted));
         }
+        super::groups::notice_topics(log.machine_mut(), &decided);
         // A crash could part a deletion from some of a vast number of tombstones. Kafka's can too.
         let mut records = records.into_iter().peekable();
         while records.peek().is_some() {

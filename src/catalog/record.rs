@@ -59,7 +59,7 @@ pub enum CatalogRecord {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TopicRecord {
     pub(super) id: Uuid,
-    pub(super) name: Arc<str>,
+    pub name: Arc<str>,
     pub(super) ranges: QueueRanges,
     pub(super) overrides: BTreeMap<String, String>,
 }

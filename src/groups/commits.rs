@@ -2,29 +2,70 @@
 
 use foldhash::HashSet;
 use kafka_protocol::ResponseError;
+use uuid::Uuid;
 
-use super::record::Key;
-use super::{Caller, Committed, GroupRecord, Groups, Now, Offsets, check_id};
+use super::record::{self, Generation, Key};
+use super::{Caller, Committed, GroupRecord, Groups, MAX_STRING_BYTES, Offsets, Visit};
 
-impl Groups {
-    /// Decides whether the caller may commit offsets now. Their records come from [`Committed::record`],
-    /// which needs no access to the groups.
-    pub fn admit_commit(&mut self, caller: Caller<'_>, now: Now) -> Result<(), ResponseError> {
-        match self.groups.get_mut(caller.group) {
-            Some(group) => group.classic.admit_commit(caller, now.steady_ms, &mut self.timers),
-            None if caller.generation < 0 => Ok(()),
-            None => Err(ResponseError::GroupIdNotFound),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommitKind {
+    /// From a client that knows only the classic protocol's generations.
+    ByGeneration,
+    ByEpoch,
+    Transactional,
+}
+
+/// Offsets for partitions that exist.
+pub struct Commit<'a> {
+    pub kind: CommitKind,
+    /// By topic id.
+    pub partitions: &'a [(Uuid, i32)],
+}
+
+impl Visit<'_> {
+    /// Writes the records as one unit, if the caller may commit now. They come from [`Committed::record`] or
+    /// [`Committed::pending_record`], which need no access to the groups.
+    pub fn commit(
+        &mut self,
+        caller: Caller<'_>,
+        commit: &Commit<'_>,
+        mut records: Vec<GroupRecord>,
+    ) -> Result<(), ResponseError> {
+        let (is_transactional, is_taken) =
+            (commit.kind == CommitKind::Transactional, self.ledger.is_taken(self.id));
+        let Groups { groups, timers, .. } = self.ledger.state().0;
+        match groups.get_mut(self.id) {
+            Some(group) => match &group.consumer {
+                Some(consumer) => consumer.admit_commit(caller, commit)?,
+                None if is_transactional => group.classic.admit_transactional_commit(caller)?,
+                None => group.classic.admit_commit(caller, self.now.steady_ms, timers)?,
+            },
+            None if is_taken => return Err(ResponseError::GroupIdNotFound),
+            None if caller.generation >= 0 && commit.kind == CommitKind::ByEpoch => {
+                return Err(ResponseError::GroupIdNotFound);
+            }
+            None if caller.generation >= 0 => return Err(ResponseError::IllegalGeneration),
+            None if self.id.len() > MAX_STRING_BYTES => return Err(ResponseError::InvalidGroupId),
+            None => records.insert(0, self.founding_record()),
         }
+        self.write(records);
+        Ok(())
     }
 
-    /// The same for a transaction, whose records come from [`Committed::pending_record`].
-    pub fn admit_transactional_commit(&self, caller: Caller<'_>) -> Result<(), ResponseError> {
-        check_id(caller.group)?;
-        match self.groups.get(caller.group) {
-            Some(group) => group.classic.admit_transactional_commit(caller),
-            None if caller.generation < 0 => Ok(()),
-            None => Err(ResponseError::IllegalGeneration),
-        }
+    /// With a record of its own the group outlasts its offsets, until it is deleted or expires.
+    fn founding_record(&self) -> GroupRecord {
+        record::generation(
+            &self.id.into(),
+            &Generation { settled_time_ms: self.now.wall_ms, ..Generation::default() },
+        )
+    }
+}
+
+impl Groups {
+    /// Only a consumer group cares who asks.
+    pub fn admit_fetch(&self, group: &str, member_id: Option<&str>, epoch: i32) -> Result<(), ResponseError> {
+        let consumer = self.groups.get(group).and_then(|group| group.consumer.as_ref());
+        consumer.map_or(Ok(()), |consumer| consumer.admit_fetch(member_id, epoch))
     }
 
     /// The records that make a producer's pending offsets count, or forget them, in the chosen groups.

@@ -1,20 +1,28 @@
 //! Consumer groups and their committed offsets, as a state machine with no I/O and no clock.
 //!
-//! A request yields [`Effects`]. Before anything else touches the groups, the caller appends the records
-//! and passes each to [`Groups::apply`]; it sends the replies once the log has committed them.
+//! A request is a [`Visit`] to one group. It writes records to a [`Ledger`], which passes each to
+//! [`Groups::apply`]. The caller sends the replies once the log has committed them.
 //!
-//! What survives a restart (offsets, and each group's last settled generation) is a function of the latest
-//! record of every key, so compaction may drop all others. A rebalance in progress lives in memory only:
-//! after a restart its members find the previous generation and join again.
+//! What survives a restart (offsets, consumer groups, and each classic group's last settled generation) is a
+//! function of the latest record of every key, so compaction may drop all others. A classic rebalance in progress
+//! lives in memory only: after a restart its members find the previous generation and join again.
 
+mod assign;
 mod classic;
 mod commits;
+mod consumer;
+mod deletion;
+mod embedded;
+mod expiry;
 mod offsets;
+mod partitions;
 mod pending;
 mod record;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod topics;
+mod visit;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -24,14 +32,24 @@ use kafka_protocol::ResponseError;
 
 use crate::settings::GroupSettings;
 use classic::Classic;
-pub use classic::{
-    Assigned, Description, GroupState, Join, JoinRefused, Joined, MemberDescription, Protocol, Sync,
-};
+pub use classic::{Assigned, Description, Join, JoinRefused, Joined, MemberDescription, Protocol, Sync};
+pub use commits::{Commit, CommitKind};
+pub use consumer::{Beat, ConsumerDescription, ConsumerMember, Heartbeat, Pattern, Refusal};
+use consumer::{Consumer, Update};
+pub use expiry::Sweep;
 pub use offsets::{Committed, Offsets};
+pub use partitions::Partitions;
 use pending::PendingOffsets;
-pub use record::{GroupRecord, RecordError};
-use record::{Key, MAX_STRING_BYTES};
+use record::Key;
+pub use record::{GroupRecord, MAX_STRING_BYTES, RecordError};
 use timers::Timers;
+use topics::Changes;
+pub use topics::{TopicShape, Topics};
+pub use visit::{Ledger, Visit, expire};
+
+/// The most that a group's members may say about themselves, and the most that a classic leader may assign. It
+/// bounds a generation's record, which Kafka limits to about 1 MiB.
+const MAX_GROUP_BYTES: usize = 256 << 20;
 
 /// A moment on both clocks.
 #[derive(Clone, Copy, Debug)]
@@ -46,11 +64,11 @@ pub struct Now {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ticket(pub u64);
 
-/// What the caller must do after a request or a deadline.
+/// What a classic group has decided. A [`Visit`] writes the records, and leaves the replies to its caller.
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Effects {
-    pub records: Vec<GroupRecord>,
+    records: Vec<GroupRecord>,
     pub joins: Vec<(Ticket, Result<Joined, JoinRefused>)>,
     pub syncs: Vec<(Ticket, Result<Assigned, ResponseError>)>,
 }
@@ -80,8 +98,10 @@ impl Caller<'_> {
 #[derive(Debug)]
 pub struct Listing {
     pub group: Arc<str>,
+    /// This and the state are as Kafka spells them.
+    pub kind: &'static str,
     pub protocol_type: Arc<str>,
-    pub state: GroupState,
+    pub state: &'static str,
 }
 
 /// All groups of this coordinator.
@@ -91,16 +111,25 @@ pub struct Groups {
     /// The groups in which each producer has pending offsets.
     in_transaction: HashMap<i64, BTreeSet<Arc<str>>>,
     timers: Timers,
+    changes: Changes,
 }
 
 /// Offsets belong to the group id, whichever protocol its members speak.
 struct Group {
+    /// Empty while there is a consumer group.
     classic: Classic,
+    consumer: Option<Box<Consumer>>,
     offsets: Offsets,
     pending: PendingOffsets,
 }
 
-/// What a group may use besides itself while it handles one event.
+impl Group {
+    fn has_offsets(&self) -> bool {
+        !self.offsets.is_empty() || !self.pending.is_empty()
+    }
+}
+
+/// What a classic group may use besides itself while it handles one event.
 struct Turn<'a> {
     settings: &'a GroupSettings,
     timers: &'a mut Timers,
@@ -122,6 +151,7 @@ impl Groups {
             groups: HashMap::default(),
             in_transaction: HashMap::default(),
             timers: Timers::default(),
+            changes: Changes::default(),
         }
     }
 
@@ -144,6 +174,7 @@ impl Groups {
                     found.classic.settle(generation, &mut self.timers);
                 }
             }
+            _ => self.update_consumer(id, Update::decode(key, value)?),
         }
         if value.is_none() {
             self.drop_if_vacant(id);
@@ -151,76 +182,29 @@ impl Groups {
         Ok(())
     }
 
+    fn update_consumer(&mut self, id: &str, update: Update<'_>) {
+        let found = self.create(id).consumer.take();
+        let mut consumer = found.unwrap_or_else(|| Box::new(Consumer::new(id.into())));
+        consumer.apply(update, &mut self.timers);
+        self.create(id).consumer = Some(consumer).filter(|consumer| !consumer.is_vacant());
+    }
+
     /// Ends recovery: every member gets a whole session, from this moment of the steady clock, to show up.
     pub fn resume(&mut self, now_ms: i64) {
         for group in self.groups.values_mut() {
             group.classic.resume(now_ms, &mut self.timers);
+            group.consumer.iter_mut().for_each(|consumer| consumer.resume(now_ms, &mut self.timers));
         }
     }
 
-    /// When [`Groups::expire`] next has work, on the steady clock.
+    /// When [`expire`] next has work, on the steady clock.
     pub fn next_deadline_ms(&self) -> Option<i64> {
         self.timers.next_deadline_ms()
     }
 
-    /// Handles the earliest deadline that has passed, if any has, and names its group.
-    pub fn expire(&mut self, now: Now) -> Option<(Arc<str>, Effects)> {
-        let timer = self.timers.pop_due(now.steady_ms)?;
-        let mut effects = Effects::default();
-        self.visit(&timer.group, now, &mut effects, |group, turn| group.expire(timer.event, turn));
-        self.drop_if_vacant(&timer.group);
-        Some((timer.group, effects))
-    }
-
-    pub fn join(&mut self, group: &str, join: Join, ticket: Ticket, now: Now) -> Effects {
-        let mut effects = Effects::default();
-        let member_id = join.member_id.clone();
-        let outcome = check_id(group).and_then(|()| join.check(&self.settings)).and_then(|()| {
-            if member_id.is_empty() {
-                self.create(group);
-            }
-            self.visit(group, now, &mut effects, |group, turn| group.join(join, ticket, turn))
-                .ok_or(ResponseError::UnknownMemberId)
-        });
-        if let Err(error) = outcome {
-            effects.joins.push((ticket, Err(JoinRefused { error, member_id })));
-        }
-        self.drop_if_vacant(group);
-        effects
-    }
-
-    pub fn sync(&mut self, caller: Caller<'_>, sync: &Sync<'_>, ticket: Ticket, now: Now) -> Effects {
-        let mut effects = Effects::default();
-        let outcome = check_id(caller.group).and_then(|()| {
-            self.visit(caller.group, now, &mut effects, |group, turn| group.sync(caller, sync, ticket, turn))
-                .unwrap_or(Err(ResponseError::UnknownMemberId))
-        });
-        if let Err(error) = outcome {
-            effects.syncs.push((ticket, Err(error)));
-        }
-        effects
-    }
-
-    pub fn heartbeat(&mut self, caller: Caller<'_>, now: Now) -> Result<(), ResponseError> {
-        check_id(caller.group)?;
-        let group = self.groups.get_mut(caller.group).ok_or(ResponseError::UnknownMemberId)?;
-        group.classic.heartbeat(caller, now.steady_ms, &mut self.timers)
-    }
-
-    /// Removes members, and says how it went for each.
-    pub fn leave(
-        &mut self,
-        group: &str,
-        leavers: &[Identity<'_>],
-        now: Now,
-    ) -> Result<(Vec<Result<(), ResponseError>>, Effects), ResponseError> {
-        check_id(group)?;
-        let mut effects = Effects::default();
-        let outcomes = self
-            .visit(group, now, &mut effects, |group, turn| group.leave(leavers, turn))
-            .unwrap_or_else(|| vec![Err(ResponseError::UnknownMemberId); leavers.len()]);
-        self.drop_if_vacant(group);
-        Ok((outcomes, effects))
+    /// Notes topics that have been created, grown or deleted.
+    pub fn notice_topics(&mut self, names: impl IntoIterator<Item = Arc<str>>) {
+        names.into_iter().for_each(|name| self.changes.push(name));
     }
 
     /// Whether a classic or consumer group has this id, which no share group may then take.
@@ -228,39 +212,39 @@ impl Groups {
         self.groups.contains_key(group)
     }
 
+    /// Only of a classic group.
     pub fn describe(&self, group: &str) -> Option<Description> {
-        self.groups.get(group).map(|group| group.classic.describe())
+        self.groups.get(group).filter(|group| group.consumer.is_none()).map(|group| group.classic.describe())
+    }
+
+    pub fn describe_consumers(&self, group: &str) -> Option<ConsumerDescription> {
+        Some(self.groups.get(group)?.consumer.as_ref()?.describe(&self.settings))
     }
 
     pub fn list(&self) -> impl Iterator<Item = Listing> {
-        self.groups.values().map(|group| group.classic.listing())
+        let listing =
+            |group: &Group| group.consumer.as_ref().map_or_else(|| group.classic.listing(), |c| c.listing());
+        self.groups.values().map(listing)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Arc<str>> {
+        self.groups.keys().cloned()
     }
 
     fn create(&mut self, id: &str) -> &mut Group {
         self.groups.entry(id.into()).or_insert_with_key(|id| Group {
             classic: Classic::new(id.clone()),
+            consumer: None,
             offsets: Offsets::default(),
             pending: PendingOffsets::default(),
         })
     }
 
-    fn visit<T>(
-        &mut self,
-        id: &str,
-        now: Now,
-        effects: &mut Effects,
-        handle: impl FnOnce(&mut Classic, &mut Turn<'_>) -> T,
-    ) -> Option<T> {
-        let group = self.groups.get_mut(id)?;
-        let mut turn = Turn { settings: &self.settings, timers: &mut self.timers, effects, now };
-        Some(handle(&mut group.classic, &mut turn))
-    }
-
     /// A group with no record and nobody in it would not exist after a restart, so it does not exist now.
     fn drop_if_vacant(&mut self, id: &str) {
-        if self.groups.get(id).is_some_and(|group| {
-            group.offsets.is_empty() && group.pending.is_empty() && group.classic.is_vacant()
-        }) {
+        let is_vacant =
+            |group: &Group| !group.has_offsets() && group.consumer.is_none() && group.classic.is_vacant();
+        if self.groups.get(id).is_some_and(is_vacant) {
             self.groups.remove(id);
         }
     }

@@ -16,6 +16,10 @@ pub(super) enum Event {
     PhaseEnded,
     /// This member, or the holder of this reserved id, may have gone silent.
     SessionEnded(Arc<str>),
+    /// This member of a consumer group has not given up partitions, joined or synced in time.
+    Overdue(Arc<str>),
+    /// The next page of topics is to be matched against this pattern.
+    Search(Arc<str>),
 }
 
 /// The deadline, and a serial number that keeps equal deadlines apart and in order.

@@ -3,7 +3,9 @@
 //!
 //! All of a group's records are in one queue, so whatever is said about a group waits for that queue.
 
+mod ledger;
 mod offsets;
+mod removal;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,16 +16,21 @@ use kafka_protocol::ResponseError;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
+use uuid::Uuid;
 
+use self::ledger::LogLedger;
+pub(super) use self::ledger::notice_topics;
 pub use self::offsets::OffsetCommit;
 pub(super) use self::offsets::end_transaction;
 use super::catalog::group_queue;
 use super::{Broker, Pending, Sequencer};
 use crate::groups::{
-    Assigned, Caller, Effects, GroupRecord, Groups, Identity, Join, JoinRefused, Joined, Listing, Now, Sync,
-    Ticket,
+    self, Assigned, Beat, Caller, ConsumerDescription, Effects, Groups, Heartbeat, Identity, Join,
+    JoinRefused, Joined, Listing, Now, Partitions, Refusal, Sync, Ticket, Visit,
 };
-use crate::store::{Position, Record};
+use crate::store::{Position, QueueId};
+
+pub type TopicNames = HashMap<Uuid, Arc<str>>;
 
 #[derive(Default)]
 pub(super) struct Coordinator {
@@ -61,15 +68,19 @@ impl<T> Parked<T> {
     }
 }
 
-fn groups<'a>(log: &'a mut Sequencer<'_>) -> &'a mut Groups {
-    &mut log.machine_mut().groups
+/// What is said about a group rests on its queue, on the topics, and on whether a share group has its id.
+fn changed_at(log: &Sequencer<'_>, group: &str) -> Position {
+    let queue = group_queue(&log.machine().catalog, group);
+    let share_queue = QueueId::FIRST_SHARE.plus(queue.0 - QueueId::FIRST_GROUP.0);
+    let holder = if log.machine().shares.contains(group) { share_queue } else { queue };
+    log.changed_at(holder).max(log.changed_at(QueueId::CATALOG))
 }
 
 impl Broker {
     /// Returns once the member has a place in a generation, or is refused.
     pub async fn join_group(&self, group: &str, join: Join) -> Result<Joined, JoinRefused> {
         let (ticket, reply) = self.coordinator.joins.park();
-        let _ = self.change_group(group, |log, now| ((), groups(log).join(group, join, ticket, now)));
+        let _ = self.visit_group(group, |visit| visit.join(join, ticket));
         self.settle(reply.await.expect("every ticket is answered")).await
     }
 
@@ -77,12 +88,12 @@ impl Broker {
     pub async fn sync_group(&self, caller: Caller<'_>, sync: &Sync<'_>) -> Result<Assigned, ResponseError> {
         self.check_space()?;
         let (ticket, reply) = self.coordinator.syncs.park();
-        let _ = self.change_group(caller.group, |log, now| ((), groups(log).sync(caller, sync, ticket, now)));
+        let _ = self.visit_group(caller.group, |visit| visit.sync(caller, sync, ticket));
         self.settle(reply.await.expect("every ticket is answered")).await
     }
 
     pub fn heartbeat(&self, caller: Caller<'_>) -> Pending<Result<(), ResponseError>> {
-        self.change_group(caller.group, |log, now| (groups(log).heartbeat(caller, now), Effects::default()))
+        self.visit_group(caller.group, |visit| visit.heartbeat(caller))
     }
 
     /// Says how it went for each leaver, unless the whole request is refused.
@@ -91,10 +102,16 @@ impl Broker {
         group: &str,
         leavers: &[Identity<'_>],
     ) -> Pending<Result<Vec<Result<(), ResponseError>>, ResponseError>> {
-        self.change_group(group, |log, now| match groups(log).leave(group, leavers, now) {
-            Ok((outcomes, effects)) => (Ok(outcomes), effects),
-            Err(error) => (Err(error), Effects::default()),
-        })
+        self.visit_group(group, |visit| visit.leave(leavers))
+    }
+
+    pub fn consumer_heartbeat(&self, group: &str, request: &Heartbeat) -> Pending<Result<Beat, Refusal>> {
+        if request.is_joining()
+            && let Err(error) = self.check_space()
+        {
+            return Pending::now(Err(Refusal::new(error, "The broker's disk is nearly full.")));
+        }
+        self.visit_group(group, |visit| visit.consumer_heartbeat(request))
     }
 
     /// Runs under the store's lock, so `read` must be short. It must look at `group` only.
@@ -104,20 +121,46 @@ impl Broker {
         Pending { value: read(&state.groups), after: log.changed_at(group_queue(&state.catalog, group)) }
     }
 
-    pub fn list_groups(&self) -> Pending<Vec<Listing>> {
+    /// A consumer group, with the names of the topics that its members hold or are to hold.
+    pub fn describe_consumer_group(&self, group: &str) -> Pending<Option<(ConsumerDescription, TopicNames)>> {
         let log = self.store.lock();
-        Pending { value: log.machine().groups.list().collect(), after: log.end() }
+        let state = log.machine();
+        let value = state.groups.describe_consumers(group).map(|description| {
+            let sets = description.members.iter().flat_map(|member| [&member.held, &member.target]);
+            let named = |(id, _)| Some((id, state.catalog.topic_by_id(id)?.name.clone()));
+            let names = sets.flat_map(Partitions::topics).filter_map(named).collect();
+            (description, names)
+        });
+        Pending { value, after: changed_at(&log, group) }
     }
 
-    /// Ends sessions and rebalance phases as their deadlines pass, one for each hold of the lock.
+    /// The groups of every kind.
+    pub fn list_groups(&self) -> Pending<Vec<Listing>> {
+        let log = self.store.lock();
+        let (state, share) = (log.machine(), Arc::<str>::from("share"));
+        let shares = state.shares.list();
+        let shares = shares.map(|(group, state)| Listing {
+            group,
+            kind: "share",
+            protocol_type: share.clone(),
+            state,
+        });
+        Pending { value: state.groups.list().chain(shares).collect(), after: log.end() }
+    }
+
     pub(super) async fn expire_groups(self: Arc<Self>) {
+        tokio::join!(self.watch_deadlines(), self.expire_offsets());
+    }
+
+    /// Handles the groups' deadlines as they pass, one for each hold of the lock.
+    async fn watch_deadlines(&self) {
         loop {
             let deadline_ms = {
                 let mut log = self.store.lock();
                 let now = self.now();
-                match groups(&mut log).expire(now) {
-                    Some((group, effects)) => {
-                        self.carry_out(log, &group, effects, now);
+                match groups::expire(&mut LogLedger { log: &mut log, now }, now) {
+                    Some((group, replies)) => {
+                        self.answer(log, &group, replies);
                         Some(now.steady_ms)
                     }
                     None => log.machine().groups.next_deadline_ms(),
@@ -132,33 +175,36 @@ impl Broker {
         }
     }
 
-    fn change_group<T>(
+    fn visit_group<T>(&self, group: &str, act: impl FnOnce(&mut Visit<'_>) -> T) -> Pending<T> {
+        self.visit_group_in(self.store.lock(), group, act)
+    }
+
+    fn visit_group_in<T>(
         &self,
+        mut log: Sequencer<'_>,
         group: &str,
-        decide: impl FnOnce(&mut Sequencer<'_>, Now) -> (T, Effects),
+        act: impl FnOnce(&mut Visit<'_>) -> T,
     ) -> Pending<T> {
-        let mut log = self.store.lock();
         let now = self.now();
         let next_deadline_ms =
             |log: &Sequencer<'_>| log.machine().groups.next_deadline_ms().unwrap_or(i64::MAX);
         let awaited_ms = next_deadline_ms(&log);
-        let (value, effects) = decide(&mut log, now);
+        let mut ledger = LogLedger { log: &mut log, now };
+        let mut visit = Visit::new(&mut ledger, group, now);
+        let value = act(&mut visit);
+        let replies = visit.finish();
         if next_deadline_ms(&log) < awaited_ms {
             self.coordinator.deadline_moved_up.notify_one();
         }
-        Pending { value, after: self.carry_out(log, group, effects, now) }
+        Pending { value, after: self.answer(log, group, replies) }
     }
 
     /// Returns the position that the replies wait for.
-    fn carry_out(&self, mut log: Sequencer<'_>, group: &str, effects: Effects, now: Now) -> Position {
-        let queue = group_queue(&log.machine().catalog, group);
-        let records =
-            effects.records.into_iter().map(|GroupRecord { key, value, .. }| Record { queue, key, value });
-        log.append_records(records, now.wall_ms);
-        let after = log.changed_at(queue);
+    fn answer(&self, log: Sequencer<'_>, group: &str, replies: Effects) -> Position {
+        let after = changed_at(&log, group);
         drop(log);
-        self.coordinator.joins.answer(effects.joins, after);
-        self.coordinator.syncs.answer(effects.syncs, after);
+        self.coordinator.joins.answer(replies.joins, after);
+        self.coordinator.syncs.answer(replies.syncs, after);
         after
     }
 

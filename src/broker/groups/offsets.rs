@@ -2,12 +2,11 @@
 
 use kafka_protocol::ResponseError;
 
-use super::groups;
 use crate::broker::catalog::{group_queue, to_group_record};
 use crate::broker::transactions::Transactor;
 use crate::broker::{Broker, Pending, Sequencer, State};
-use crate::groups::{Caller, Effects, GroupRecord, Now};
-use crate::store::{Position, QueueId, Record};
+use crate::groups::{Caller, Commit, CommitKind, GroupRecord};
+use crate::store::{QueueId, Record};
 
 /// One partition of a commit.
 pub struct OffsetCommit<'a> {
@@ -34,14 +33,13 @@ pub(in crate::broker) fn end_transaction(
 
 impl Broker {
     /// Appends the acceptable commits as one unit, and says how it went for each.
-    pub fn commit_offsets(&self, caller: Caller<'_>, commits: Vec<OffsetCommit<'_>>) -> Pending<Outcomes> {
-        self.commit_if(caller.group, commits, |log, now| {
-            let admitted = match log.machine().shares.contains(caller.group) {
-                true => Err(ResponseError::GroupIdNotFound),
-                false => groups(log).admit_commit(caller, now),
-            };
-            (admitted, Position(0))
-        })
+    pub fn commit_offsets(
+        &self,
+        caller: Caller<'_>,
+        kind: CommitKind,
+        commits: Vec<OffsetCommit<'_>>,
+    ) -> Pending<Outcomes> {
+        self.commit_if(caller, kind, commits, |_| Pending::now(Ok(())))
     }
 
     /// The same within a transaction, for records made by `Committed::pending_record`. With `enrols`, the
@@ -53,49 +51,45 @@ impl Broker {
         caller: Caller<'_>,
         commits: Vec<OffsetCommit<'_>>,
     ) -> Pending<Outcomes> {
-        self.commit_if(caller.group, commits, |log, _| {
-            let admitted = if caller.group.is_empty() {
-                Err(ResponseError::InvalidGroupId)
-            } else {
-                self.admit_transactional_offsets(log, transactor, caller.group, enrols)
-            };
-            let admitted = admitted.and_then(|()| match log.machine().shares.contains(caller.group) {
-                true => Err(ResponseError::GroupIdNotFound),
-                false => log.machine().groups.admit_transactional_commit(caller),
-            });
-            (admitted, log.end())
+        self.commit_if(caller, CommitKind::Transactional, commits, |log| {
+            if caller.group.is_empty() {
+                return Pending::now(Err(ResponseError::InvalidGroupId));
+            }
+            let value = self.admit_transactional_offsets(log, transactor, caller.group, enrols);
+            Pending { value, after: log.end() }
         })
     }
 
     /// Topics are looked up under the same lock as the append, so no offset can slip in behind its topic's
-    /// deletion. `admit` is asked only if some partition exists, and says what its answer rests on.
+    /// deletion. `admit` and the group are asked only if some partition exists.
     fn commit_if(
         &self,
-        group: &str,
+        caller: Caller<'_>,
+        kind: CommitKind,
         commits: Vec<OffsetCommit<'_>>,
-        admit: impl FnOnce(&mut Sequencer<'_>, Now) -> (Result<(), ResponseError>, Position),
+        admit: impl FnOnce(&mut Sequencer<'_>) -> Pending<Result<(), ResponseError>>,
     ) -> Pending<Outcomes> {
-        let mut read_at = Position(0);
-        let done = self.change_group(group, |log, now| {
-            read_at = log.changed_at(QueueId::CATALOG);
-            let find = |commit: &OffsetCommit<'_>| {
-                let topic = log.machine().catalog.topic(commit.topic);
-                let queue = topic.and_then(|topic| topic.queue(commit.partition));
-                queue.map(drop).ok_or(ResponseError::UnknownTopicOrPartition)
-            };
-            let mut outcomes: Outcomes = commits.iter().map(find).collect();
-            let mut effects = Effects::default();
-            if outcomes.iter().any(Result::is_ok) {
-                let (admitted, after) = admit(log, now);
-                let admitted = admitted.and(self.check_space());
-                read_at = read_at.max(after);
-                for (outcome, commit) in outcomes.iter_mut().zip(commits) {
-                    *outcome =
-                        outcome.and(admitted).and(commit.record).map(|record| effects.records.push(record));
-                }
-            }
-            (outcomes, effects)
+        let mut log = self.store.lock();
+        let (mut partitions, mut records) = (Vec::new(), Vec::new());
+        let judge = |commit: OffsetCommit<'_>| {
+            let topic = log.machine().catalog.topic(commit.topic);
+            let topic = topic.filter(|topic| topic.queue(commit.partition).is_some())?;
+            Some(commit.record.map(|record| {
+                partitions.push((topic.id, commit.partition));
+                records.push(record);
+            }))
+        };
+        let judged: Vec<_> = commits.into_iter().map(judge).collect();
+        let unknown = Err(ResponseError::UnknownTopicOrPartition);
+        let admitted = match judged.iter().any(Option::is_some) {
+            true => admit(&mut log),
+            false => Pending::now(unknown),
+        };
+        let done = self.visit_group_in(log, caller.group, |visit| {
+            admitted.value.and(self.check_space())?;
+            visit.commit(caller, &Commit { kind, partitions: &partitions }, records)
         });
-        Pending { after: done.after.max(read_at), ..done }
+        let outcomes = judged.into_iter().map(|own| own.map_or(unknown, |own| done.value.and(own)));
+        Pending { value: outcomes.collect(), after: done.after.max(admitted.after) }
     }
 }

@@ -17,13 +17,6 @@ pub enum GroupState {
 }
 
 impl GroupState {
-    pub const ALL: [GroupState; 4] = [
-        GroupState::Empty,
-        GroupState::PreparingRebalance,
-        GroupState::CompletingRebalance,
-        GroupState::Stable,
-    ];
-
     /// As Kafka spells it.
     pub fn name(self) -> &'static str {
         match self {
@@ -57,7 +50,12 @@ pub struct MemberDescription {
 
 impl Classic {
     pub fn listing(&self) -> Listing {
-        Listing { group: self.id.clone(), protocol_type: self.protocol_type.clone(), state: self.state() }
+        Listing {
+            group: self.id.clone(),
+            kind: "classic",
+            protocol_type: self.protocol_type.clone(),
+            state: self.state().name(),
+        }
     }
 
     pub fn describe(&self) -> Description {

@@ -7,10 +7,10 @@ use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
 use super::members::{Member, Protocol};
-use super::{Classic, MAX_GROUP_BYTES, MemberDescription, Phase};
+use super::{Classic, MemberDescription, Phase};
 use crate::groups::record::MAX_STRING_BYTES;
 use crate::groups::timers::{Event, TimerSlot};
-use crate::groups::{Identity, Ticket, Turn};
+use crate::groups::{Identity, MAX_GROUP_BYTES, Ticket, Turn};
 use crate::settings::GroupSettings;
 
 /// A new member cannot heartbeat while its first join is parked, so it gets this long in place of a session.
@@ -62,7 +62,7 @@ impl Join {
         if !allowed_ms.contains(&self.session_timeout_ms) {
             return Err(ResponseError::InvalidSessionTimeout);
         }
-        let mut stored = [&self.client_id, &self.client_host, &self.protocol_type]
+        let mut stored = [&self.member_id, &self.client_id, &self.client_host, &self.protocol_type]
             .into_iter()
             .chain(&self.instance_id)
             .chain(self.protocols.iter().map(|protocol| &protocol.name));
@@ -70,6 +70,11 @@ impl Join {
             return Err(ResponseError::InvalidRequest);
         }
         Ok(())
+    }
+
+    pub(in crate::groups) fn drop_repeated_protocols(&mut self) {
+        let mut names = HashSet::default();
+        self.protocols.retain(|protocol| names.insert(protocol.name.clone()));
     }
 
     fn new_member_id(&self) -> Arc<str> {
@@ -91,10 +96,8 @@ impl Join {
 }
 
 impl Classic {
-    pub fn join(&mut self, mut join: Join, ticket: Ticket, turn: &mut Turn<'_>) {
+    pub fn join(&mut self, join: Join, ticket: Ticket, turn: &mut Turn<'_>) {
         let is_first = join.member_id.is_empty();
-        let mut names = HashSet::default();
-        join.protocols.retain(|protocol| names.insert(protocol.name.clone()));
         if let Err(refused) = self.admit(join, ticket, turn) {
             turn.effects.joins.push((ticket, Err(refused)));
         }

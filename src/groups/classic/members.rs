@@ -21,7 +21,7 @@ pub struct Protocol {
 }
 
 impl Protocol {
-    pub(super) fn size_bytes(protocols: &[Protocol]) -> usize {
+    pub(in crate::groups) fn size_bytes(protocols: &[Protocol]) -> usize {
         protocols
             .iter()
             .map(|protocol| size_of::<Protocol>() + protocol.name.len() + protocol.metadata.len())
@@ -30,7 +30,7 @@ impl Protocol {
 }
 
 #[derive(Default)]
-pub(super) struct Member {
+pub(in crate::groups) struct Member {
     pub id: Arc<str>,
     pub instance_id: Option<Arc<str>>,
     pub client_id: Arc<str>,
@@ -51,7 +51,7 @@ pub(super) struct Member {
 
 /// A heartbeat only moves `ends_ms`. The timer stays where it was, and is set again when it fires early.
 #[derive(Default)]
-pub(super) struct Session {
+pub(in crate::groups) struct Session {
     pub ends_ms: i64,
     pub timer: TimerSlot,
 }

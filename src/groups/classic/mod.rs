@@ -12,6 +12,7 @@
 mod describe;
 mod join;
 mod members;
+mod migration;
 mod rebalance;
 mod session;
 mod sync;
@@ -21,18 +22,15 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use kafka_protocol::ResponseError;
 
+use super::expiry::Retention;
 use super::record::{self, Generation, GroupRecord};
 use super::timers::{Event, TimerSlot, Timers};
 use super::{Caller, Turn};
-pub use describe::{Description, GroupState, MemberDescription};
+pub use describe::{Description, MemberDescription};
 pub use join::{Join, JoinRefused, Joined};
 pub use members::Protocol;
 use members::{Member, Members};
 pub use sync::{Assigned, Sync};
-
-/// The most that a group's members may say about themselves, and the most that their leader may assign. It
-/// bounds a generation's record, which Kafka limits to about 1 MiB.
-const MAX_GROUP_BYTES: usize = 256 << 20;
 
 pub(super) struct Classic {
     id: Arc<str>,
@@ -87,6 +85,20 @@ impl Classic {
         self.phase == Phase::Empty && self.settled_time_ms.is_none() && self.reserved_ids.is_empty()
     }
 
+    /// Whether someone has been given an id to join with.
+    pub fn expects_members(&self) -> bool {
+        !self.reserved_ids.is_empty()
+    }
+
+    pub fn retention(&self) -> Retention {
+        match self.phase {
+            _ if self.protocol_type.is_empty() => Retention::FromCommit,
+            Phase::Empty => self.settled_time_ms.map_or(Retention::FromCommit, Retention::From),
+            Phase::Stable if self.is_of_consumers() => Retention::FromCommit,
+            _ => Retention::Suspended,
+        }
+    }
+
     /// Takes on the generation in a record, or with `None` forgets the last one.
     ///
     /// Members that are here already keep what no record holds: their session, and the protocols that
@@ -122,7 +134,7 @@ impl Classic {
             }
             (Event::PhaseEnded, Phase::Joining) => self.end_joining(turn),
             (Event::PhaseEnded, Phase::Syncing | Phase::Stable) => self.end_syncing(turn),
-            (Event::PhaseEnded, Phase::Empty) => {}
+            (Event::PhaseEnded, Phase::Empty) | (Event::Overdue(_) | Event::Search(_), _) => {}
         }
     }
 

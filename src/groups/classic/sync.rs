@@ -6,8 +6,8 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 
-use super::{Classic, MAX_GROUP_BYTES, Phase};
-use crate::groups::{Caller, Ticket, Turn};
+use super::{Classic, Phase};
+use crate::groups::{Caller, MAX_GROUP_BYTES, Ticket, Turn};
 
 /// A request for an assignment.
 #[derive(Debug, Default)]

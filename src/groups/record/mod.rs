@@ -1,9 +1,11 @@
 //! The keys and values of `__consumer_offsets`, in Kafka's own formats, since tools read that topic.
 //!
-//! A key starts with its type and a value with its version. We write the newest versions without tagged
-//! fields, which readers of every age understand, and we read only what we write.
+//! A key starts with its type and a value with its version. Offsets and classic groups are written in their newest
+//! versions without tagged fields, which readers of every age understand. We read only what we write.
 
-mod fixed;
+mod compact;
+mod consumer;
+pub(super) mod fixed;
 mod generation;
 mod offset;
 
@@ -11,15 +13,22 @@ use std::sync::Arc;
 
 use bytes::{Buf, BufMut, TryGetError};
 
+pub(super) use consumer::Value;
 use fixed::{finish, put_string, take_string};
 pub(super) use generation::{Generation, Seat, decode_generation, generation};
 pub(super) use offset::{decode_offset, encode_offset};
 
 /// A string's length is stored in 16 signed bits. Requests are checked against this before they get here.
-pub(super) const MAX_STRING_BYTES: usize = i16::MAX as usize;
+pub const MAX_STRING_BYTES: usize = i16::MAX as usize;
 
 const OFFSET_KEY: i16 = 1;
 const GROUP_KEY: i16 = 2;
+const GROUP_EPOCH_KEY: i16 = 3;
+const TERMS_KEY: i16 = 5;
+const ASSIGNMENT_EPOCH_KEY: i16 = 6;
+const TARGET_KEY: i16 = 7;
+const HOLDING_KEY: i16 = 8;
+const MATCHES_KEY: i16 = 16;
 /// Our own type, far from Kafka's, whose tools skip what they do not know.
 const PENDING_OFFSET_KEY: i16 = 30_000;
 
@@ -53,9 +62,25 @@ impl From<TryGetError> for RecordError {
 /// What a record is about, within its group.
 #[derive(Clone, Copy)]
 pub(super) enum Key<'a> {
-    Offset { topic: &'a str, partition: i32 },
-    PendingOffset { producer_id: i64, topic: &'a str, partition: i32 },
+    Offset {
+        topic: &'a str,
+        partition: i32,
+    },
+    PendingOffset {
+        producer_id: i64,
+        topic: &'a str,
+        partition: i32,
+    },
+    /// All of a classic group. The rest are the parts of a consumer group.
     Group,
+    GroupEpoch,
+    AssignmentEpoch,
+    /// These three name a member.
+    Terms(&'a str),
+    Target(&'a str),
+    Holding(&'a str),
+    /// This names a pattern.
+    Matches(&'a str),
 }
 
 impl<'a> Key<'a> {
@@ -69,6 +94,9 @@ impl<'a> Key<'a> {
         if let Key::Offset { topic, partition } | Key::PendingOffset { topic, partition, .. } = self {
             put_string(&mut key, topic);
             key.put_i32(partition);
+        }
+        if let Key::Terms(name) | Key::Target(name) | Key::Holding(name) | Key::Matches(name) = self {
+            put_string(&mut key, name);
         }
         GroupRecord { group: group.clone(), key, value }
     }
@@ -94,16 +122,28 @@ impl<'a> Key<'a> {
                 },
             ),
             GROUP_KEY => (group?, Key::Group),
+            GROUP_EPOCH_KEY => (group?, Key::GroupEpoch),
+            ASSIGNMENT_EPOCH_KEY => (group?, Key::AssignmentEpoch),
+            TERMS_KEY => (group?, Key::Terms(take_string(&mut key)?)),
+            TARGET_KEY => (group?, Key::Target(take_string(&mut key)?)),
+            HOLDING_KEY => (group?, Key::Holding(take_string(&mut key)?)),
+            MATCHES_KEY => (group?, Key::Matches(take_string(&mut key)?)),
             other => return Err(RecordError::UnknownType(other)),
         };
         finish(key, decoded)
     }
 
-    fn record_type(self) -> i16 {
+    pub fn record_type(self) -> i16 {
         match self {
             Key::Offset { .. } => OFFSET_KEY,
             Key::PendingOffset { .. } => PENDING_OFFSET_KEY,
             Key::Group => GROUP_KEY,
+            Key::GroupEpoch => GROUP_EPOCH_KEY,
+            Key::AssignmentEpoch => ASSIGNMENT_EPOCH_KEY,
+            Key::Terms(_) => TERMS_KEY,
+            Key::Target(_) => TARGET_KEY,
+            Key::Holding(_) => HOLDING_KEY,
+            Key::Matches(_) => MATCHES_KEY,
         }
     }
 }

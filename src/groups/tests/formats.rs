@@ -63,7 +63,7 @@ fn group_records_are_kafkas_bytes() {
 fn unknown_types_and_versions_are_named() {
     let mut groups = Groups::new(&settings());
     let mut complaint = |key: &[u8], value: &[u8]| groups.apply(key, Some(value)).unwrap_err().to_string();
-    assert_eq!(complaint(b"\0\x03\0\x01g", b"\0\0"), "group record of unknown type 3");
+    assert_eq!(complaint(b"\0\x63\0\x01g", b"\0\0"), "group record of unknown type 99");
     assert_eq!(complaint(b"\0\x02\0\x01g", b"\0\x09"), "group record of type 2 has unknown version 9");
     assert_eq!(
         complaint(&offset_record(5, None).key, b"\0\x09"),

@@ -1,5 +1,6 @@
 //! Transcripts of groups at work. Clients go by name; the bench remembers the ids they were given.
 
+mod catalog;
 mod durability;
 mod formats;
 mod offsets;
@@ -16,6 +17,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::*;
+use catalog::Catalog;
 
 const GROUP: &str = "g";
 const SESSION_MS: i64 = 10_000;
@@ -56,6 +58,7 @@ impl Client {
 /// Plays the coordinator and the clients. A client whose name starts with a capital is a static member.
 struct Bench {
     groups: Groups,
+    catalog: Catalog,
     log: Vec<GroupRecord>,
     now_ms: i64,
     clients: BTreeMap<String, Client>,
@@ -72,6 +75,7 @@ impl Bench {
     fn with(settings: GroupSettings) -> Bench {
         Bench {
             groups: Groups::new(&settings),
+            catalog: Catalog::default(),
             log: Vec::new(),
             now_ms: 0,
             clients: BTreeMap::new(),
@@ -131,8 +135,7 @@ impl Bench {
             can_skip_assignment: true,
         };
         adjust(&mut join);
-        let effects = self.groups.join(GROUP, join, ticket, self.now());
-        self.carry_out(effects);
+        self.visit(|visit| visit.join(join, ticket));
         self.heard()
     }
 
@@ -148,14 +151,13 @@ impl Bench {
 
     fn sync_with(&mut self, name: &str, sync: &Sync<'_>) -> Vec<String> {
         let (ticket, client) = (self.ticket(name), self.client(name).clone());
-        let effects = self.groups.sync(client.caller(), sync, ticket, self.now());
-        self.carry_out(effects);
+        self.visit(|visit| visit.sync(client.caller(), sync, ticket));
         self.heard()
     }
 
     fn heartbeat(&mut self, name: &str) -> Result<(), ResponseError> {
         let client = self.client(name).clone();
-        self.groups.heartbeat(client.caller(), self.now())
+        self.visit(|visit| visit.heartbeat(client.caller()))
     }
 
     fn leave(&mut self, name: &str) -> Vec<String> {
@@ -168,17 +170,16 @@ impl Bench {
     }
 
     fn remove(&mut self, identity: Identity<'_>) -> Result<(), ResponseError> {
-        let (outcomes, effects) = self.groups.leave(GROUP, &[identity], self.now())?;
-        self.carry_out(effects);
-        outcomes[0]
+        self.visit(|visit| visit.leave(&[identity]))?[0]
     }
 
     fn commit(&mut self, name: &str, topic: &str, partition: i32, offset: i64) -> Result<(), ResponseError> {
         let client = self.client(name).clone();
-        self.groups.admit_commit(client.caller(), self.now())?;
         let committed = Committed::new(offset, -1, "", self.now().wall_ms, None);
-        self.append(vec![committed.record(&GROUP.into(), topic, partition, &settings())?]);
-        Ok(())
+        let record = committed.record(&GROUP.into(), topic, partition, &settings())?;
+        let id = self.catalog.shape(topic).map_or(Uuid::nil(), |shape| shape.id);
+        let commit = Commit { kind: CommitKind::ByEpoch, partitions: &[(id, partition)] };
+        self.visit(|visit| visit.commit(client.caller(), &commit, vec![record]))
     }
 
     /// Lets time pass, stopping at every deadline.
@@ -186,7 +187,8 @@ impl Bench {
         let until_ms = self.now_ms + duration_ms;
         while let Some(deadline_ms) = self.groups.next_deadline_ms().filter(|&ms| ms <= until_ms) {
             self.now_ms = self.now_ms.max(deadline_ms);
-            let (_, effects) = self.groups.expire(self.now()).unwrap();
+            let now = self.now();
+            let (_, effects) = expire(self, now).unwrap();
             self.carry_out(effects);
         }
         self.now_ms = until_ms;
@@ -218,8 +220,16 @@ impl Bench {
         }
     }
 
+    fn visit<T>(&mut self, act: impl FnOnce(&mut Visit<'_>) -> T) -> T {
+        let now = self.now();
+        let mut visit = Visit::new(self, GROUP, now);
+        let result = act(&mut visit);
+        let effects = visit.finish();
+        self.carry_out(effects);
+        result
+    }
+
     fn carry_out(&mut self, effects: Effects) {
-        self.append(effects.records);
         for (ticket, reply) in effects.joins {
             let name = self.parked.remove(&ticket).expect("one reply per ticket");
             let client = self.client(&name);
@@ -254,6 +264,20 @@ impl Bench {
     fn state(&self) -> String {
         let Some(group) = self.groups.describe(GROUP) else { return "absent".into() };
         format!("{} [{}]", group.state.name(), names(&group.members))
+    }
+}
+
+impl Ledger for Bench {
+    fn state(&mut self) -> (&mut Groups, &dyn Topics) {
+        (&mut self.groups, &self.catalog)
+    }
+
+    fn write(&mut self, records: Vec<GroupRecord>) {
+        self.append(records);
+    }
+
+    fn is_taken(&self, _group: &str) -> bool {
+        false
     }
 }
 

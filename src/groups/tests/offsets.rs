@@ -71,7 +71,7 @@ fn a_deleted_topic_takes_only_its_own_offsets_along() {
     assert_eq!((offset(&bench, "gone", 1), offset(&bench, "kept", 1)), (None, Some(9)));
 
     bench.append(bench.groups.forget_topics(&["gone", "kept", "other"].into_iter().collect()));
-    assert_eq!(bench.state(), "absent");
+    assert_eq!((offset(&bench, "kept", 1), &*bench.state()), (None, "Empty []"));
 }
 
 #[test]

@@ -47,7 +47,8 @@ fn a_transaction_commits_in_any_phase_unless_its_consumer_is_fenced() {
     let old = bench.client("a").clone();
     bench.join("a");
     let (new, outsider) = (bench.client("a").clone(), bench.client("tool").clone());
-    let admit = |client: &Client| bench.groups.admit_transactional_commit(client.caller());
+    let commit = Commit { kind: CommitKind::Transactional, partitions: &[] };
+    let mut admit = |client: &Client| bench.visit(|visit| visit.commit(client.caller(), &commit, Vec::new()));
     assert_eq!([admit(&new), admit(&outsider)], [Ok(()), Ok(())]);
     assert_eq!(admit(&old), Err(ResponseError::IllegalGeneration));
 }

@@ -5,14 +5,11 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use kafka_protocol::protocol::{Encodable, VersionRange};
 
-use super::reading::{Reading, text};
+use super::reading::{OPERATIONS, Reading, text};
 use crate::groups::{Description, MemberDescription};
 use crate::kafka::{Call, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 6 };
-
-/// With no authorizer, all that apply to a group: Read, Delete, Describe, DescribeConfigs and AlterConfigs.
-const OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 pub fn handle(call: Call, request: DescribeGroupsRequest) -> Result<Reply, Violation> {
     let version = call.version;

@@ -9,7 +9,7 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
-use super::reading::text;
+use super::reading::{client_host, text};
 use crate::groups::{Join, Joined, MemberDescription, Protocol};
 use crate::kafka::Call;
 
@@ -37,8 +37,7 @@ fn join(call: &Call, request: &JoinGroupRequest) -> Join {
         member_id: request.member_id.as_str().into(),
         instance_id: request.group_instance_id.as_deref().map(Arc::from),
         client_id: call.client_id.as_str().into(),
-        // Tools expect the slash with which Java prints an address.
-        client_host: format!("/{}", call.client.address.ip().to_canonical()).into(),
+        client_host: client_host(call),
         session_timeout_ms: request.session_timeout_ms,
         rebalance_timeout_ms: match call.version {
             0 => request.session_timeout_ms,

@@ -1,28 +1,25 @@
 //! ListGroups, with its filters by state and by type.
 
+use foldhash::HashSet;
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{GroupId, ListGroupsRequest, ListGroupsResponse};
-use kafka_protocol::protocol::{StrBytes, VersionRange};
+use kafka_protocol::protocol::VersionRange;
 
 use super::reading::text;
 use crate::broker::Pending;
-use crate::groups::{GroupState, Listing};
+use crate::groups::Listing;
 use crate::kafka::Call;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
 
-const GROUP_TYPE: &str = "classic";
-
 pub fn handle(call: &Call, request: ListGroupsRequest) -> Pending<ListGroupsResponse> {
-    let passes = |filter: &[StrBytes], name: &str| {
-        filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(name))
-    };
-    let mut states = GroupState::ALL.to_vec();
-    states.retain(|state| {
-        passes(&request.states_filter, state.name()) && passes(&request.types_filter, GROUP_TYPE)
-    });
+    let states: HashSet<_> = request.states_filter.iter().map(|state| state.trim().to_lowercase()).collect();
+    let kinds: HashSet<_> = request.types_filter.iter().map(|kind| kind.to_lowercase()).collect();
+    let passes =
+        |filter: &HashSet<String>, name: &str| filter.is_empty() || filter.contains(&name.to_lowercase());
     call.broker().list_groups().map(|listings| {
-        let wanted = listings.iter().filter(|listing| states.contains(&listing.state));
+        let wanted =
+            listings.iter().filter(|listing| passes(&states, listing.state) && passes(&kinds, listing.kind));
         ListGroupsResponse::default().with_groups(wanted.map(listed).collect())
     })
 }
@@ -31,6 +28,6 @@ fn listed(listing: &Listing) -> ListedGroup {
     ListedGroup::default()
         .with_group_id(GroupId(text(&listing.group)))
         .with_protocol_type(text(&listing.protocol_type))
-        .with_group_state(listing.state.name().into())
-        .with_group_type(GROUP_TYPE.into())
+        .with_group_state(listing.state.into())
+        .with_group_type(listing.kind.into())
 }

@@ -1,12 +1,16 @@
 //! The requests of consumer groups and their offsets.
 
 mod committing;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
+mod delete_groups;
 mod describe_groups;
 mod heartbeat;
 mod join_group;
 mod leave_group;
 mod list_groups;
 mod offset_commit;
+mod offset_delete;
 mod offset_fetch;
 mod reading;
 mod sync_group;
@@ -22,4 +26,8 @@ super::apis::apis! {
     sync_group: SyncGroup, SyncGroupRequest, waiting, Appends;
     describe_groups: DescribeGroups, DescribeGroupsRequest, custom, Reads;
     list_groups: ListGroups, ListGroupsRequest, immediate, Reads;
+    delete_groups: DeleteGroups, DeleteGroupsRequest, waiting, Appends;
+    offset_delete: OffsetDelete, OffsetDeleteRequest, waiting, Appends;
+    consumer_group_heartbeat: ConsumerGroupHeartbeat, ConsumerGroupHeartbeatRequest, immediate, Appends;
+    consumer_group_describe: ConsumerGroupDescribe, ConsumerGroupDescribeRequest, custom, Reads;
 }

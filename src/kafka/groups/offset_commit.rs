@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
@@ -13,7 +12,7 @@ pub(super) use super::committing::handle;
 use super::committing::{Commit, Entry, Outcomes};
 use super::reading::{error_code, identity};
 use crate::broker::{OffsetCommit, Pending};
-use crate::groups::{Caller, Committed};
+use crate::groups::{Caller, CommitKind, Committed};
 use crate::kafka::reply::encode;
 use crate::kafka::{Call, Frame, Violation};
 
@@ -55,16 +54,12 @@ impl Commit for OffsetCommitRequest {
             generation: self.generation_id_or_member_epoch,
             identity: identity(&self.member_id, &self.group_instance_id),
         };
-        broker.commit_offsets(caller, commits.collect())
+        let kind = if call.version >= 9 { CommitKind::ByEpoch } else { CommitKind::ByGeneration };
+        broker.commit_offsets(caller, kind, commits.collect())
     }
 
     fn respond(&self, call: &Call, outcomes: Outcomes) -> Result<Frame, Violation> {
-        let mut codes = outcomes.into_iter().map(|outcome| match outcome {
-            Err(ResponseError::GroupIdNotFound) if call.version < 9 => {
-                ResponseError::IllegalGeneration.code()
-            }
-            outcome => error_code(outcome),
-        });
+        let mut codes = outcomes.into_iter().map(error_code);
         let topics = self.topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().zip(&mut codes).map(|(partition, code)| {
                 OffsetCommitResponsePartition::default()

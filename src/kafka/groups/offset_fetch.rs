@@ -10,7 +10,7 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicName};
 use kafka_protocol::protocol::VersionRange;
 
-use super::reading::{Reading, text};
+use super::reading::{Reading, error_code, text};
 use crate::groups::{Committed, Groups};
 use crate::kafka::{Call, Reply, Violation};
 
@@ -54,11 +54,15 @@ pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violatio
             .collect();
     }
     for group in request.groups {
+        let id = &group.group_id;
+        let admitted =
+            reading.read(id, |groups| groups.admit_fetch(id, group.member_id.as_deref(), group.member_epoch));
         let wanted = group.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
-        let topics = fetch(&mut reading, Source { group: &group.group_id, needs_stable }, wanted)?;
-        response
-            .groups
-            .push(OffsetFetchResponseGroup::default().with_group_id(group.group_id).with_topics(topics));
+        let mut answer = OffsetFetchResponseGroup::default().with_error_code(error_code(admitted));
+        if admitted.is_ok() {
+            answer.topics = fetch(&mut reading, Source { group: id, needs_stable }, wanted)?;
+        }
+        response.groups.push(answer.with_group_id(group.group_id));
     }
     reading.reply(&response)
 }

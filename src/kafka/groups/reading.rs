@@ -1,5 +1,7 @@
 //! What the requests about groups share.
 
+use std::sync::Arc;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
 
@@ -12,6 +14,14 @@ use crate::store::Position;
 /// The memory that one reply may take: twice the offsets of 1,000,000 topics. A small request can name a
 /// large group any number of times.
 const MAX_REPLY_BYTES: usize = 512 << 20;
+
+/// With no authorizer, all that apply to a group: Read, Delete, Describe, DescribeConfigs and AlterConfigs.
+pub(super) const OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+
+/// Tools expect the slash with which Java prints an address.
+pub(super) fn client_host(call: &Call) -> Arc<str> {
+    format!("/{}", call.client.address.ip().to_canonical()).into()
+}
 
 pub(super) fn identity<'a>(member_id: &'a StrBytes, instance_id: &'a Option<StrBytes>) -> Identity<'a> {
     Identity { member_id, instance_id: instance_id.as_deref() }
@@ -38,7 +48,12 @@ impl Reading {
     }
 
     pub fn read<T>(&mut self, group: &str, read: impl FnOnce(&Groups) -> T) -> T {
-        let Pending { value, after } = self.call.broker().read_group(group, read);
+        let pending = self.call.broker().read_group(group, read);
+        self.include(pending)
+    }
+
+    /// Takes in something that was read, so that the reply waits for it.
+    pub fn include<T>(&mut self, Pending { value, after }: Pending<T>) -> T {
         self.after = self.after.max(after);
         value
     }

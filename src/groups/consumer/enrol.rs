@@ -1,0 +1,97 @@
+//! Recording a member's terms, whichever protocol it stated them in.
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+
+use super::{Consumer, Holding, Refusal, Step, Terms, keys_of_member};
+use crate::groups::record::Key;
+use crate::groups::{Identity, MAX_GROUP_BYTES};
+
+/// Each pattern keeps a compiled program, which every new topic is run through.
+const MAX_PATTERNS: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Enrolment {
+    /// The group's epoch has moved.
+    pub has_advanced: bool,
+    pub has_resubscribed: bool,
+}
+
+pub(super) fn full(limit: String) -> Refusal {
+    Refusal::new(ResponseError::GroupMaxSizeReached, format!("The group has reached its limit of {limit}."))
+}
+
+impl Consumer {
+    pub(super) fn check_room(&self, identity: Identity<'_>, step: &Step<'_>) -> Result<(), Refusal> {
+        let max_size = step.settings.consumer.max_size;
+        let has_seat =
+            self.members.of_instance(identity.instance_id).or(self.members.get(identity.member_id)).is_some();
+        if has_seat || self.members.len() < max_size {
+            Ok(())
+        } else {
+            Err(full(format!("{max_size} members")))
+        }
+    }
+
+    /// With `takes_over`, the member inherits the place of whoever has its instance id.
+    pub(super) fn enrol(
+        &mut self,
+        id: &Arc<str>,
+        terms: Terms,
+        takes_over: bool,
+        step: &mut Step<'_>,
+    ) -> Result<Enrolment, Refusal> {
+        let predecessor = self.members.of_instance(terms.instance_id.as_deref()).filter(|_| takes_over);
+        let nothing = Terms::default();
+        let old = predecessor.or(self.members.get(id)).map_or(&nothing, |member| &member.terms);
+        if predecessor.is_none() && self.members.get(id).is_some() && terms == *old {
+            return Ok(Enrolment::default());
+        }
+        self.check_size(old, &terms)?;
+        let has_new_pattern = terms.pattern != old.pattern;
+        let has_resubscribed = has_new_pattern || terms.topics != old.topics;
+        // A pattern that has yet to be searched for moves the epoch when its topics are known.
+        let mut advances = terms.topics != old.topics
+            || has_new_pattern && (!old.pattern.is_empty() || self.matches.contains_key(&terms.pattern))
+            || self.assignor(None, step.settings) != self.assignor(Some((old, &terms)), step.settings);
+
+        if let Some(predecessor) = predecessor {
+            // The id is that of a second member, whose partitions need a new owner.
+            advances |= predecessor.id != *id && self.members.get(id).is_some();
+            step.records.extend(keys_of_member(&predecessor.id).map(|key| key.tombstone(&self.id)));
+            self.write(Key::Terms(id), &terms, step);
+            self.write(Key::Target(id), &predecessor.target, step);
+            let holding = Holding { epoch: 0, previous_epoch: 0, ..predecessor.holding.clone() };
+            self.write(Key::Holding(id), &holding, step);
+        } else {
+            self.write(Key::Terms(id), &terms, step);
+        }
+        if has_new_pattern && self.members.patterns.count(&old.pattern) == 1 {
+            step.records.push(Key::Matches(&old.pattern).tombstone(&self.id));
+        }
+        if old.classic.is_some() != terms.classic.is_some()
+            && let Some(watch) = self.members.watch(id)
+        {
+            watch.cancel(step.timers);
+        }
+        if advances {
+            self.advance(step);
+        }
+        Ok(Enrolment { has_advanced: advances, has_resubscribed })
+    }
+
+    fn check_size(&self, old: &Terms, new: &Terms) -> Result<(), Refusal> {
+        if self.members.size_bytes + self.members.growth_bytes(new) > MAX_GROUP_BYTES + old.size_bytes() {
+            return Err(full(format!("{} MiB of subscriptions", MAX_GROUP_BYTES >> 20)));
+        }
+        let patterns = &self.members.patterns;
+        if !new.pattern.is_empty()
+            && patterns.count(&new.pattern) == 0
+            && patterns.iter().len() >= MAX_PATTERNS
+        {
+            return Err(full(format!("{MAX_PATTERNS} different patterns")));
+        }
+        Ok(())
+    }
+}

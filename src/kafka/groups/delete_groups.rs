@@ -1,0 +1,24 @@
+//! DeleteGroups: removes empty groups of any kind, with their offsets.
+
+use indexmap::IndexSet;
+use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
+use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
+use kafka_protocol::protocol::VersionRange;
+
+use super::reading::error_code;
+use crate::broker::Pending;
+use crate::kafka::Call;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
+
+pub async fn handle(call: Call, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
+    let mut done = Pending::now(DeleteGroupsResponse::default());
+    for group in IndexSet::<_>::from_iter(request.groups_names) {
+        let Pending { value, after } = call.broker().delete_group(&group).await;
+        done.after = done.after.max(after);
+        done.value
+            .results
+            .push(DeletableGroupResult::default().with_group_id(group).with_error_code(error_code(value)));
+    }
+    call.broker().settle(done).await
+}

@@ -1,0 +1,36 @@
+//! OffsetDelete: removes a group's offsets in topics that it does not read.
+
+use kafka_protocol::messages::offset_delete_response::{
+    OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
+};
+use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
+use kafka_protocol::protocol::VersionRange;
+
+use super::reading::error_code;
+use crate::kafka::Call;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
+
+pub async fn handle(call: Call, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
+    let partitions: Vec<_> = (request.topics.iter())
+        .flat_map(|topic| {
+            topic.partitions.iter().map(|partition| (topic.name.as_str(), partition.partition_index))
+        })
+        .collect();
+    let broker = call.broker();
+    let mut codes = match broker.settle(broker.delete_offsets(&request.group_id, &partitions).await).await {
+        Ok(outcomes) => outcomes.into_iter().map(error_code),
+        Err(error) => return OffsetDeleteResponse::default().with_error_code(error.code()),
+    };
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut codes).map(|(partition, code)| {
+            OffsetDeleteResponsePartition::default()
+                .with_partition_index(partition.partition_index)
+                .with_error_code(code)
+        });
+        OffsetDeleteResponseTopic::default()
+            .with_name(topic.name.clone())
+            .with_partitions(partitions.collect())
+    });
+    OffsetDeleteResponse::default().with_topics(topics.collect())
+}
