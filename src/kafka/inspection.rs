@@ -4,15 +4,17 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::reply::encode;
 use super::{Call, Reply, Violation};
-use crate::broker::Sequencer;
+use crate::broker::{Pending, Sequencer};
+use crate::groups::Groups;
 use crate::store::Position;
 
-/// The memory that one reply may take. A small request can name something large any number of times.
+/// The memory that one reply may take: twice the offsets of 1,000,000 topics. A small request can name
+/// something large any number of times.
 const MAX_REPLY_BYTES: usize = 512 << 20;
 
 pub(super) struct Inspection {
     pub call: Call,
-    after: Position,
+    pub after: Position,
     size_bytes: usize,
 }
 
@@ -24,8 +26,19 @@ impl Inspection {
     /// `read` also gets the time.
     pub fn read<T>(&mut self, read: impl FnOnce(&Sequencer<'_>, i64) -> T) -> T {
         let found = self.call.broker().transact(|log, now_ms| read(log, now_ms));
-        self.after = found.after;
-        found.value
+        self.include(found)
+    }
+
+    /// Makes the reply wait for this group's records only.
+    pub fn read_group<T>(&mut self, group: &str, read: impl FnOnce(&Groups) -> T) -> T {
+        let found = self.call.broker().read_group(group, read);
+        self.include(found)
+    }
+
+    /// Takes in something that was read, so that the reply waits for it.
+    pub fn include<T>(&mut self, Pending { value, after }: Pending<T>) -> T {
+        self.after = self.after.max(after);
+        value
     }
 
     /// Accounts for a part of the reply.

@@ -9,9 +9,10 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, TopicName};
 use kafka_protocol::protocol::{Encodable, VersionRange};
 
-use super::reading::{OPERATIONS, Reading, text};
+use super::fields::{OPERATIONS, text};
 use crate::broker::groups::TopicNames;
 use crate::groups::{ConsumerDescription, ConsumerMember, Partitions};
+use crate::kafka::inspection::Inspection;
 use crate::kafka::{Call, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
@@ -20,15 +21,15 @@ const CLASSIC_MEMBER: i8 = 0;
 const CONSUMER_MEMBER: i8 = 1;
 
 pub fn handle(call: Call, request: ConsumerGroupDescribeRequest) -> Result<Reply, Violation> {
-    let mut reading = Reading::new(call);
+    let mut inspection = Inspection::new(call);
     let mut response = ConsumerGroupDescribeResponse::default();
     for id in request.group_ids {
-        let found = reading.call.broker().describe_consumer_group(&id);
-        let mut group = match reading.include(found) {
+        let found = inspection.call.broker().describe_consumer_group(&id);
+        let mut group = match inspection.include(found) {
             _ if id.is_empty() => {
                 DescribedGroup::default().with_error_code(ResponseError::InvalidGroupId.code())
             }
-            Some((description, names)) => described(description, &names, &mut reading)?,
+            Some((description, names)) => described(description, &names, &mut inspection)?,
             None => DescribedGroup::default()
                 .with_error_code(ResponseError::GroupIdNotFound.code())
                 .with_error_message(Some("There is no consumer group of this name.".into())),
@@ -36,27 +37,27 @@ pub fn handle(call: Call, request: ConsumerGroupDescribeRequest) -> Result<Reply
         if request.include_authorized_operations && group.error_code == 0 {
             group.authorized_operations = OPERATIONS;
         }
-        reading.grow(size_of::<DescribedGroup>() + id.len())?;
+        inspection.grow(size_of::<DescribedGroup>() + id.len())?;
         response.groups.push(group.with_group_id(id));
     }
-    reading.reply(&response)
+    inspection.reply(&response)
 }
 
 fn described(
     group: ConsumerDescription,
     names: &TopicNames,
-    reading: &mut Reading,
+    inspection: &mut Inspection,
 ) -> Result<DescribedGroup, Violation> {
     let mut members = Vec::new();
     for member in group.members.iter().map(|found| member(found, names)) {
         let encoded_bytes = member
-            .compute_size(reading.call.version)
+            .compute_size(inspection.call.version)
             .map_err(|error| Violation::Unencodable(error.to_string()))?;
         let topics =
             member.assignment.topic_partitions.len() + member.target_assignment.topic_partitions.len();
         let lists_bytes =
             size_of_val(&member.subscribed_topic_names[..]) + topics * size_of::<TopicPartitions>();
-        reading.grow(size_of::<Member>() + lists_bytes + encoded_bytes)?;
+        inspection.grow(size_of::<Member>() + lists_bytes + encoded_bytes)?;
         members.push(member);
     }
     Ok(DescribedGroup::default()

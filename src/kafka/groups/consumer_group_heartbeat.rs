@@ -10,7 +10,7 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
-use super::reading::{client_host, text};
+use super::fields::{client_host, text};
 use crate::broker::Pending;
 use crate::groups::{Heartbeat, MAX_STRING_BYTES, Partitions, Pattern, Refusal};
 use crate::kafka::Call;

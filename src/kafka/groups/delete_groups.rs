@@ -5,7 +5,7 @@ use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::reading::error_code;
+use super::fields::error_code;
 use crate::broker::Pending;
 use crate::kafka::Call;
 

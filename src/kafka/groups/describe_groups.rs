@@ -5,18 +5,19 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use kafka_protocol::protocol::{Encodable, VersionRange};
 
-use super::reading::{OPERATIONS, Reading, text};
+use super::fields::{OPERATIONS, text};
 use crate::groups::{Description, MemberDescription};
+use crate::kafka::inspection::Inspection;
 use crate::kafka::{Call, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 6 };
 
 pub fn handle(call: Call, request: DescribeGroupsRequest) -> Result<Reply, Violation> {
     let version = call.version;
-    let mut reading = Reading::new(call);
+    let mut inspection = Inspection::new(call);
     let mut response = DescribeGroupsResponse::default();
     for id in request.groups {
-        let mut group = match reading.read(&id, |groups| groups.describe(&id)) {
+        let mut group = match inspection.read_group(&id, |groups| groups.describe(&id)) {
             Some(description) => described(description),
             None => missing(&id, version),
         };
@@ -25,10 +26,10 @@ pub fn handle(call: Call, request: DescribeGroupsRequest) -> Result<Reply, Viola
         }
         let encoded_bytes =
             group.compute_size(version).map_err(|error| Violation::Unencodable(error.to_string()))?;
-        reading.grow(encoded_bytes + size_of_val(&group.members[..]))?;
+        inspection.grow(encoded_bytes + size_of_val(&group.members[..]))?;
         response.groups.push(group.with_group_id(id));
     }
-    reading.reply(&response)
+    inspection.reply(&response)
 }
 
 fn described(description: Description) -> DescribedGroup {

@@ -3,7 +3,7 @@
 use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::reading::{error_code, identity};
+use super::fields::{error_code, identity};
 use crate::broker::Pending;
 use crate::groups::Caller;
 use crate::kafka::Call;

@@ -9,7 +9,7 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
-use super::reading::{client_host, text};
+use super::fields::{client_host, text};
 use crate::groups::{Join, Joined, MemberDescription, Protocol};
 use crate::kafka::Call;
 

@@ -5,7 +5,7 @@ use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::reading::{error_code, identity};
+use super::fields::{error_code, identity};
 use crate::broker::Pending;
 use crate::kafka::Call;
 

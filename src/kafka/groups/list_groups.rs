@@ -5,7 +5,7 @@ use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{GroupId, ListGroupsRequest, ListGroupsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::reading::text;
+use super::fields::text;
 use crate::broker::Pending;
 use crate::groups::Listing;
 use crate::kafka::Call;

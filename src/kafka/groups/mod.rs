@@ -5,6 +5,7 @@ mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod delete_groups;
 mod describe_groups;
+pub(super) mod fields;
 mod heartbeat;
 mod join_group;
 mod leave_group;
@@ -12,7 +13,6 @@ mod list_groups;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
-mod reading;
 mod sync_group;
 mod txn_offset_commit;
 

@@ -10,7 +10,7 @@ use kafka_protocol::protocol::VersionRange;
 
 pub(super) use super::committing::handle;
 use super::committing::{Commit, Entry, Outcomes};
-use super::reading::{error_code, identity};
+use super::fields::{error_code, identity};
 use crate::broker::{OffsetCommit, Pending};
 use crate::groups::{Caller, CommitKind, Committed};
 use crate::kafka::reply::encode;

@@ -6,7 +6,7 @@ use kafka_protocol::messages::offset_delete_response::{
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::reading::error_code;
+use super::fields::error_code;
 use crate::kafka::Call;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };

@@ -10,8 +10,9 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicName};
 use kafka_protocol::protocol::VersionRange;
 
-use super::reading::{Reading, error_code, text};
+use super::fields::{error_code, text};
 use crate::groups::{Committed, Groups};
+use crate::kafka::inspection::Inspection;
 use crate::kafka::{Call, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 9 };
@@ -43,51 +44,53 @@ impl Source<'_> {
 }
 
 pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violation> {
-    let mut reading = Reading::new(call);
+    let mut inspection = Inspection::new(call);
     let needs_stable = request.require_stable;
     let mut response = OffsetFetchResponse::default();
-    if reading.call.version < 8 {
+    if inspection.call.version < 8 {
         let wanted = request.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
-        response.topics = fetch(&mut reading, Source { group: &request.group_id, needs_stable }, wanted)?
+        response.topics = fetch(&mut inspection, Source { group: &request.group_id, needs_stable }, wanted)?
             .into_iter()
             .map(in_old_form)
             .collect();
     }
     for group in request.groups {
         let id = &group.group_id;
-        let admitted =
-            reading.read(id, |groups| groups.admit_fetch(id, group.member_id.as_deref(), group.member_epoch));
+        let admitted = inspection
+            .read_group(id, |groups| groups.admit_fetch(id, group.member_id.as_deref(), group.member_epoch));
         let wanted = group.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
         let mut answer = OffsetFetchResponseGroup::default().with_error_code(error_code(admitted));
         if admitted.is_ok() {
-            answer.topics = fetch(&mut reading, Source { group: id, needs_stable }, wanted)?;
+            answer.topics = fetch(&mut inspection, Source { group: id, needs_stable }, wanted)?;
         }
         response.groups.push(answer.with_group_id(group.group_id));
     }
-    reading.reply(&response)
+    inspection.reply(&response)
 }
 
 /// `None` asks for all of the group's offsets.
 fn fetch(
-    reading: &mut Reading,
+    inspection: &mut Inspection,
     source: Source<'_>,
     wanted: Option<impl Iterator<Item = (TopicName, Vec<i32>)>>,
 ) -> Result<Vec<Topic>, Violation> {
     match wanted {
-        Some(topics) => topics.map(|(name, indexes)| fetch_topic(reading, source, name, &indexes)).collect(),
-        None => fetch_all(reading, source),
+        Some(topics) => {
+            topics.map(|(name, indexes)| fetch_topic(inspection, source, name, &indexes)).collect()
+        }
+        None => fetch_all(inspection, source),
     }
 }
 
 fn fetch_topic(
-    reading: &mut Reading,
+    inspection: &mut Inspection,
     source: Source<'_>,
     name: TopicName,
     indexes: &[i32],
 ) -> Result<Topic, Violation> {
     let mut partitions = Vec::with_capacity(indexes.len());
     for page in indexes.chunks(PAGE_OFFSETS) {
-        let read: Vec<_> = reading.read(source.group, |groups| {
+        let read: Vec<_> = inspection.read_group(source.group, |groups| {
             let offsets = groups.offsets(source.group);
             page.iter()
                 .map(|&index| {
@@ -95,20 +98,20 @@ fn fetch_topic(
                 })
                 .collect()
         });
-        reading.grow(size_bytes(&read))?;
+        inspection.grow(size_bytes(&read))?;
         partitions.extend(read);
     }
     Ok(Topic::default().with_name(name).with_partitions(partitions))
 }
 
-fn fetch_all(reading: &mut Reading, source: Source<'_>) -> Result<Vec<Topic>, Violation> {
+fn fetch_all(inspection: &mut Inspection, source: Source<'_>) -> Result<Vec<Topic>, Violation> {
     let mut topics: Vec<Topic> = Vec::new();
     let mut next = Some((String::new(), i32::MIN));
     while let Some((topic, index)) = next {
         let page;
-        (page, next) = reading.read(source.group, |groups| read_page(groups, source, &topic, index));
+        (page, next) = inspection.read_group(source.group, |groups| read_page(groups, source, &topic, index));
         for topic in page {
-            reading.grow(size_of::<Topic>() + topic.name.len() + size_bytes(&topic.partitions))?;
+            inspection.grow(size_of::<Topic>() + topic.name.len() + size_bytes(&topic.partitions))?;
             match topics.last_mut() {
                 Some(last) if last.name == topic.name => last.partitions.extend(topic.partitions),
                 _ => topics.push(topic),

@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::reading::{identity, text};
+use super::fields::{identity, text};
 use crate::groups::{Caller, Sync};
 use crate::kafka::Call;
 

@@ -1,0 +1,29 @@
+//! Fields that several requests about groups have.
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+
+use crate::groups::Identity;
+use crate::kafka::Call;
+
+/// With no authorizer, all that apply to a group: Read, Delete, Describe, DescribeConfigs and AlterConfigs.
+pub const OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+
+/// Tools expect the slash with which Java prints an address.
+pub fn client_host(call: &Call) -> Arc<str> {
+    format!("/{}", call.client.address.ip().to_canonical()).into()
+}
+
+pub(super) fn identity<'a>(member_id: &'a StrBytes, instance_id: &'a Option<StrBytes>) -> Identity<'a> {
+    Identity { member_id, instance_id: instance_id.as_deref() }
+}
+
+pub fn text(text: &str) -> StrBytes {
+    StrBytes::from_string(text.to_owned())
+}
+
+pub(super) fn error_code(outcome: Result<(), ResponseError>) -> i16 {
+    outcome.err().map_or(0, |error| error.code())
+}
