@@ -1,5 +1,6 @@
 //! Writes new batches, in the form in which a producer would send them.
 
+use super::Levels;
 use super::header::{self, MAGIC, NO_TIMESTAMP, at, put};
 use super::records::put_record_prefix;
 use super::{Codec, HEADER_BYTES, Header, varint};
@@ -103,6 +104,6 @@ impl Builder {
         put(&mut self.bytes, at::BASE_TIMESTAMP, self.base_timestamp_ms.to_be_bytes());
         put(&mut self.bytes, at::MAX_TIMESTAMP, self.max_timestamp_ms.to_be_bytes());
         put(&mut self.bytes, at::RECORD_COUNT, self.record_count.to_be_bytes());
-        header::seal(self.bytes, self.codec)
+        header::seal(self.bytes, self.codec, Levels::DEFAULT)
     }
 }

@@ -36,6 +36,18 @@ pub enum Codec {
     Zstd = 4,
 }
 
+/// How hard the codecs that have levels try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Levels {
+    /// From 1 to 9, or -1 for the library's default.
+    pub gzip: i32,
+    pub zstd: i32,
+}
+
+impl Levels {
+    pub const DEFAULT: Levels = Levels { gzip: -1, zstd: zstd::DEFAULT_COMPRESSION_LEVEL };
+}
+
 impl Codec {
     /// In the order of their numbers.
     pub const ALL: [Codec; 5] = [Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
@@ -60,14 +72,24 @@ impl Codec {
         })
     }
 
+    /// Roughly how many bytes can be decompressed in the time that it takes to compress one.
+    pub(super) fn cost(self, levels: Levels) -> usize {
+        match (self, levels.zstd) {
+            (Codec::None | Codec::Snappy | Codec::Lz4, _) => 1,
+            (Codec::Zstd, ..=3) => 4,
+            (Codec::Gzip, _) | (Codec::Zstd, 4..=9) => 16,
+            (Codec::Zstd, 10..) => 512,
+        }
+    }
+
     /// Appends the compressed form of `plain` to `output`.
-    pub(super) fn compress(self, plain: &[u8], mut output: Vec<u8>) -> Vec<u8> {
+    pub(super) fn compress(self, plain: &[u8], levels: Levels, mut output: Vec<u8>) -> Vec<u8> {
         let written = match self {
             Codec::None => output.write_all(plain),
-            Codec::Gzip => write_gzip(plain, &mut output),
+            Codec::Gzip => write_gzip(plain, levels.gzip, &mut output),
             Codec::Snappy => write_snappy(plain, &mut output),
             Codec::Lz4 => write_lz4(plain, &mut output),
-            Codec::Zstd => write_zstd(plain, &mut output),
+            Codec::Zstd => write_zstd(plain, levels.zstd, &mut output),
         };
         written.expect("compressing into memory cannot fail");
         output
@@ -176,8 +198,9 @@ fn read_zstd(input: &[u8], limit_bytes: usize) -> io::Result<Vec<u8>> {
     Ok(plain)
 }
 
-fn write_gzip(plain: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
-    let mut encoder = flate2::write::GzEncoder::new(output, flate2::Compression::default());
+fn write_gzip(plain: &[u8], level: i32, output: &mut Vec<u8>) -> io::Result<()> {
+    let level = u32::try_from(level).map(flate2::Compression::new).unwrap_or_default();
+    let mut encoder = flate2::write::GzEncoder::new(output, level);
     encoder.write_all(plain)?;
     encoder.try_finish()
 }
@@ -203,6 +226,6 @@ fn write_lz4(plain: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
 }
 
 /// Compresses in one step so that the frame states its size, which spares librdkafka from guessing it.
-fn write_zstd(plain: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
-    output.write_all(&zstd::bulk::compress(plain, zstd::DEFAULT_COMPRESSION_LEVEL)?)
+fn write_zstd(plain: &[u8], level: i32, output: &mut Vec<u8>) -> io::Result<()> {
+    output.write_all(&zstd::bulk::compress(plain, level)?)
 }

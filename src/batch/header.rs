@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{BatchError, Codec, Epoch, Offset, Records};
+use super::{BatchError, Codec, Epoch, Levels, Offset, Records};
 
 pub const HEADER_BYTES: usize = 61;
 /// The prefix that Kafka's CRC leaves out: base offset, length, epoch, magic and the CRC itself.
@@ -196,10 +196,10 @@ pub fn take_batch<'a>(run: &mut &'a [u8]) -> Option<Result<Batch<'a>, BatchError
 }
 
 /// Turns a header followed by plain records into a batch: compresses, then sets the length and the CRC.
-pub(super) fn seal(mut bytes: Vec<u8>, codec: Codec) -> Vec<u8> {
+pub(super) fn seal(mut bytes: Vec<u8>, codec: Codec, levels: Levels) -> Vec<u8> {
     if codec != Codec::None {
         let (header, records) = bytes.split_at(HEADER_BYTES);
-        bytes = codec.compress(records, header.to_vec());
+        bytes = codec.compress(records, levels, header.to_vec());
     }
     let length = i32::try_from(bytes.len() - UNCOUNTED_BYTES).expect("a batch is smaller than 2 GiB");
     put(&mut bytes, at::LENGTH, length.to_be_bytes());

@@ -18,7 +18,7 @@ mod validate;
 mod varint;
 
 pub use builder::Builder;
-pub use codec::{Codec, MAX_DECOMPRESSED_BYTES};
+pub use codec::{Codec, Levels, MAX_DECOMPRESSED_BYTES};
 pub use error::BatchError;
 pub use header::{Batch, HEADER_BYTES, Stamp, UNCHECKED_BYTES, reissue, set_max_timestamp, take_batch};
 pub use marker::{Marker, Outcome};

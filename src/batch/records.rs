@@ -29,6 +29,10 @@ impl<'a> Records<'a> {
         Ok(Records { batch, plain: plain? })
     }
 
+    pub(super) fn plain_bytes(&self) -> usize {
+        self.plain.len()
+    }
+
     /// Ends after the first error. Fewer or more records than the header declares are an error too.
     pub fn iter(&self) -> impl Iterator<Item = Result<Record<'_>, BatchError>> {
         self.iter_with(self.batch.is_log_append_time().then(|| self.batch.max_timestamp_ms()))

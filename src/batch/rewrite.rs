@@ -5,7 +5,7 @@
 
 use super::header::{self, NO_TIMESTAMP, at, attribute, put};
 use super::records::put_record_prefix;
-use super::{Batch, BatchError, Codec, HEADER_BYTES, Record, Records};
+use super::{Batch, BatchError, Codec, HEADER_BYTES, Levels, Record, Records};
 
 /// The batch with only the records that `keep` accepts, each at its own offset and timestamp.
 ///
@@ -23,22 +23,26 @@ pub fn retain(
             rewrite.push(&record, record.offset.0.wrapping_sub(batch.base_offset().0));
         }
     }
-    Ok(rewrite.finish())
+    Ok(rewrite.finish(batch.codec(), Levels::DEFAULT))
 }
 
-/// The batch with its records numbered densely from its base offset.
-pub(super) fn renumber(batch: Batch<'_>, records: &Records<'_>) -> Result<Vec<u8>, BatchError> {
+/// The batch in this codec, with its records numbered densely from its base offset.
+pub(super) fn recode(
+    batch: Batch<'_>,
+    records: &Records<'_>,
+    codec: Codec,
+    levels: Levels,
+) -> Result<Vec<u8>, BatchError> {
     let mut rewrite = Rewrite::new(batch, None);
     for (offset_delta, record) in (0..).zip(records.iter_as_created()) {
         rewrite.push(&record?, offset_delta);
     }
-    Ok(rewrite.finish())
+    Ok(rewrite.finish(codec, levels))
 }
 
 struct Rewrite {
     /// The old header, then the new records in their plain encoding.
     bytes: Vec<u8>,
-    codec: Codec,
     /// The delete horizon, or else the first record's timestamp.
     base_timestamp_ms: Option<i64>,
     max_timestamp_ms: i64,
@@ -53,7 +57,6 @@ impl Rewrite {
         }
         Rewrite {
             bytes,
-            codec: batch.codec(),
             base_timestamp_ms: delete_horizon_ms.or(batch.delete_horizon_ms()),
             max_timestamp_ms: NO_TIMESTAMP,
             record_count: 0,
@@ -69,14 +72,14 @@ impl Rewrite {
         self.record_count += 1;
     }
 
-    fn finish(mut self) -> Vec<u8> {
+    fn finish(mut self, codec: Codec, levels: Levels) -> Vec<u8> {
         let base_timestamp_ms = self.base_timestamp_ms.unwrap_or(NO_TIMESTAMP);
         put(&mut self.bytes, at::BASE_TIMESTAMP, base_timestamp_ms.to_be_bytes());
         put(&mut self.bytes, at::RECORD_COUNT, self.record_count.to_be_bytes());
         if self.record_count == 0 {
-            return header::seal(self.bytes, Codec::None);
+            return header::seal(self.bytes, Codec::None, levels);
         }
         put(&mut self.bytes, at::MAX_TIMESTAMP, self.max_timestamp_ms.to_be_bytes());
-        header::seal(self.bytes, self.codec)
+        header::seal(self.bytes, codec, levels)
     }
 }

@@ -70,6 +70,6 @@ fn with<const N: usize>(mut bytes: Vec<u8>, at: usize, field: [u8; N]) -> Vec<u8
 
 /// The batch with these bytes after its header, declared to be in this codec.
 fn with_payload(bytes: &[u8], codec: Codec, payload: &[u8]) -> Vec<u8> {
-    let bytes = header::seal([&bytes[..HEADER_BYTES], payload].concat(), Codec::None);
+    let bytes = header::seal([&bytes[..HEADER_BYTES], payload].concat(), Codec::None, Levels::DEFAULT);
     with(bytes, header::at::ATTRIBUTES, (codec as u16).to_be_bytes())
 }

@@ -8,7 +8,10 @@ use bytes::Bytes;
 use kafka_protocol::ResponseError;
 
 use super::header::{self, MAGIC, NO_TIMESTAMP, UNCOUNTED_BYTES, at, attribute, get};
-use super::{Batch, BatchError, Codec, HEADER_BYTES, Offset, Record, Records, rewrite, set_max_timestamp};
+use super::{
+    Batch, BatchError, Codec, HEADER_BYTES, Levels, Offset, Record, Records, rewrite, set_max_timestamp,
+    varint,
+};
 
 /// How many faulty records a rejection names. It counts the rest.
 const MAX_RECORD_ERRORS: usize = 100;
@@ -20,7 +23,14 @@ const MIN_LENGTH_BYTES: usize = 14;
 pub struct Rules {
     /// The limit on a batch as it is stored, so after compression.
     pub max_bytes: usize,
+    /// The limit on each record of a compressed batch.
+    pub max_decompressed_record_bytes: usize,
     pub allow_zstd: bool,
+    /// The codec to store the batch in. `None` keeps the producer's.
+    pub codec: Option<Codec>,
+    pub levels: Levels,
+    /// Whether the work of compressing is taken from the allowance too.
+    pub charges_compression: bool,
     pub require_keys: bool,
     /// Whether the batch gets `now_ms` in place of the producer's timestamps.
     pub log_append_time: bool,
@@ -63,7 +73,7 @@ fn corrupt<T>(message: impl Into<String>) -> Result<T, Rejection> {
     Err(Rejection::new(ResponseError::CorruptMessage, message))
 }
 
-/// Returns the batch to append: the same bytes, or a copy if its timestamps or offsets had to change.
+/// Returns the batch to append: the same bytes, or a copy if its codec, timestamps or offsets had to change.
 /// What is decompressed is taken from the allowance, and a batch that exceeds it is too large.
 pub fn validate(mut bytes: Bytes, rules: &Rules, allowance_bytes: &mut usize) -> Result<Bytes, Rejection> {
     bytes.truncate(only_batch_bytes(&bytes, rules)?);
@@ -72,10 +82,14 @@ pub fn validate(mut bytes: Bytes, rules: &Rules, allowance_bytes: &mut usize) ->
     let survey = check_records(batch, &records, rules)?;
 
     let max_timestamp_ms = if rules.log_append_time { rules.now_ms } else { survey.max_timestamp_ms };
-    let mut corrected = if !survey.offsets_are_dense {
-        let renumbered = rewrite::renumber(batch, &records)?;
-        check_size(renumbered.len(), rules)?;
-        renumbered
+    let codec = rules.codec.unwrap_or(batch.codec());
+    let mut corrected = if !survey.offsets_are_dense || codec != batch.codec() {
+        if rules.charges_compression {
+            charge(records.plain_bytes().saturating_mul(codec.cost(rules.levels)), allowance_bytes)?;
+        }
+        let recoded = rewrite::recode(batch, &records, codec, rules.levels)?;
+        check_size(recoded.len(), rules)?;
+        recoded
     } else if (batch.max_timestamp_ms(), batch.is_log_append_time())
         != (max_timestamp_ms, rules.log_append_time)
     {
@@ -86,6 +100,12 @@ pub fn validate(mut bytes: Bytes, rules: &Rules, allowance_bytes: &mut usize) ->
     };
     set_max_timestamp(&mut corrected, max_timestamp_ms, rules.log_append_time);
     Ok(corrected.into())
+}
+
+fn charge(cost_bytes: usize, allowance_bytes: &mut usize) -> Result<(), BatchError> {
+    let limit_bytes = *allowance_bytes;
+    *allowance_bytes = limit_bytes.saturating_sub(cost_bytes);
+    if cost_bytes > limit_bytes { Err(BatchError::TooLarge { limit_bytes }) } else { Ok(()) }
 }
 
 /// The size of the one whole batch that the bytes must hold. Like Kafka, ignores part of a batch after it.
@@ -174,8 +194,13 @@ fn check_records(batch: Batch<'_>, records: &Records<'_>, rules: &Rules) -> Resu
     let mut survey = Survey { max_timestamp_ms: NO_TIMESTAMP, offsets_are_dense: true };
     let mut faults = Faults::default();
     let claims_append_time = batch.is_log_append_time();
+    let may_be_too_large =
+        batch.codec() != Codec::None && records.plain_bytes() > rules.max_decompressed_record_bytes;
     for (index, record) in (0..).zip(records.iter_as_created()) {
         let record = record?;
+        if may_be_too_large {
+            check_record_size(&record, batch, rules)?;
+        }
         if let Some(fault) = Fault::of(&record, claims_append_time, rules) {
             faults.add(index, fault, rules);
         }
@@ -183,6 +208,17 @@ fn check_records(batch: Batch<'_>, records: &Records<'_>, rules: &Rules) -> Resu
         survey.offsets_are_dense &= record.offset == Offset(index.into());
     }
     if faults.count == 0 { Ok(survey) } else { Err(faults.into_rejection()) }
+}
+
+/// Kafka measures what follows the record's length: its attributes, two deltas and its content.
+fn check_record_size(record: &Record<'_>, batch: Batch<'_>, rules: &Rules) -> Result<(), Rejection> {
+    let deltas = [record.timestamp_ms.wrapping_sub(batch.base_timestamp_ms()), record.offset.0];
+    let size_bytes = 1 + deltas.map(varint::size_bytes).iter().sum::<usize>() + record.content.len();
+    let limit_bytes = rules.max_decompressed_record_bytes;
+    if size_bytes <= limit_bytes {
+        return Ok(());
+    }
+    invalid(format!("A record has {size_bytes} bytes, and max.decompressed.message.bytes is {limit_bytes}."))
 }
 
 /// What a well-formed record can do wrong.

@@ -45,7 +45,7 @@ pub fn repair(settings: &Settings, fs: Arc<dyn Fs>) -> Result<Repaired, StoreErr
 }
 
 fn empty_catalog(settings: &Settings) -> Catalog {
-    Catalog::new(settings.topic_defaults.clone())
+    Catalog::new(settings.broker_config.clone())
 }
 
 fn apply(catalog: &mut Catalog, record: &Record) -> Result<(), String> {

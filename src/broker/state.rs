@@ -23,24 +23,22 @@ pub struct State {
     pub transactions: Transactions,
     /// The next id to hand out. Not durable: a start skips what is left of the reserved ones.
     pub(super) next_producer_id: i64,
-    producer_expiration_ms: i64,
 }
 
 impl State {
     pub(super) fn new(settings: &Settings) -> Self {
         Self {
-            catalog: Catalog::new(settings.topic_defaults.clone()),
+            catalog: Catalog::new(settings.broker_config.clone()),
             groups: Groups::new(&settings.groups),
             shares: Shares::new(&settings.shares),
             transactions: Transactions::new(&settings.transactions),
             next_producer_id: 0,
-            producer_expiration_ms: settings.producer_id_expiration_ms,
         }
     }
 
     /// At `time_ms`, producers last seen before the result have expired.
     pub fn producers_live_since_ms(&self, time_ms: i64) -> i64 {
-        time_ms.saturating_sub(self.producer_expiration_ms)
+        time_ms.saturating_sub(self.catalog.broker_config().producer_id_expiration_ms)
     }
 }
 

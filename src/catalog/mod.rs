@@ -1,10 +1,11 @@
-//! The catalog: topics and their queues, the id counters and the current epoch.
+//! The catalog: topics and their queues, configs, the id counters and the current epoch.
 //!
 //! It has no I/O, clock or source of ids. A [`Plan`] decides and returns records; state changes only in
 //! [`Catalog::apply`], for live traffic and recovery alike. The state is a function of the latest record
 //! of each key, taken in log order, since that is all that a checkpoint or compaction keeps. So no
 //! record may rely on an earlier one.
 
+mod configs;
 mod features;
 mod name;
 mod plan;
@@ -13,29 +14,31 @@ mod record;
 mod tests;
 mod topic;
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Bound, Range};
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use uuid::Uuid;
 
+pub use configs::{Resource, ResourceKind, check_config_sizes};
 pub use features::{FEATURES, feature_level};
-pub use name::{OFFSETS_TOPIC, check_topic_name, is_internal_name};
+pub use name::{METADATA_LOG, OFFSETS_TOPIC, check_topic_name, is_internal_name};
 pub use plan::{Plan, Refusal};
 pub use record::{CatalogRecord, RecordError};
 pub use topic::Topic;
 
 use crate::batch::Epoch;
-use crate::settings::{GroupConfig, TopicConfig};
+use crate::settings::{BrokerConfig, Overrides, TopicConfig};
 use crate::store::QueueId;
+use configs::Configs;
 use name::Folded;
 use record::TopicRecord;
 use topic::QueueRanges;
 
 pub struct Catalog {
-    defaults: Arc<TopicConfig>,
+    configs: Configs,
     /// The number of group queues and of transaction queues.
     coordinator_queues: Option<(u32, u32)>,
     epoch: Option<Epoch>,
@@ -45,16 +48,17 @@ pub struct Catalog {
     revision: u64,
     /// Names that collide cannot both exist, so one table serves lookups and the collision check.
     by_name: IndexMap<Folded<Arc<str>>, Arc<Topic>, RandomState>,
+    sorted_names: BTreeSet<Arc<str>>,
     by_id: foldhash::HashMap<Uuid, Arc<Topic>>,
     /// Keyed by the first id of each range.
     by_queue: BTreeMap<QueueId, Arc<Topic>>,
 }
 
 impl Catalog {
-    /// An empty catalog, whose topics take from `defaults` whatever they do not override.
-    pub fn new(defaults: TopicConfig) -> Catalog {
+    /// An empty catalog, of a broker that was started with this config.
+    pub fn new(broker_config: Arc<BrokerConfig>) -> Catalog {
         Catalog {
-            defaults: Arc::new(defaults),
+            configs: Configs::new(broker_config),
             coordinator_queues: None,
             epoch: None,
             producer_ids_reserved_end: 0,
@@ -62,6 +66,7 @@ impl Catalog {
             user_partitions: 0,
             revision: 0,
             by_name: IndexMap::default(),
+            sorted_names: BTreeSet::new(),
             by_id: foldhash::HashMap::default(),
             by_queue: BTreeMap::new(),
         }
@@ -80,10 +85,6 @@ impl Catalog {
     /// Zero until the catalog is initialised.
     pub fn transaction_queues(&self) -> u32 {
         self.coordinator_queues.map_or(0, |(_, transaction_queues)| transaction_queues)
-    }
-
-    pub fn group_config(&self, _group: &str) -> GroupConfig {
-        GroupConfig::default()
     }
 
     /// The latest epoch to have started.
@@ -127,6 +128,12 @@ impl Catalog {
     /// Every topic, in no particular order.
     pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
         self.by_name.values()
+    }
+
+    /// The topics from this name on, in the order of their names.
+    pub fn topics_from<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Arc<Topic>> + use<'a> {
+        let names = self.sorted_names.range::<str, _>((Bound::Included(name), Bound::Unbounded));
+        names.filter_map(|name| self.topic(name))
     }
 
     /// Starts a set of changes that may take users' topics up to `max_partitions` in all.
@@ -175,6 +182,7 @@ impl Catalog {
                 self.producer_ids_reserved_end = reserved_end
             }
             Some(CatalogRecord::EpochStart { epoch, .. }) => self.epoch = self.epoch.max(Some(epoch)),
+            Some(CatalogRecord::Configs(resource, overrides)) => self.put_configs(resource, overrides),
         }
         Ok(Vec::new())
     }
@@ -202,6 +210,7 @@ impl Catalog {
             self.by_queue.insert(range.start, topic.clone());
         }
         self.by_name.insert(Folded(topic.name.clone()), topic.clone());
+        self.sorted_names.insert(topic.name.clone());
         let is_internal = topic.is_internal();
         let is_change = self.by_id.insert(id, topic).is_some();
         // Internal queues hold records before their topic appears.
@@ -214,6 +223,7 @@ impl Catalog {
         self.revision += 1;
         self.user_partitions -= topic.user_partitions();
         self.by_name.swap_remove(&Folded(&*topic.name));
+        self.sorted_names.remove(&topic.name);
         for range in topic.queue_ranges() {
             self.by_queue.remove(&range.start);
         }
@@ -224,10 +234,11 @@ impl Catalog {
         self.topic_of(queues.start).is_some() || self.by_queue.range(queues).next().is_some()
     }
 
-    fn config_with(&self, overrides: &BTreeMap<String, String>) -> Result<Arc<TopicConfig>, String> {
+    fn config_with(&self, overrides: &Overrides) -> Result<Arc<TopicConfig>, String> {
+        let defaults = &self.broker_config().topic_defaults;
         if overrides.is_empty() {
-            return Ok(self.defaults.clone());
+            return Ok(defaults.clone());
         }
-        self.defaults.with_overrides(overrides).map(Arc::new)
+        defaults.with_overrides(overrides).map(Arc::new)
     }
 }

@@ -12,7 +12,7 @@ pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub(super) const INTERNAL_TOPICS: [&str; 3] = [OFFSETS_TOPIC, "__transaction_state", "__share_group_state"];
 
 /// Kafka's name for its controller's log, which is no topic and cannot be made one.
-pub(super) const METADATA_LOG: &str = "__cluster_metadata";
+pub const METADATA_LOG: &str = "__cluster_metadata";
 
 pub(super) const MAX_NAME_BYTES: usize = 249;
 

@@ -1,24 +1,24 @@
-//! Decides the creation, growth, configs and deletion of topics.
+//! Decides the creation, growth, configs and deletion of topics, and the configs of other resources.
 //!
 //! A plan reads the catalog and remembers its own earlier decisions, so its records can be appended as one
 //! unit. A refusal leaves the plan as it was. Dropping a plan changes nothing, which is how a request
 //! only validates.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
+use super::configs::{MAX_STORED_BYTES, check_size, stored_bytes};
 use super::name::{Folded, INTERNAL_TOPICS, METADATA_LOG, OFFSETS_TOPIC, check_topic_name, collide};
 use super::record::TopicRecord;
 use super::topic::QueueRanges;
-use super::{Catalog, CatalogRecord, Topic};
+use super::{Catalog, CatalogRecord, Resource, Topic};
+use crate::settings::Overrides;
 use crate::store::QueueId;
 
-/// These two keep a topic's record small beside the smallest segment.
-const MAX_OVERRIDES_BYTES: usize = 64 << 10;
+/// Keeps a topic's record small beside the smallest segment.
 const MAX_GROWTHS: usize = 10_000;
 
 /// Why a client cannot have the change that it asked for.
@@ -41,6 +41,7 @@ pub struct Plan<'a> {
     /// The topics that `records` create, change or delete. Each changes once, as decisions read the catalog.
     changed: IndexSet<Folded<Arc<str>>>,
     records: Vec<CatalogRecord>,
+    added_config_bytes: usize,
     is_disk_full: bool,
 }
 
@@ -53,6 +54,7 @@ impl<'a> Plan<'a> {
             next_queue: catalog.next_queue,
             changed,
             records,
+            added_config_bytes: 0,
             is_disk_full: false,
         }
     }
@@ -87,11 +89,9 @@ impl<'a> Plan<'a> {
     }
 
     /// Checks that a topic may have these config overrides.
-    pub fn check_overrides(&self, overrides: &BTreeMap<String, String>) -> Result<(), Refusal> {
+    pub fn check_overrides(&self, overrides: &Overrides) -> Result<(), Refusal> {
         let invalid = |message| Refusal::new(ResponseError::InvalidConfig, message);
-        if overrides.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_OVERRIDES_BYTES {
-            return Err(invalid(format!("A topic's configs may take {MAX_OVERRIDES_BYTES} bytes at most.")));
-        }
+        check_size(overrides)?;
         self.catalog.config_with(overrides).map(drop).map_err(invalid)
     }
 
@@ -101,7 +101,7 @@ impl<'a> Plan<'a> {
         id: Uuid,
         name: &str,
         partitions: i32,
-        overrides: BTreeMap<String, String>,
+        overrides: Overrides,
     ) -> Result<(), Refusal> {
         self.check_new_name(name)?;
         self.check_overrides(&overrides)?;
@@ -139,11 +139,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Replaces all of a topic's overrides.
-    pub fn configure_topic(
-        &mut self,
-        topic: &Topic,
-        overrides: BTreeMap<String, String>,
-    ) -> Result<(), Refusal> {
+    pub fn configure_topic(&mut self, topic: &Topic, overrides: Overrides) -> Result<(), Refusal> {
         self.check_unchanged(topic)?;
         self.check_overrides(&overrides)?;
         if topic.is_internal() && overrides.get("cleanup.policy").is_none_or(|it| it.trim() != "compact") {
@@ -156,6 +152,29 @@ impl<'a> Plan<'a> {
             let changed = TopicRecord { id: *id, name: name.clone(), ranges: ranges.clone(), overrides };
             self.push(name.clone(), CatalogRecord::Topic(changed));
         }
+        Ok(())
+    }
+
+    /// Replaces all of a resource's overrides. Their keys and values are the caller's to check.
+    pub fn configure(&mut self, resource: Resource, overrides: Overrides) -> Result<(), Refusal> {
+        check_size(&overrides)?;
+        let present = self.catalog.overrides(&resource);
+        if overrides == **present {
+            return Ok(());
+        }
+        let added_bytes =
+            stored_bytes(&resource, &overrides).saturating_sub(stored_bytes(&resource, present));
+        if added_bytes > 0
+            && self.catalog.configs.bytes + self.added_config_bytes + added_bytes > MAX_STORED_BYTES
+        {
+            let message = format!(
+                "The configs of brokers, groups and subscriptions may take {} MiB in all.",
+                MAX_STORED_BYTES >> 20
+            );
+            return Err(Refusal::new(ResponseError::PolicyViolation, message));
+        }
+        self.added_config_bytes += added_bytes;
+        self.records.push(CatalogRecord::Configs(resource, overrides));
         Ok(())
     }
 
@@ -220,7 +239,7 @@ impl<'a> Plan<'a> {
         &self,
         id: Uuid,
         partitions: i32,
-        overrides: &BTreeMap<String, String>,
+        overrides: &Overrides,
     ) -> Result<TopicRecord, Refusal> {
         let fixed = self.catalog.group_queues();
         if partitions as u32 != fixed {

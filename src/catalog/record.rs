@@ -3,14 +3,15 @@
 //! These bytes stay readable for ever; `docs/internal-records.md` describes them. A changed layout gets
 //! a new version, and a new kind of key a new type.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, TryGetError};
 use uuid::Uuid;
 
+use super::configs::{Resource, ResourceKind};
 use super::topic::QueueRanges;
 use crate::batch::Epoch;
+use crate::settings::Overrides;
 use crate::store::{Position, QueueId};
 
 const CLUSTER: u8 = 1;
@@ -18,6 +19,7 @@ const TOPIC: u8 = 2;
 const NEXT_QUEUE: u8 = 3;
 const PRODUCER_IDS: u8 = 4;
 const EPOCH_START: u8 = 5;
+const CONFIGS: u8 = 6;
 
 /// The flag that lets a reader skip a record whose type or version it does not know.
 const IGNORABLE: u8 = 1;
@@ -54,6 +56,8 @@ pub enum CatalogRecord {
         id: u128,
         position: Position,
     },
+    /// All the overrides of something other than a topic. With none, the record is a tombstone.
+    Configs(Resource, Overrides),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,7 +65,7 @@ pub struct TopicRecord {
     pub(super) id: Uuid,
     pub name: Arc<str>,
     pub(super) ranges: QueueRanges,
-    pub(super) overrides: BTreeMap<String, String>,
+    pub(super) overrides: Overrides,
 }
 
 /// Why a record cannot be applied. Replay must stop there.
@@ -121,6 +125,12 @@ impl CatalogRecord {
                 value.put_u64(position.0);
                 key(EPOCH_START, &epoch.0.to_be_bytes())
             }
+            Self::Configs(resource, overrides) => {
+                let mut key = key(CONFIGS, &[resource.kind as u8]);
+                put_text(&mut key, &resource.name);
+                put_overrides(&mut value, overrides);
+                return (key, (!overrides.is_empty()).then_some(value));
+            }
         };
         (key, Some(value))
     }
@@ -135,7 +145,7 @@ impl CatalogRecord {
     }
 
     fn decode_known(kind: u8, flags: u8, mut key: &[u8], value: Option<&[u8]>) -> Result<Self, RecordError> {
-        if !(CLUSTER..=EPOCH_START).contains(&kind) || flags & !IGNORABLE != 0 {
+        if !(CLUSTER..=CONFIGS).contains(&kind) || flags & !IGNORABLE != 0 {
             return Err(RecordError::Unsupported(format!("type {kind} and flags {flags}")));
         }
         let is_tombstone = value.is_none();
@@ -146,7 +156,11 @@ impl CatalogRecord {
         }
         let record = match kind {
             TOPIC if is_tombstone => Self::TopicDeleted { id: Uuid::from_u128(key.try_get_u128()?) },
-            _ if is_tombstone => return Err(RecordError::Malformed("only a topic can be deleted")),
+            CONFIGS if is_tombstone => Self::Configs(decode_resource(&mut key)?, Overrides::new()),
+            _ if is_tombstone => {
+                return Err(RecordError::Malformed("a record of its type cannot be deleted"));
+            }
+            CONFIGS => Self::Configs(decode_resource(&mut key)?, get_overrides(&mut value)?),
             CLUSTER => decode_cluster(&mut value)?,
             TOPIC => Self::Topic(TopicRecord::decode(Uuid::from_u128(key.try_get_u128()?), &mut value)?),
             NEXT_QUEUE => {
@@ -195,11 +209,7 @@ impl TopicRecord {
             value.put_u32((range.end.0 - range.start.0) as u32);
             value.put_u32(FIRST_SET);
         }
-        value.put_u32(self.overrides.len() as u32);
-        for (name, setting) in &self.overrides {
-            put_text(value, name);
-            put_text(value, setting);
-        }
+        put_overrides(value, &self.overrides);
     }
 
     fn decode(id: Uuid, value: &mut &[u8]) -> Result<TopicRecord, RecordError> {
@@ -213,12 +223,29 @@ impl TopicRecord {
             require(ranges.push(QueueId(first), count).is_some(), "a bad range of queues")?;
         }
         require(ranges.partition_count() > 0, "a topic without partitions")?;
-        let mut overrides = BTreeMap::new();
-        for _ in 0..value.try_get_u32()? {
-            overrides.insert(get_text(value)?.to_owned(), get_text(value)?.to_owned());
-        }
-        Ok(TopicRecord { id, name, ranges, overrides })
+        Ok(TopicRecord { id, name, ranges, overrides: get_overrides(value)? })
     }
+}
+
+fn decode_resource(key: &mut &[u8]) -> Result<Resource, RecordError> {
+    let code = key.try_get_i8()?;
+    let kind = ResourceKind::from_code(code)
+        .ok_or_else(|| RecordError::Unsupported(format!("configs of resource type {code}")))?;
+    Ok(Resource { kind, name: get_text(key)?.into() })
+}
+
+fn put_overrides(value: &mut Vec<u8>, overrides: &Overrides) {
+    value.put_u32(overrides.len() as u32);
+    for (name, setting) in overrides {
+        put_text(value, name);
+        put_text(value, setting);
+    }
+}
+
+fn get_overrides(value: &mut &[u8]) -> Result<Overrides, RecordError> {
+    (0..value.try_get_u32()?)
+        .map(|_| Ok((get_text(value)?.to_owned(), get_text(value)?.to_owned())))
+        .collect()
 }
 
 fn require(holds: bool, fault: &'static str) -> Result<(), RecordError> {

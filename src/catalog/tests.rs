@@ -8,7 +8,7 @@ type Encoded = (Vec<u8>, Option<Vec<u8>>);
 const FIRST: QueueId = QueueId::FIRST_USER;
 
 fn empty() -> Catalog {
-    Catalog::new(TopicConfig::default())
+    Catalog::new(Arc::default())
 }
 
 fn overrides(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
@@ -76,7 +76,9 @@ fn observe(catalog: &Catalog) -> String {
     let Catalog { coordinator_queues, epoch, next_queue, user_partitions, by_queue, .. } = catalog;
     let counters =
         (coordinator_queues, epoch, next_queue, user_partitions, catalog.producer_ids_reserved_end);
-    format!("{counters:?} {topics:?} {by_id:?} {by_queue:?}")
+    let names = Vec::from_iter(catalog.topics_from("").map(|topic| &topic.name));
+    let configs = (catalog.broker_config(), catalog.group_config("g"), catalog.configs.bytes);
+    format!("{counters:?} {topics:?} {by_id:?} {by_queue:?} {names:?} {configs:?}")
 }
 
 fn pinned_records() -> Vec<(CatalogRecord, &'static str, Option<&'static str>)> {
@@ -85,6 +87,7 @@ fn pinned_records() -> Vec<(CatalogRecord, &'static str, Option<&'static str>)> 
     ranges.push(FIRST, 3).unwrap();
     ranges.push(FIRST.plus(16), 2).unwrap();
     let topic = TopicRecord { id, name: "ab".into(), ranges, overrides: overrides(&[("retention.ms", "1")]) };
+    let group = Resource { kind: ResourceKind::Group, name: "g".into() };
     vec![
         (
             CatalogRecord::cluster(7),
@@ -108,6 +111,12 @@ fn pinned_records() -> Vec<(CatalogRecord, &'static str, Option<&'static str>)> 
             "05 00 00000009",
             Some("00 0000000000000000000000000000abcd 0000000000001234"),
         ),
+        (
+            CatalogRecord::Configs(group.clone(), overrides(&[("a", "b")])),
+            "06 00 20 00000001 67",
+            Some("00 00000001 00000001 61 00000001 62"),
+        ),
+        (CatalogRecord::Configs(group, Overrides::new()), "06 00 20 00000001 67", None),
     ]
 }
 
@@ -329,7 +338,17 @@ fn compacting_any_prefix_of_the_log_keeps_the_state() {
             let name = ["a.b", "a_b", "c", "d", OFFSETS_TOPIC][random.usize(..5)];
             let present = logged.catalog.topic(name).map(|topic| topic.partition_count());
             let position = Position(step as u64);
-            match (random.u8(..6), present) {
+            match (random.u8(..8), present) {
+                (6.., _) => {
+                    let (kind, name, key) = [
+                        (ResourceKind::Broker, "", "log.retention.ms"),
+                        (ResourceKind::Broker, "1", "log.retention.ms"),
+                        (ResourceKind::Group, "g", "share.partition.max.record.locks"),
+                    ][random.usize(..3)];
+                    let pair = random.bool().then(|| (key.to_owned(), (100 + step).to_string()));
+                    let resource = Resource { kind, name: name.into() };
+                    logged.change(|plan| plan.configure(resource, pair.into_iter().collect())).unwrap();
+                }
                 (0, _) => {
                     drop(logged.append(CatalogRecord::EpochStart { epoch: Epoch(step), id: 1, position }))
                 }

@@ -13,7 +13,7 @@ use crate::settings::TopicConfig;
 use crate::store::QueueId;
 
 /// A topic as of one record. A change replaces it, so it can be read outside any lock.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Topic {
     pub id: Uuid,
     pub name: Arc<str>,

@@ -37,12 +37,7 @@ enum Command {
 /// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
     let command = Command::parse();
-    // Reporting a failed write to standard error would panic, and a closed log pipe must not stop a broker.
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    crate::settings::logger::install();
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Repair(arguments) => repair::run(arguments),

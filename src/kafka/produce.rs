@@ -1,6 +1,6 @@
 //! Produce: validate each batch on the connection's task, then append all of them under one lock.
 //!
-//! A request that decompresses to much is validated off the runtime, and holds back those behind it.
+//! A request with much to decompress or recompress is validated off the runtime, and holds back those behind it.
 
 mod admission;
 
@@ -115,7 +115,8 @@ impl Production {
     fn validate(&mut self, allowance_bytes: usize, is_last_chance: bool) -> usize {
         let mut left_bytes = allowance_bytes;
         for offer in &mut self.offers[self.validated..] {
-            let rules = rules(offer.topic(&self.topics.value), self.call.version, self.now_ms);
+            let rules =
+                rules(offer.topic(&self.topics.value), self.call.version, self.now_ms, is_last_chance);
             let spent_bytes = allowance_bytes - left_bytes;
             match batch::validate(offer.bytes.clone(), &rules, &mut left_bytes) {
                 Ok(bytes) => offer.bytes = bytes,
@@ -202,11 +203,15 @@ fn find_topic(
     }
 }
 
-fn rules(topic: &Topic, version: i16, now_ms: i64) -> Rules {
+fn rules(topic: &Topic, version: i16, now_ms: i64, is_off_runtime: bool) -> Rules {
     let config = &topic.config;
     Rules {
         max_bytes: config.max_message_bytes,
         allow_zstd: version >= FIRST_WITH_ZSTD,
+        max_decompressed_record_bytes: config.max_decompressed_record_bytes,
+        codec: config.codec,
+        levels: config.levels,
+        charges_compression: !is_off_runtime,
         require_keys: config.cleanup_compact,
         log_append_time: config.log_append_time,
         now_ms,

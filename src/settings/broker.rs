@@ -4,9 +4,11 @@
 
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
+
 use super::schema::Kind::{Boolean, Directories, List, Long, OneOf, Path, Short, Text};
 use super::schema::{Setting, int_from, long_from};
-use super::{groups, shares, topic, transactions};
+use super::{groups, kafka_only, shares, topic, transactions};
 
 const KIB: i64 = 1 << 10;
 const MIB: i64 = 1 << 20;
@@ -126,7 +128,13 @@ const TOPICS: &[Setting] = &[
     Setting::new("log.roll.hours", int_from(1), "168")
         .help("A topic's segment.ms in hours, when log.roll.ms is not set."),
     Setting::new("log.roll.jitter.hours", int_from(0), "0").inert(topic::SHARED_SEGMENTS),
+    Setting::optional("log.flush.scheduler.interval.ms", long_from(0))
+        .inert(topic::FLUSH_MODE_DECIDES)
+        .hidden(),
+    Setting::new("max.request.partition.size.limit", int_from(1), "2000")
+        .help("The most partitions in one page of a DescribeTopicPartitions reply."),
     Setting::new("producer.id.expiration.ms", int_from(1), "86400000")
+        .dynamic()
         .help("How long an idle producer's sequence numbers are remembered."),
     Setting::new("producer.state.max.bytes", long_from(KIB), "1073741824")
         .help("The memory for the sequence numbers of idempotent producers."),
@@ -161,7 +169,9 @@ const COPIES: &[Setting] = &[
 pub(super) fn all() -> &'static [Setting] {
     static ALL: LazyLock<Vec<Setting>> = LazyLock::new(|| {
         let own = SECTIONS.iter().flat_map(|(_, rows)| rows.iter().copied());
-        let mut all: Vec<Setting> = own.chain(topic::TABLE.iter().filter_map(topic_default)).collect();
+        let inert = kafka_only::DYNAMIC.iter().map(|row| row.dynamic());
+        let mut all: Vec<Setting> =
+            own.chain(inert).chain(topic::TABLE.iter().filter_map(topic_default)).collect();
         all.sort_by_key(|setting| setting.name);
         all
     });
@@ -170,7 +180,10 @@ pub(super) fn all() -> &'static [Setting] {
 
 /// The row that has `key` as its name or an alias.
 pub(super) fn find(key: &str) -> Option<&'static Setting> {
-    all().iter().find(|setting| setting.spellings().any(|spelling| spelling == key))
+    static BY_SPELLING: LazyLock<HashMap<&str, &Setting>> = LazyLock::new(|| {
+        all().iter().flat_map(|row| row.spellings().map(move |spelling| (spelling, row))).collect()
+    });
+    BY_SPELLING.get(key).copied()
 }
 
 /// The broker key that gives a topic key its default.
@@ -178,5 +191,5 @@ fn topic_default(topic_key: &Setting) -> Option<Setting> {
     let ((name, _), coarser) = topic_key.fallbacks.split_first()?;
     // Where a key in hours stands behind this one, the default is that key's.
     let default = topic_key.default.filter(|_| coarser.is_empty());
-    Some(Setting { name, default, ..*topic_key })
+    Some(Setting { name, default, ..topic_key.dynamic() })
 }

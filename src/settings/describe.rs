@@ -1,27 +1,36 @@
-//! Settings as DescribeConfigs reports them: each value with where it came from.
+//! Configs as DescribeConfigs reports them: each value with where it came from.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 
-use super::schema::{Setting, ValueType};
-use super::{Settings, broker, topic};
+use super::schema::{Overrides, Setting, ValueType};
+use super::{BrokerConfig, Scope, broker, group, topic};
 
 /// Where a value came from. The discriminant is its code in DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i8)]
 pub enum Source {
     Topic = 1,
+    Node = 2,
+    Cluster = 3,
     StaticBroker = 4,
     Default = 5,
+    Logger = 6,
+    Subscription = 7,
+    Group = 8,
 }
 
 /// One key and its effective value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Described {
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     pub value: Option<String>,
     pub value_type: ValueType,
     pub help: &'static str,
     pub source: Source,
+    pub is_read_only: bool,
+    /// Whether the value is withheld.
+    pub is_sensitive: bool,
     /// Every value that could apply, strongest first.
     pub synonyms: Vec<Synonym>,
 }
@@ -29,54 +38,125 @@ pub struct Described {
 /// A value for a described key, under the name and in the unit that it was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Synonym {
-    pub name: &'static str,
-    pub value: String,
+    pub name: Cow<'static, str>,
+    pub value: Option<String>,
     pub source: Source,
 }
 
-impl Settings {
-    /// Every broker key.
-    pub(crate) fn describe_broker(&self) -> Vec<Described> {
-        let describe = |setting: &Setting| {
-            let synonyms = match setting.fallbacks {
-                [] => self.synonyms([setting.name]),
-                fallbacks => self.synonyms(fallbacks.iter().map(|(name, _)| *name)),
+impl Described {
+    /// Its source is that of the strongest synonym.
+    pub(super) fn new(setting: &Setting, value: Option<String>, synonyms: Vec<Synonym>) -> Self {
+        Self {
+            name: setting.name.into(),
+            value,
+            value_type: setting.kind.value_type(),
+            help: setting.help,
+            source: synonyms.first().map_or(Source::Default, |synonym| synonym.source),
+            is_read_only: false,
+            is_sensitive: false,
+            synonyms,
+        }
+    }
+}
+
+impl Synonym {
+    pub(super) fn new(name: impl Into<Cow<'static, str>>, value: &str, source: Source) -> Self {
+        Self { name: name.into(), value: Some(value.to_owned()), source }
+    }
+}
+
+impl BrokerConfig {
+    /// Every key of this broker, or only those that were set for the whole cluster.
+    pub fn describe_broker(&self, scope: Scope) -> Vec<Described> {
+        let is_shown = |synonym: &Synonym| scope == Scope::Node || synonym.source == Source::Cluster;
+        let known = broker::all().iter().filter_map(|setting| {
+            let coarser = setting.fallbacks.iter().skip(1).map(|(name, _)| *name);
+            let synonyms = self.synonyms([setting.name].into_iter().chain(coarser)).into_iter();
+            let synonyms = synonyms.filter(is_shown).skip_while(|synonym| synonym.name != setting.name);
+            let value = match scope {
+                Scope::Cluster => Some(self.cluster.get(setting.name)?.clone()),
+                Scope::Node if setting.is_hidden => Some(self.in_force.given(setting.name)?.text.clone()),
+                Scope::Node => self.in_force.optional(setting.name),
             };
-            let source = self.values.given(setting.name).map_or(Source::Default, |_| Source::StaticBroker);
-            described(setting, self.values.optional(setting.name), source, synonyms)
-        };
-        broker::all().iter().map(describe).collect()
+            Some(Described {
+                is_read_only: !setting.is_dynamic,
+                ..Described::new(setting, value, synonyms.collect())
+            })
+        });
+        let names = self.cluster.keys().chain(self.node.keys()).filter(|name| broker::find(name).is_none());
+        let unknown = BTreeSet::from_iter(names).into_iter().filter_map(|name| {
+            // Like Kafka, take what nobody knows for a password.
+            let withheld = |synonym| Synonym { value: None, ..synonym };
+            let set = self.dynamic().filter(|(overrides, _)| overrides.contains_key(name));
+            let synonyms = set.map(|(_, source)| withheld(Synonym::new(name.clone(), "", source)));
+            let synonyms = Vec::from_iter(synonyms.filter(is_shown));
+            Some(Described {
+                name: name.clone().into(),
+                value: None,
+                value_type: ValueType::Unknown,
+                help: "",
+                source: synonyms.first()?.source,
+                is_read_only: true,
+                is_sensitive: true,
+                synonyms,
+            })
+        });
+        known.chain(unknown).collect()
     }
 
     /// Every key of a topic that has these overrides.
-    pub(crate) fn describe_topic(&self, overrides: &BTreeMap<String, String>) -> Vec<Described> {
+    pub fn describe_topic(&self, overrides: &Overrides) -> Vec<Described> {
         let describe = |setting: &Setting| {
             let own = overrides.get(setting.name).and_then(|text| setting.kind.normalize(text));
             let mut synonyms = self.synonyms(setting.fallbacks.iter().map(|(name, _)| *name));
-            if let Some(value) = own.clone() {
-                synonyms.insert(0, Synonym { name: setting.name, value, source: Source::Topic });
+            if let Some(value) = &own {
+                synonyms.insert(0, Synonym::new(setting.name, value, Source::Topic));
             }
             // Only Kafka's internal keys lack a default, and it too hides them until they are set.
-            let value = own.or_else(|| self.values.inherited(setting))?;
-            let source = synonyms.first().map_or(Source::Default, |synonym| synonym.source);
-            Some(described(setting, Some(value), source, synonyms))
+            let value = own.or_else(|| self.in_force.inherited(setting))?;
+            Some(Described::new(setting, Some(value), synonyms))
         };
         topic::TABLE.iter().filter_map(describe).collect()
     }
 
-    /// What was given for these broker keys, and then their defaults.
-    fn synonyms(&self, names: impl IntoIterator<Item = &'static str> + Clone) -> Vec<Synonym> {
-        let given = names.clone().into_iter().filter_map(|name| {
-            Some(Synonym { name, value: self.values.given(name)?.text.clone(), source: Source::StaticBroker })
-        });
-        let defaults = names.into_iter().filter_map(|name| {
-            Some(Synonym { name, value: broker::find(name)?.default?.to_owned(), source: Source::Default })
-        });
-        given.chain(defaults).collect()
+    /// Every key of a group that has these overrides.
+    pub fn describe_group(&self, overrides: &Overrides) -> Vec<Described> {
+        let describe = |setting: &Setting| {
+            let broker_key = setting.fallbacks.first().map(|(name, _)| *name);
+            let mut synonyms = self.synonyms(broker_key);
+            if synonyms.is_empty() {
+                let name = broker_key.unwrap_or(setting.name);
+                synonyms.extend(setting.default.map(|default| Synonym::new(name, default, Source::Default)));
+            }
+            let value = match self.group_override(setting, overrides) {
+                Some(own) => {
+                    synonyms.insert(0, Synonym::new(setting.name, &own, Source::Group));
+                    own
+                }
+                None if setting.is_hidden => return None,
+                None => self.group_default(setting).to_owned(),
+            };
+            Some(Described::new(setting, Some(value), synonyms))
+        };
+        group::TABLE.iter().filter_map(describe).collect()
     }
-}
 
-fn described(setting: &Setting, value: Option<String>, source: Source, synonyms: Vec<Synonym>) -> Described {
-    let Setting { name, kind, help, .. } = *setting;
-    Described { name, value, value_type: kind.value_type(), help, source, synonyms }
+    fn dynamic(&self) -> impl Iterator<Item = (&Overrides, Source)> {
+        [(&*self.node, Source::Node), (&*self.cluster, Source::Cluster)].into_iter()
+    }
+
+    /// What was given for these broker keys, from the strongest source down to their defaults.
+    fn synonyms(&self, names: impl IntoIterator<Item = &'static str> + Clone) -> Vec<Synonym> {
+        let mut synonyms = Vec::new();
+        let mut add = |source, value_of: &dyn Fn(&str) -> Option<String>| {
+            let values = names.clone().into_iter().filter_map(|name| Some((name, value_of(name)?)));
+            synonyms.extend(values.map(|(name, value)| Synonym::new(name, &value, source)));
+        };
+        for (overrides, source) in self.dynamic() {
+            add(source, &|name| overrides.get(name).cloned());
+        }
+        add(Source::StaticBroker, &|name| Some(self.started.given(name)?.text.clone()));
+        add(Source::Default, &|name| Some(broker::find(name)?.default?.to_owned()));
+        synonyms
+    }
 }

@@ -1,11 +1,10 @@
-//! Changing one of a topic's overrides. Whether the result is valid is for `TopicConfig` to say.
-
-use std::collections::BTreeMap;
+//! Changing one of a resource's overrides. Whether the result is valid is decided elsewhere.
 
 use indexmap::IndexSet;
 
-use super::schema::{ValueType, bare, items};
-use super::{Settings, topic};
+use super::schema::{Overrides, Setting, ValueType, bare, items};
+use super::values::Values;
+use super::{BrokerConfig, Scope, broker, group, topic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Edit<'a> {
@@ -17,26 +16,42 @@ pub enum Edit<'a> {
     Subtract(&'a str),
 }
 
-impl Settings {
+impl<'a> Edit<'a> {
+    /// The value or the items that came with it.
+    pub fn text(self) -> &'a str {
+        match self {
+            Edit::Set(text) | Edit::Append(text) | Edit::Subtract(text) => text,
+            Edit::Delete => "",
+        }
+    }
+
+    /// `inherited` gives the key's list where it is not overridden, or `None` if the key is no list.
     /// The error is a message for INVALID_CONFIG.
-    pub(crate) fn edit_overrides(
-        &self,
-        overrides: &mut BTreeMap<String, String>,
+    pub fn apply(
+        self,
+        overrides: &mut Overrides,
         key: &str,
-        edit: Edit<'_>,
+        inherited: impl Fn(&str) -> Option<String>,
     ) -> Result<(), String> {
-        let value = match edit {
+        let present_list = || match inherited(key) {
+            Some(list) => Ok(overrides.get(key).cloned().unwrap_or(list)),
+            None => Err(format!(
+                "{} is not a list, so nothing can be appended to it or subtracted from it",
+                bare(key)
+            )),
+        };
+        let value = match self {
             Edit::Delete => {
                 overrides.remove(key);
                 return Ok(());
             }
             Edit::Set(value) => value.to_owned(),
             Edit::Append(added) => {
-                let list = self.present_list(overrides, key)?;
+                let list = present_list()?;
                 Vec::from_iter(items(&list).chain(items(added)).collect::<IndexSet<_>>()).join(",")
             }
             Edit::Subtract(removed) => {
-                let list = self.present_list(overrides, key)?;
+                let list = present_list()?;
                 let removed: IndexSet<_> = items(removed).collect();
                 Vec::from_iter(items(&list).filter(|item| !removed.contains(item))).join(",")
             }
@@ -44,14 +59,28 @@ impl Settings {
         overrides.insert(key.to_owned(), value);
         Ok(())
     }
+}
 
-    /// The list in effect. Kafka starts from the built-in default whatever the broker's is, so there,
-    /// adding `compact` to a topic that inherits `compact` turns deletion on.
-    fn present_list(&self, overrides: &BTreeMap<String, String>, key: &str) -> Result<String, String> {
-        let mut lists = topic::TABLE.iter().filter(|setting| setting.kind.value_type() == ValueType::List);
-        let setting = lists.find(|setting| setting.name == key).ok_or_else(|| {
-            format!("{} is not a list, so nothing can be appended to it or subtracted from it", bare(key))
-        })?;
-        Ok(overrides.get(key).cloned().or_else(|| self.values.inherited(setting)).unwrap_or_default())
+/// The lists that edits start from. Kafka starts from the built-in default whatever the broker's is, so
+/// there, adding `compact` to a topic that inherits `compact` turns deletion on.
+impl BrokerConfig {
+    pub fn inherited_topic_list(&self, key: &str) -> Option<String> {
+        let setting = topic::TABLE.iter().find(|setting| setting.name == key).filter(is_list)?;
+        Some(self.in_force.inherited(setting).unwrap_or_default())
     }
+
+    pub fn inherited_group_list(&self, key: &str) -> Option<String> {
+        group::find(key).filter(is_list).map(|setting| self.group_default(setting).to_owned())
+    }
+
+    pub fn inherited_broker_list(&self, scope: Scope, key: &str) -> Option<String> {
+        let setting = broker::find(key).filter(is_list)?;
+        let list = |values: &Values| values.text(setting.name).unwrap_or_default().to_owned();
+        let of_cluster = self.cluster.get(key).filter(|_| scope == Scope::Node);
+        Some(of_cluster.cloned().unwrap_or_else(|| list(&self.started)))
+    }
+}
+
+pub(super) fn is_list(setting: &&Setting) -> bool {
+    setting.kind.value_type() == ValueType::List
 }

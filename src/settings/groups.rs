@@ -34,6 +34,7 @@ pub(super) const ROWS: &[Setting] = &[
     Setting::new("group.consumer.max.heartbeat.interval.ms", int_from(1), "15000")
         .help("The most that a group's configs may set that to."),
     Setting::new("group.consumer.assignment.interval.ms", int_from(0), "1000")
+        .dynamic()
         .help("The least time between two assignments of a group, so that a burst of joins shares one."),
     Setting::new("group.consumer.min.assignment.interval.ms", int_from(0), "0")
         .help("The least that a group's configs may set that to."),

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::schema::{Effect, Kind, Setting};
-use super::{broker, topic};
+use super::{broker, group, kafka_only, topic};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
 const MARKER: &str = "<!-- The rest is generated from src/settings. \
@@ -28,11 +28,15 @@ fn tables() -> Result<String, std::fmt::Error> {
         for row in rows.iter().filter(|row| row.effect != Effect::Inert) {
             let values =
                 if row.effect == Effect::Capped { "capped at 1".to_owned() } else { values(row.kind) };
-            writeln!(page, "| {} | {} | {values} | {} |", code(row.spellings()), default(row), row.help)?;
+            let (keys, help) = (code(row.spellings()), row.help);
+            let note = if row.is_dynamic { " It can be changed while the broker runs." } else { "" };
+            writeln!(page, "| {keys} | {} | {values} | {help}{note} |", default(row))?;
         }
     }
-    let (inert, applied): (Vec<&Setting>, _) =
-        topic::TABLE.iter().partition(|row| row.effect == Effect::Inert);
+    let split = |table: &'static [Setting]| -> (Vec<&Setting>, Vec<&Setting>) {
+        table.iter().partition(|row| row.effect == Effect::Inert)
+    };
+    let ((inert, applied), (inert_of_group, of_group)) = (split(topic::TABLE), split(group::TABLE));
     let sections = [
         (
             "Topic configs",
@@ -44,15 +48,26 @@ fn tables() -> Result<String, std::fmt::Error> {
             "These are checked, stored and described, since applications set them.",
             inert,
         ),
+        (
+            "Group configs",
+            "A value must also lie within the broker's `min.` and `max.` keys for it.",
+            of_group,
+        ),
+        ("Group configs without effect", "These too are checked, stored and described.", inert_of_group),
     ];
     for (heading, lead, rows) in sections {
         writeln!(page, "\n## {heading}\n\n{lead}\n")?;
-        writeln!(page, "| Topic key | Broker keys | Default | Values | Meaning |\n|---|---|---|---|---|")?;
+        writeln!(page, "| Key | Broker keys | Default | Values | Meaning |\n|---|---|---|---|---|")?;
         for row in rows {
             let (name, help) = (row.name, row.help);
             let fallbacks = code(row.fallbacks.iter().map(|(name, _)| *name));
             writeln!(page, "| `{name}` | {fallbacks} | {} | {} | {help} |", default(row), values(row.kind))?;
         }
+    }
+    let lead = "Kafka lets these change while it runs, so they are checked, stored and described.";
+    writeln!(page, "\n## Broker configs without effect\n\n{lead}\n\n| Keys | Meaning |\n|---|---|")?;
+    for rows in kafka_only::DYNAMIC.chunk_by(|one, next| one.help == next.help) {
+        writeln!(page, "| {} | {} |", code(rows.iter().map(|row| row.name)), rows[0].help)?;
     }
     Ok(page)
 }

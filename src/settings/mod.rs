@@ -4,41 +4,50 @@
 //! checks, so the rest of the crate reads its fields without validating them again.
 
 mod broker;
+mod broker_config;
 mod builder;
 mod describe;
 mod edit;
 mod error;
+mod group;
 mod group_config;
 mod groups;
+mod kafka_only;
 mod layers;
 mod listeners;
+pub mod logger;
 #[cfg(test)]
 mod manual;
+mod offset_reset;
 mod schema;
 mod shares;
 mod store;
+pub mod subscription;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod topic_config;
 mod transactions;
 mod values;
 mod warnings;
 
+pub use broker_config::{BrokerConfig, Scope};
 pub use builder::SettingsBuilder;
-#[cfg(feature = "unstable")]
-pub use describe::Source;
-pub use describe::{Described, Synonym};
+pub use describe::{Described, Source, Synonym};
 pub use edit::Edit;
 pub use error::SettingsError;
 pub use group_config::GroupConfig;
 pub use groups::GroupSettings;
 pub use listeners::Listener;
+pub use schema::Overrides;
 #[cfg(feature = "unstable")]
 pub use schema::ValueType;
 pub use shares::ShareSettings;
 pub use store::{FlushMode, StoreSettings};
-pub use topic::TopicConfig;
+pub use topic_config::TopicConfig;
 pub use transactions::TransactionSettings;
+
+use std::sync::Arc;
 
 use values::Values;
 
@@ -61,6 +70,7 @@ pub struct Settings {
     pub(crate) delete_topic_enable: bool,
     /// Over all topics.
     pub(crate) max_partitions: usize,
+    pub(crate) partitions_per_page: i32,
     pub(crate) socket_request_max_bytes: usize,
     /// Zero or less when there is no limit.
     pub(crate) queued_max_request_bytes: i64,
@@ -68,14 +78,13 @@ pub struct Settings {
     pub(crate) connections_max_idle_ms: i64,
     pub(crate) fetch_max_bytes: usize,
     pub(crate) fetch_session_slots: usize,
-    pub(crate) producer_id_expiration_ms: i64,
     pub(crate) producer_state_max_bytes: usize,
     pub(crate) store: StoreSettings,
     pub(crate) transactions: TransactionSettings,
     pub(crate) groups: GroupSettings,
     pub(crate) shares: ShareSettings,
-    pub(crate) topic_defaults: TopicConfig,
-    values: Values,
+    /// What can change while the broker runs, as it is before any change. The catalog has what is in force.
+    pub(crate) broker_config: Arc<BrokerConfig>,
     warnings: Vec<String>,
 }
 
@@ -109,19 +118,18 @@ impl Settings {
             auto_create_topics: values.get("auto.create.topics.enable"),
             delete_topic_enable: values.get("delete.topic.enable"),
             max_partitions: values.get("max.partitions"),
+            partitions_per_page: values.get("max.request.partition.size.limit"),
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
             queued_max_request_bytes: values.get("queued.max.request.bytes"),
             connections_max_idle_ms: values.get("connections.max.idle.ms"),
             fetch_max_bytes: values.get("fetch.max.bytes"),
             fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),
-            producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
             producer_state_max_bytes: values.get("producer.state.max.bytes"),
             store: StoreSettings::read(&values)?,
             transactions: TransactionSettings::read(&values),
             groups: GroupSettings::read(&values)?,
             shares: ShareSettings::read(&values)?,
-            topic_defaults: TopicConfig::read(&values)?,
-            values,
+            broker_config: Arc::new(BrokerConfig::read(values)?),
             warnings,
         })
     }

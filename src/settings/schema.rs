@@ -1,8 +1,14 @@
 //! The shape of a table row, and the check of a value against its row.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
-/// One key of the broker's or a topic's table.
+use super::offset_reset;
+
+/// The keys that were set on one topic, group or broker while it ran, each with its value as given.
+pub type Overrides = BTreeMap<String, String>;
+
+/// One key of a broker, a topic, a group or a metrics subscription.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Setting {
     pub name: &'static str,
@@ -12,6 +18,10 @@ pub(super) struct Setting {
     pub default: Option<&'static str>,
     pub help: &'static str,
     pub effect: Effect,
+    /// Whether a broker key can be changed while the broker runs.
+    pub is_dynamic: bool,
+    /// Whether it is described only once it is set.
+    pub is_hidden: bool,
     /// The broker keys that a topic key falls back to, strongest first, each with the factor that
     /// converts it to the topic key's unit.
     pub fallbacks: &'static [(&'static str, i64)],
@@ -28,7 +38,8 @@ pub(super) enum Effect {
 
 impl Setting {
     const fn row(name: &'static str, kind: Kind, default: Option<&'static str>) -> Self {
-        Self { name, aliases: &[], kind, default, help: "", effect: Effect::Applied, fallbacks: &[] }
+        let (effect, is_dynamic, is_hidden) = (Effect::Applied, false, false);
+        Self { name, aliases: &[], kind, default, help: "", effect, is_dynamic, is_hidden, fallbacks: &[] }
     }
 
     pub const fn new(name: &'static str, kind: Kind, default: &'static str) -> Self {
@@ -59,6 +70,25 @@ impl Setting {
         Self { effect: Effect::Inert, help, ..self }
     }
 
+    pub const fn dynamic(self) -> Self {
+        Self { is_dynamic: true, ..self }
+    }
+
+    pub const fn hidden(self) -> Self {
+        Self { is_hidden: true, ..self }
+    }
+
+    /// The one spelling of a value that a client gave, or a message that says what was expected.
+    pub fn check(&self, text: &str) -> Result<String, String> {
+        self.kind
+            .normalize(text)
+            .ok_or_else(|| self.invalid(text, &format!("expected {}", self.kind.expected())))
+    }
+
+    pub fn invalid(&self, text: &str, why: &str) -> String {
+        format!("Invalid value {} for configuration {}: {why}", bare(text), self.name)
+    }
+
     pub fn spellings(&self) -> impl Iterator<Item = &'static str> + use<> {
         [self.name].into_iter().chain(self.aliases.iter().copied())
     }
@@ -74,10 +104,13 @@ pub(super) enum Kind {
     Long(i64, i64),
     /// From 0 to 1.
     Ratio,
+    Double,
     Text,
     Path,
     OneOf(&'static [&'static str]),
     List,
+    /// A list without an empty item.
+    Names,
     /// A path that Kafka types as a list.
     Directories,
     AnyOf(&'static [&'static str]),
@@ -85,6 +118,8 @@ pub(super) enum Kind {
     GzipLevel,
     /// `PARTITION:BROKER` pairs, or `*`.
     Replicas,
+    /// Where a share group starts.
+    OffsetReset,
 }
 
 pub(super) const fn int_from(min: i32) -> Kind {
@@ -99,6 +134,7 @@ pub(super) const fn long_from(min: i64) -> Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i8)]
 pub enum ValueType {
+    Unknown = 0,
     Boolean = 1,
     String = 2,
     Int = 3,
@@ -115,9 +151,9 @@ impl Kind {
             Self::Short => ValueType::Short,
             Self::Int(..) | Self::GzipLevel => ValueType::Int,
             Self::Long(..) => ValueType::Long,
-            Self::Ratio => ValueType::Double,
-            Self::Text | Self::Path | Self::OneOf(_) => ValueType::String,
-            Self::List | Self::Directories | Self::AnyOf(_) | Self::Replicas => ValueType::List,
+            Self::Ratio | Self::Double => ValueType::Double,
+            Self::Text | Self::Path | Self::OneOf(_) | Self::OffsetReset => ValueType::String,
+            Self::List | Self::Names | Self::Directories | Self::AnyOf(_) | Self::Replicas => ValueType::List,
         }
     }
 
@@ -136,11 +172,10 @@ impl Kind {
             Self::Int(min, max) => integer(min.into(), max.into()),
             Self::Long(min, max) => integer(min, max),
             Self::GzipLevel => integer(1, 9).or_else(|| integer(-1, -1)),
-            Self::Ratio => text
-                .parse()
-                .ok()
-                .filter(|ratio| (0.0..=1.0).contains(ratio))
-                .map(|ratio: f64| format!("{ratio:?}")),
+            Self::Ratio => text.parse().ok().filter(|ratio| (0.0..=1.0).contains(ratio)).map(java_double),
+            Self::Double => text.parse().ok().filter(|number: &f64| number.is_finite()).map(java_double),
+            Self::OffsetReset => offset_reset::look_back_ms(text).map(|_| text.to_owned()),
+            Self::Names => checked_list(text, |item| !item.is_empty()),
             Self::Text => Some(text.to_owned()),
             // A control character in a path is a backslash that the properties format took for an escape.
             Self::Path | Self::Directories => {
@@ -169,6 +204,9 @@ impl Kind {
             Self::Long(min, max) => format!("a whole number from {min} to {max}"),
             Self::GzipLevel => "a whole number from 1 to 9, or -1".to_owned(),
             Self::Ratio => "a number from 0 to 1".to_owned(),
+            Self::Double => "a number".to_owned(),
+            Self::OffsetReset => "latest, earliest, or by_duration: and a duration such as PT1H".to_owned(),
+            Self::Names => "a list with commas and no empty item".to_owned(),
             Self::Text => "text".to_owned(),
             Self::Path | Self::Directories => "a path".to_owned(),
             Self::OneOf(choices) => format!("one of {}", choices.join(", ")),
@@ -182,6 +220,15 @@ impl Kind {
 /// The items of a comma-separated list, without blanks around them and without empty ones.
 pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// As Java prints a number, since tools compare the text.
+fn java_double(number: f64) -> String {
+    if number == 0.0 || (1e-3..1e7).contains(&number.abs()) {
+        return format!("{number:?}");
+    }
+    let text = format!("{number:E}");
+    if text.contains('.') { text } else { text.replace('E', ".0E") }
 }
 
 fn checked_list(text: &str, is_valid: impl Fn(&str) -> bool) -> Option<String> {

@@ -37,6 +37,7 @@ pub(super) const ROWS: &[Setting] = &[
     Setting::new("group.share.max.partition.max.record.locks", Int(2000, 10_000), "4000")
         .help("The most that a group's share.partition.max.record.locks can be."),
     Setting::new("group.share.assignment.interval.ms", int_from(0), "1000")
+        .dynamic()
         .help("The least time between two assignments of one share group."),
     Setting::new("group.share.min.assignment.interval.ms", int_from(0), "0")
         .help("The least that a group's share.assignment.interval.ms can be."),

@@ -1,24 +1,20 @@
-//! The table of topic configs, and a topic's effective config.
+//! The table of topic configs.
 //!
 //! Every key of Apache Kafka 4.4 is here, with Kafka's type, default and valid values, because
 //! applications set keys such as `segment.bytes` on their own and fail if one is refused.
 
-use std::collections::BTreeMap;
-
-use super::SettingsError;
 use super::schema::Kind::{AnyOf, Boolean, GzipLevel, Int, OneOf, Ratio, Replicas};
-use super::schema::{Setting, bare, int_from, items, long_from, typed};
-use super::values::Values;
+use super::schema::{Setting, int_from, long_from};
 
-const NEVER: &str = "9223372036854775807";
+pub(super) const NEVER: &str = "9223372036854775807";
 const MINUTE_MS: i64 = 60_000;
 const HOUR_MS: i64 = 60 * MINUTE_MS;
 
 pub(super) const SHARED_SEGMENTS: &str = "No effect: all topics share the CommitLog's segments.";
-const STORED_AS_SENT: &str = "No effect: batches are stored as the producer compressed them.";
-const FLUSH_MODE_DECIDES: &str = "No effect: flushDiskType alone decides when data is synced.";
-const ONE_COPY: &str = "No effect: there are no other replicas.";
-const NO_TIERS: &str = "No effect: there is no tiered storage.";
+pub(super) const FLUSH_MODE_DECIDES: &str = "No effect: flushDiskType alone decides when data is synced.";
+pub(super) const ONE_COPY: &str = "No effect: there are no other replicas.";
+pub(super) const NO_TIERS: &str = "No effect: there is no tiered storage.";
+pub(super) const NO_DEAD_LETTERS: &str = "No effect: there are no dead-letter queues.";
 
 pub(super) const TABLE: &[Setting] = &[
     Setting::new("cleanup.policy", AnyOf(&["compact", "delete"]), "delete")
@@ -53,7 +49,7 @@ pub(super) const TABLE: &[Setting] = &[
         .help("The share of a partition that must be new before it is compacted again."),
     Setting::new("max.message.bytes", int_from(0), "1048588")
         .fallbacks(&[("message.max.bytes", 1)])
-        .help("The largest record batch, as sent."),
+        .help("The largest record batch, both as sent and as stored."),
     Setting::new("message.timestamp.type", OneOf(&["CreateTime", "LogAppendTime"]), "CreateTime")
         .fallbacks(&[("log.message.timestamp.type", 1)])
         .help("Whether records keep the producer's timestamp or get the broker's."),
@@ -73,24 +69,24 @@ pub(super) const TABLE: &[Setting] = &[
         "producer",
     )
     .fallbacks(&[("compression.type", 1)])
-    .inert(STORED_AS_SENT),
+    .help("The codec that batches are stored in. With producer, each is stored as it was sent."),
     Setting::new("compression.gzip.level", GzipLevel, "-1")
         .fallbacks(&[("compression.gzip.level", 1)])
-        .inert(STORED_AS_SENT),
+        .help("The level at which batches are recompressed with gzip. -1 means 6."),
     Setting::new("compression.lz4.level", Int(1, 17), "9")
         .fallbacks(&[("compression.lz4.level", 1)])
-        .inert(STORED_AS_SENT),
+        .inert("No effect: lz4 is always written in its fast mode, which is Kafka's at level 9."),
     Setting::new("compression.zstd.level", Int(-131_072, 22), "3")
         .fallbacks(&[("compression.zstd.level", 1)])
-        .inert(STORED_AS_SENT),
+        .help("The level at which batches are recompressed with zstd."),
     Setting::new("max.decompressed.message.bytes", Int(1, 2_147_483_639), "2147483639")
         .fallbacks(&[("max.decompressed.message.bytes", 1)])
-        .inert("No effect: one bound on decompression applies to all topics."),
+        .help("The largest record that a producer may send in a compressed batch."),
     Setting::new("flush.messages", long_from(1), NEVER)
         .fallbacks(&[("log.flush.interval.messages", 1)])
         .inert(FLUSH_MODE_DECIDES),
     Setting::new("flush.ms", long_from(0), NEVER)
-        .fallbacks(&[("log.flush.interval.ms", 1)])
+        .fallbacks(&[("log.flush.interval.ms", 1), ("log.flush.scheduler.interval.ms", 1)])
         .inert(FLUSH_MODE_DECIDES),
     Setting::new("segment.bytes", int_from(1 << 20), "1073741824")
         .fallbacks(&[("log.segment.bytes", 1)])
@@ -130,127 +126,5 @@ pub(super) const TABLE: &[Setting] = &[
     Setting::new("local.retention.ms", long_from(-2), "-2")
         .fallbacks(&[("log.local.retention.ms", 1)])
         .inert(NO_TIERS),
-    Setting::new("errors.deadletterqueue.group.enable", Boolean, "false")
-        .inert("No effect: there are no dead-letter queues."),
+    Setting::new("errors.deadletterqueue.group.enable", Boolean, "false").inert(NO_DEAD_LETTERS),
 ];
-
-/// The config that a topic runs with: its overrides on top of the broker's defaults.
-#[derive(Clone, Debug, PartialEq)]
-pub struct TopicConfig {
-    pub cleanup_delete: bool,
-    pub cleanup_compact: bool,
-    /// -1 keeps records for ever.
-    pub retention_ms: i64,
-    /// Per partition. Negative means no limit.
-    pub retention_bytes: i64,
-    pub segment_ms: i64,
-    pub delete_retention_ms: i64,
-    pub min_compaction_lag_ms: i64,
-    pub max_compaction_lag_ms: i64,
-    pub min_cleanable_dirty_ratio: f64,
-    pub max_message_bytes: usize,
-    pub log_append_time: bool,
-    pub timestamp_before_max_ms: i64,
-    pub timestamp_after_max_ms: i64,
-    /// A topic's override is kept as given, so it can exceed the number of replicas.
-    pub min_insync_replicas: i32,
-}
-
-impl TopicConfig {
-    /// This config with a topic's own keys applied. The error is a message for INVALID_CONFIG.
-    ///
-    /// Only the overrides decide whether it fails, so a stored topic loads under any broker settings.
-    pub fn with_overrides(&self, overrides: &BTreeMap<String, String>) -> Result<TopicConfig, String> {
-        let mut config = self.clone();
-        for (name, text) in overrides {
-            let Some(setting) = TABLE.iter().find(|setting| setting.name == name) else {
-                return Err(format!("Unknown topic config name: {}", bare(name)));
-            };
-            let invalid = |why: &str| format!("Invalid value {} for configuration {name}: {why}", bare(text));
-            let Some(value) = setting.kind.normalize(text) else {
-                return Err(invalid(&format!("expected {}", setting.kind.expected())));
-            };
-            if name == "remote.storage.enable" && value == "true" {
-                return Err(invalid("this broker has no tiered storage"));
-            }
-            config.apply(name, &value);
-        }
-        let (min_ms, max_ms) = (config.min_compaction_lag_ms, config.max_compaction_lag_ms);
-        if min_ms > max_ms {
-            // An inherited bound gives way to the topic's own.
-            if !overrides.contains_key("max.compaction.lag.ms") {
-                config.max_compaction_lag_ms = min_ms;
-            } else if !overrides.contains_key("min.compaction.lag.ms") {
-                config.min_compaction_lag_ms = max_ms;
-            } else {
-                return Err(format!(
-                    "min.compaction.lag.ms ({min_ms}) must not exceed max.compaction.lag.ms ({max_ms})"
-                ));
-            }
-        }
-        Ok(config)
-    }
-
-    /// The config of a topic with no overrides.
-    pub(super) fn read(values: &Values) -> Result<Self, SettingsError> {
-        values.require_order("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms")?;
-        let mut config = Self::BLANK;
-        for setting in TABLE {
-            let Some(value) = values.inherited(setting) else { continue };
-            // RocketMQ and Kafka's topic key allow 0, but as a broker's default it would empty every topic.
-            if let ("retention.ms", "0", Some((given, _))) =
-                (setting.name, &*value, values.strongest(setting))
-            {
-                return Err(given.invalid("expected at least 1, or -1 to keep records for ever"));
-            }
-            config.apply(setting.name, &value);
-        }
-        Ok(config)
-    }
-
-    /// Where `read` starts; the table then supplies every field.
-    const BLANK: Self = Self {
-        cleanup_delete: false,
-        cleanup_compact: false,
-        retention_ms: 0,
-        retention_bytes: 0,
-        segment_ms: 0,
-        delete_retention_ms: 0,
-        min_compaction_lag_ms: 0,
-        max_compaction_lag_ms: 0,
-        min_cleanable_dirty_ratio: 0.0,
-        max_message_bytes: 0,
-        log_append_time: false,
-        timestamp_before_max_ms: 0,
-        timestamp_after_max_ms: 0,
-        min_insync_replicas: 0,
-    };
-
-    fn apply(&mut self, name: &str, value: &str) {
-        match name {
-            "cleanup.policy" => {
-                self.cleanup_delete = items(value).any(|policy| policy == "delete");
-                self.cleanup_compact = items(value).any(|policy| policy == "compact");
-            }
-            "retention.ms" => self.retention_ms = typed(value),
-            "retention.bytes" => self.retention_bytes = typed(value),
-            "segment.ms" => self.segment_ms = typed(value),
-            "delete.retention.ms" => self.delete_retention_ms = typed(value),
-            "min.compaction.lag.ms" => self.min_compaction_lag_ms = typed(value),
-            "max.compaction.lag.ms" => self.max_compaction_lag_ms = typed(value),
-            "min.cleanable.dirty.ratio" => self.min_cleanable_dirty_ratio = typed(value),
-            "max.message.bytes" => self.max_message_bytes = typed(value),
-            "message.timestamp.type" => self.log_append_time = value == "LogAppendTime",
-            "message.timestamp.before.max.ms" => self.timestamp_before_max_ms = typed(value),
-            "message.timestamp.after.max.ms" => self.timestamp_after_max_ms = typed(value),
-            "min.insync.replicas" => self.min_insync_replicas = typed(value),
-            _ => {}
-        }
-    }
-}
-
-impl Default for TopicConfig {
-    fn default() -> Self {
-        Self::read(&Values::default()).expect("the defaults are valid")
-    }
-}

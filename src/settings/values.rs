@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use super::layers::Given;
-use super::schema::{Effect, Setting, typed};
+use super::schema::{Effect, Overrides, Setting, typed};
 use super::{SettingsError, broker};
 
 /// Holds only keys of the table, so that a password under some other key goes no further.
@@ -32,6 +32,22 @@ impl Values {
             }
         }
         Ok(values)
+    }
+
+    /// These values under keys that were set while running. A key that cannot be set so is passed over.
+    pub fn under(mut self, overrides: &Overrides) -> Self {
+        for (name, text) in overrides {
+            let Some(setting) = broker::find(name).filter(|setting| setting.is_dynamic) else { continue };
+            if let Some(text) = setting.kind.normalize(text) {
+                self.given.insert(setting.name, Given::new(name, &text, String::new()));
+            }
+        }
+        self
+    }
+
+    /// Like `text`, for a key of Kafka's that the table may lack.
+    pub fn lookup(&self, name: &str) -> Option<&str> {
+        broker::find(name).and_then(|setting| self.text(setting.name))
     }
 
     pub fn given(&self, name: &str) -> Option<&Given> {

@@ -183,15 +183,10 @@ fn what_would_have_no_effect_is_refused() {
     client.create_topic("orders", 1);
     client.reveal_offsets_topic();
     for api in Api::all() {
-        let retention: &[Edit<'_>] = &[("log.retention.ms", SET, Some("6000"))];
-        let changes: [Change<'_>; _] = [
-            (BROKER, "1", retention),
-            (BROKER, "", retention),
-            (32, "group", &[("consumer.session.timeout.ms", SET, Some("50000"))]),
-            (TOPIC, OFFSETS_TOPIC, &[("cleanup.policy", SET, Some("delete"))]),
-        ];
-        let refusals = [InvalidRequest, InvalidRequest, InvalidRequest, InvalidConfig];
-        assert_eq!(api.send(client, &changes, false), refusals.map(Some));
+        assert_eq!(
+            api.edit(client, OFFSETS_TOPIC, &[("cleanup.policy", SET, Some("delete"))]),
+            Some(InvalidConfig)
+        );
     }
     assert_eq!(
         Api::Incremental(1).edit(client, "orders", &[("segment.ms", 4, Some("1"))]),

@@ -1,55 +1,35 @@
 //! ApiVersions, DescribeCluster and FindCoordinator.
 
-use std::collections::BTreeMap;
-
 use kafka_protocol::messages::*;
-use kafka_protocol::protocol::Request;
 
 use super::{metadata_for, shapes};
 use crate::harness::{Broker, Client, text, versions};
 
 #[test]
 fn the_advertised_versions_are_those_that_the_codec_knows() {
-    macro_rules! table {
-        ($($request:ty),*) => { BTreeMap::from([$((<$request>::KEY, versions::<$request>())),*]) };
-    }
-    let mut expected = table![
-        AlterConfigsRequest,
-        ApiVersionsRequest,
-        CreatePartitionsRequest,
-        CreateTopicsRequest,
-        DeleteRecordsRequest,
-        DeleteTopicsRequest,
-        DescribeClusterRequest,
-        DescribeConfigsRequest,
-        DescribeGroupsRequest,
-        DescribeLogDirsRequest,
-        FetchRequest,
-        FindCoordinatorRequest,
-        HeartbeatRequest,
-        IncrementalAlterConfigsRequest,
-        InitProducerIdRequest,
-        JoinGroupRequest,
-        LeaveGroupRequest,
-        ListGroupsRequest,
-        ListOffsetsRequest,
-        MetadataRequest,
-        OffsetCommitRequest,
-        OffsetFetchRequest,
-        OffsetForLeaderEpochRequest,
-        SyncGroupRequest
-    ];
-    // Like Kafka: librdkafka before 2.11.1 compresses only for a broker that claims Produce 0.
-    expected.insert(ProduceRequest::KEY, 0..=*versions::<ProduceRequest>().end());
     let broker = Broker::start();
     let request = ApiVersionsRequest::default()
         .with_client_software_name(text("harness"))
         .with_client_software_version(text("1"));
+    // The codec's table goes one version beyond its own messages for these.
+    let overstated = [ApiKey::OffsetCommit, ApiKey::OffsetFetch, ApiKey::InitProducerId];
+    let first = broker.connect().call(0, &request).api_keys;
+    assert!(first.is_sorted_by(|one, next| one.api_key < next.api_key));
+    for api in &first {
+        let key = ApiKey::try_from(api.api_key).unwrap();
+        let known = key.valid_versions();
+        let expected = match key {
+            // Like Kafka: librdkafka before 2.11.1 compresses only for a broker that claims Produce 0.
+            ApiKey::Produce => (0, known.max),
+            // Their version 2 is written by hand.
+            ApiKey::ShareFetch | ApiKey::ShareAcknowledge => (known.min, 2),
+            _ => (known.min, known.max - i16::from(overstated.contains(&key))),
+        };
+        assert_eq!((api.min_version, api.max_version), expected, "{key:?}");
+    }
     for version in versions::<ApiVersionsRequest>() {
         let response = broker.connect().call(version, &request);
-        let advertised = response.api_keys.iter().map(|api| (api.api_key, api.min_version..=api.max_version));
-        assert_eq!((response.error_code, response.api_keys.len()), (0, expected.len()));
-        assert_eq!(BTreeMap::from_iter(advertised), expected);
+        assert_eq!((response.error_code, &response.api_keys), (0, &first));
     }
 }
 
@@ -108,13 +88,16 @@ fn this_broker_coordinates_every_group_and_the_offsets_topic_appears() {
     }
 }
 
-/// Kafka also coordinates transactions (1) and share groups (2).
 #[test]
-fn other_kinds_of_coordinator_are_refused_with_an_error_that_is_not_retried() {
+fn transactions_are_coordinated_here_and_a_key_of_no_kind_is_refused() {
     let broker = Broker::start();
     let mut client = broker.connect();
     for version in versions::<FindCoordinatorRequest>().skip(1) {
-        for found in [1, 2, 9].into_iter().flat_map(|key_type| find(&mut client, version, key_type)) {
+        for found in find(&mut client, version, 1) {
+            assert_eq!(found, (0, format!("1@{}", broker.address())));
+        }
+        // Neither key names a share partition (2).
+        for found in [2, 9].into_iter().flat_map(|key_type| find(&mut client, version, key_type)) {
             assert_eq!(found, (42, "-1@:-1".into()));
         }
     }

@@ -95,7 +95,7 @@ fn lz4_is_read_only_in_the_forms_that_java_reads() {
 #[test]
 fn decompression_stops_at_its_limit() {
     for codec in &Codec::ALL[1..] {
-        let compressed = codec.compress(&[0; 100_000], Vec::new());
+        let compressed = codec.compress(&[0; 100_000], Levels::DEFAULT, Vec::new());
         assert_eq!(codec.decompress(&compressed, 99_999), Err(BatchError::TooLarge { limit_bytes: 99_999 }));
         assert_eq!(codec.decompress(&compressed, 100_000).unwrap().len(), 100_000);
     }

@@ -5,6 +5,10 @@ use super::*;
 use crate::batch::header::{at, attribute};
 
 const RULES: Rules = Rules {
+    max_decompressed_record_bytes: usize::MAX,
+    codec: None,
+    levels: Levels::DEFAULT,
+    charges_compression: false,
     max_bytes: 1 << 20,
     allow_zstd: true,
     require_keys: false,
@@ -129,7 +133,7 @@ fn wrong_inner_offsets_are_renumbered() {
     let one = batch_at(Codec::None, &[5]);
     for codec in Codec::ALL {
         let good = batch_at(codec, &[5, 5, 5]);
-        let all_at_zero = codec.compress(&one[HEADER_BYTES..].repeat(3), Vec::new());
+        let all_at_zero = codec.compress(&one[HEADER_BYTES..].repeat(3), Levels::DEFAULT, Vec::new());
         assert_eq!(validate(with_payload(&good, codec, &all_at_zero).into(), &RULES).unwrap(), good);
     }
 }

@@ -120,7 +120,8 @@ impl Consumer {
     }
 
     fn must_wait_after(&self, assigned_ms: i64, step: &Step<'_>) -> bool {
-        let interval_ms = step.settings.consumer.assignment_interval_ms;
+        let configured = step.topics.config_of_group(&self.id).consumer_assignment_interval_ms;
+        let interval_ms = configured.unwrap_or(step.settings.consumer.assignment_interval_ms);
         // A clock that was set back must not hold assignments up.
         (0..interval_ms.into()).contains(&step.now.wall_ms.saturating_sub(assigned_ms))
     }

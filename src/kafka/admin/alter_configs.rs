@@ -1,4 +1,4 @@
-//! AlterConfigs: replaces all of a topic's overrides.
+//! AlterConfigs: replaces all of a resource's overrides.
 
 use kafka_protocol::messages::alter_configs_request::AlterConfigsResource;
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;

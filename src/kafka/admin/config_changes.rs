@@ -1,17 +1,17 @@
-//! What AlterConfigs and IncrementalAlterConfigs share. Only topics have configs that can change.
+//! What AlterConfigs and IncrementalAlterConfigs share.
 //!
 //! Each resource changes wholly or not at all, and its faults are found in Kafka's order.
-
-use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use kafka_protocol::ResponseError;
 
-use super::describe_configs::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC};
+use super::config_resource::{Target, invalid};
 use super::topic_changes::{decide_each, unknown_topic};
 use crate::broker::{Broker, Pending};
-use crate::catalog::{Catalog, Plan, Refusal, check_topic_name};
-use crate::settings::{Edit, Settings};
+use crate::catalog::{Catalog, Plan, Refusal, Resource, check_config_sizes};
+use crate::settings::{Edit, Overrides, logger, subscription};
+
+type Edits<'a> = [(&'a str, Edit<'a>)];
 
 /// One resource of a request.
 pub struct Change<'a> {
@@ -22,12 +22,12 @@ pub struct Change<'a> {
     pub is_incremental: bool,
 }
 
-pub fn invalid(message: impl Into<String>) -> Refusal {
-    Refusal::new(ResponseError::InvalidRequest, message)
-}
-
 pub fn null_value(key: &str) -> Refusal {
     invalid(format!("The config {key:?} has a null value."))
+}
+
+fn invalid_config(message: impl Into<String>) -> Refusal {
+    Refusal::new(ResponseError::InvalidConfig, message)
 }
 
 /// One outcome for each change.
@@ -40,66 +40,122 @@ pub fn alter(
     for change in changes {
         *mentions.entry((change.kind, change.name)).or_default() += 1;
     }
-    let checked = changes.iter().map(|change| match mentions[&(change.kind, change.name)] {
-        1 => check(&broker.settings, change).map(|edits| (change, edits)),
-        _ => Err(invalid("The request names this resource more than once.")),
+    let checked = changes.iter().map(|change| {
+        if mentions[&(change.kind, change.name)] > 1 {
+            return Err(invalid("The request names this resource more than once."));
+        }
+        let edits = check_edits(change)?;
+        let target = Target::find(&broker.settings, change.kind, change.name)?;
+        match target {
+            Target::Logger => alter_logger(change, edits, validate_only)?,
+            Target::Subscription(_) => check_subscription(edits)?,
+            _ => {}
+        }
+        Ok((change, target, edits))
     });
     decide_each(broker, &Vec::from_iter(checked), validate_only, |catalog, plan, checked| {
-        let (change, edits) = checked.clone()?;
-        if change.kind == TOPIC {
-            alter_topic(&broker.settings, catalog, plan, change, edits)
-        } else {
-            Ok(())
+        let (change, target, edits) = checked.as_ref().map_err(Clone::clone)?;
+        match target {
+            Target::Logger => Ok(()),
+            Target::Topic => alter_topic(catalog, plan, change, edits),
+            Target::Broker(_, resource) | Target::Group(resource) | Target::Subscription(resource) => {
+                plan.configure(resource.clone(), edit_resource(catalog, target, resource, change, edits)?)
+            }
         }
     })
 }
 
-/// The checks that need no lock. A resource other than a topic passes only if nothing is asked of it.
-fn check<'a>(settings: &Settings, change: &'a Change<'_>) -> Result<&'a [(&'a str, Edit<'a>)], Refusal> {
+/// Also bounds the work that is done under the store's lock.
+fn check_edits<'a>(change: &'a Change<'_>) -> Result<&'a Edits<'a>, Refusal> {
     let edits = change.edits.as_deref().map_err(Clone::clone)?;
     let mut keys = HashSet::default();
     if let Some((key, _)) = edits.iter().find(|(key, _)| !keys.insert(*key)) {
         return Err(invalid(format!("The request names the config {key:?} more than once.")));
     }
-    let name = change.name;
-    match change.kind {
-        TOPIC if name.is_empty() => Err(invalid("The resource needs a name.")),
-        TOPIC => check_topic_name(name)
-            .map(|()| edits)
-            .map_err(|message| Refusal::new(ResponseError::InvalidTopicException, message)),
-        BROKER if !name.is_empty() && name.parse() != Ok(settings.node_id) => {
-            Err(invalid(format!("This is broker {}, not {name:?}.", settings.node_id)))
-        }
-        BROKER => edits.first().map_or(Ok(edits), |(key, _)| {
-            Err(invalid(format!(
-                "{key:?} cannot be changed while the broker runs: all broker configs are read-only. \
-                 Change the settings and restart, or set a topic's own config."
-            )))
-        }),
-        BROKER_LOGGER | CLIENT_METRICS | GROUP => {
-            Err(invalid("Loggers, client metrics and groups have no configs on this broker."))
-        }
-        kind => Err(invalid(format!("The resource type {kind} is unknown."))),
+    check_config_sizes(edits.iter().flat_map(|(key, edit)| [key.len(), edit.text().len()]))?;
+    Ok(edits)
+}
+
+fn alter_logger(change: &Change<'_>, edits: &Edits<'_>, validate_only: bool) -> Result<(), Refusal> {
+    if !change.is_incremental {
+        return Err(invalid("A log level can be changed only by IncrementalAlterConfigs."));
     }
+    let prepared = edits.iter().map(|&(name, edit)| match edit {
+        Edit::Set(_) | Edit::Delete if name != logger::ROOT => {
+            Err(invalid_config(format!("The only logger is {:?}, not {name:?}.", logger::ROOT)))
+        }
+        Edit::Set(level) => logger::prepare(level).map_err(invalid_config),
+        _ => Err(invalid("The level of the root logger can only be set.")),
+    });
+    for set_level in prepared.collect::<Result<Vec<_>, _>>()?.into_iter().filter(|_| !validate_only) {
+        set_level();
+    }
+    Ok(())
+}
+
+/// Patterns are slow to compile, so what is added is checked here, outside the lock.
+fn check_subscription(edits: &Edits<'_>) -> Result<(), Refusal> {
+    edits
+        .iter()
+        .try_for_each(|&(key, edit)| match edit {
+            Edit::Set(text) => subscription::check_override(key, text),
+            Edit::Append(text) if subscription::inherited_list(key).is_some() => {
+                subscription::check_override(key, text)
+            }
+            _ => Ok(()),
+        })
+        .map_err(|(error, message)| Refusal::new(error, message))
+}
+
+fn edited(
+    present: Option<&Overrides>,
+    change: &Change<'_>,
+    edits: &Edits<'_>,
+    inherited_list: impl Fn(&str) -> Option<String>,
+) -> Result<Overrides, Refusal> {
+    let mut overrides = present.filter(|_| change.is_incremental).cloned().unwrap_or_default();
+    for &(key, edit) in edits {
+        edit.apply(&mut overrides, key, &inherited_list).map_err(invalid_config)?;
+    }
+    Ok(overrides)
 }
 
 fn alter_topic(
-    settings: &Settings,
     catalog: &Catalog,
     plan: &mut Plan<'_>,
     change: &Change<'_>,
-    edits: &[(&str, Edit<'_>)],
+    edits: &Edits<'_>,
 ) -> Result<(), Refusal> {
     let topic = catalog.topic(change.name);
-    let kept = topic.filter(|_| change.is_incremental);
-    let mut overrides = kept.map_or_else(BTreeMap::new, |topic| topic.overrides.clone());
-    for &(key, edit) in edits {
-        settings
-            .edit_overrides(&mut overrides, key, edit)
-            .map_err(|message| Refusal::new(ResponseError::InvalidConfig, message))?;
-    }
+    let inherited_list = |key: &str| catalog.broker_config().inherited_topic_list(key);
+    let overrides = edited(topic.map(|topic| &topic.overrides), change, edits, inherited_list)?;
     match topic {
         Some(topic) => plan.configure_topic(topic, overrides),
         None => plan.check_overrides(&overrides).and(Err(unknown_topic())),
+    }
+}
+
+fn edit_resource(
+    catalog: &Catalog,
+    target: &Target,
+    resource: &Resource,
+    change: &Change<'_>,
+    edits: &Edits<'_>,
+) -> Result<Overrides, Refusal> {
+    let (config, present) = (catalog.broker_config(), Some(&**catalog.overrides(resource)));
+    match target {
+        Target::Broker(scope, _) => {
+            let overrides = edited(present, change, edits, |key| config.inherited_broker_list(*scope, key))?;
+            for (key, text) in edits.iter().filter_map(|(key, _)| overrides.get_key_value(*key)) {
+                config.check_override(key, text).map_err(invalid)?;
+            }
+            Ok(overrides)
+        }
+        Target::Group(_) => {
+            let overrides = edited(present, change, edits, |key| config.inherited_group_list(key))?;
+            config.check_group(&overrides).map_err(invalid_config)?;
+            Ok(overrides)
+        }
+        _ => edited(present, change, edits, subscription::inherited_list),
     }
 }

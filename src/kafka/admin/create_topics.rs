@@ -9,12 +9,13 @@ use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
+use super::describe_configs::wire_name;
 use super::long_reply::LongReply;
 use super::topic_changes::{check_replicas, code_and_message, decide_each, refuse_repeats};
 use crate::broker::Broker;
 use crate::catalog::{Catalog, OFFSETS_TOPIC, Plan, Refusal};
 use crate::kafka::{Call, Reply, Violation};
-use crate::settings::Settings;
+use crate::settings::{BrokerConfig, Settings};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 2, max: 7 };
 
@@ -34,8 +35,9 @@ pub fn handle(call: Call, request: CreateTopicsRequest) -> Result<Reply, Violati
         verdict.clone().and_then(|()| create(broker, catalog, plan, topic))
     });
 
+    let config = broker.read_catalog(|catalog| catalog.broker_config().clone());
     // Most topics override nothing, so their configs are described once.
-    let plain_configs = configs(&broker.settings, &BTreeMap::new());
+    let plain_configs = configs(&config.value, &BTreeMap::new());
     let results = topics.iter().map(|(topic, _)| topic.name.clone()).zip(outcomes.value);
     let frame =
         LongReply::frame(&call, &CreateTopicsResponse::default(), 0, results, |reply, (name, outcome)| {
@@ -49,13 +51,13 @@ pub fn handle(call: Call, request: CreateTopicsRequest) -> Result<Reply, Violati
                 } else if overrides.is_empty() {
                     result.configs = Some(plain_configs.clone());
                 } else {
-                    result.configs = Some(configs(&broker.settings, overrides));
+                    result.configs = Some(configs(&config.value, overrides));
                 }
             }
             (result.error_code, result.error_message) = code_and_message(outcome);
             reply.put(&result)
         })?;
-    Ok(Reply::After(outcomes.after, frame))
+    Ok(Reply::After(config.after, frame))
 }
 
 /// Creates a topic with the broker's defaults.
@@ -139,12 +141,12 @@ fn assigned_partitions(broker: &Broker, assignments: &[CreatableReplicaAssignmen
     Ok(partitions)
 }
 
-fn configs(settings: &Settings, overrides: &BTreeMap<String, String>) -> Vec<CreatableTopicConfigs> {
-    let mut described = settings.describe_topic(overrides);
-    described.sort_unstable_by_key(|config| config.name);
+fn configs(config: &BrokerConfig, overrides: &BTreeMap<String, String>) -> Vec<CreatableTopicConfigs> {
+    let mut described = config.describe_topic(overrides);
+    described.sort_unstable_by(|one, other| one.name.cmp(&other.name));
     let configs = described.into_iter().map(|config| {
         CreatableTopicConfigs::default()
-            .with_name(StrBytes::from_static_str(config.name))
+            .with_name(wire_name(config.name))
             .with_value(config.value.map(StrBytes::from_string))
             .with_config_source(config.source as i8)
     });

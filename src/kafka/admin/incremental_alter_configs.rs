@@ -1,11 +1,12 @@
-//! IncrementalAlterConfigs: changes some of a topic's overrides and leaves the others.
+//! IncrementalAlterConfigs: changes some of a resource's overrides and leaves the others.
 
 use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::config_changes::{Change, alter, invalid, null_value};
+use super::config_changes::{Change, alter, null_value};
+use super::config_resource::invalid;
 use super::topic_changes::code_and_message;
 use crate::broker::Pending;
 use crate::catalog::Refusal;

@@ -30,7 +30,7 @@ pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 13 };
 
 /// A bit for each ACL operation on a topic: read, write, create, delete, alter and describe (3 to 8), and
 /// describing and altering its configs (10 and 11).
-const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key<'a> {
@@ -156,16 +156,10 @@ fn describe_topic(found: &Found<'_>, request: &MetadataRequest) -> MetadataRespo
             .with_name(Some(TopicName(found.name.to_string().into())))
             .with_topic_id(found.id)
             .with_is_internal(found.is_internal()),
-        Err(Key::Name(name)) => {
-            let error = match check_topic_name(name) {
-                Ok(()) => ResponseError::UnknownTopicOrPartition,
-                Err(_) => ResponseError::InvalidTopicException,
-            };
-            topic
-                .with_name(Some((*name).clone()))
-                .with_is_internal(is_internal_name(name))
-                .with_error_code(error.code())
-        }
+        Err(Key::Name(name)) => topic
+            .with_name(Some((*name).clone()))
+            .with_is_internal(is_internal_name(name))
+            .with_error_code(error_of_missing(name).code()),
         Err(Key::Id(id)) => {
             return topic
                 .with_name(None)
@@ -177,6 +171,13 @@ fn describe_topic(found: &Found<'_>, request: &MetadataRequest) -> MetadataRespo
         topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS;
     }
     topic
+}
+
+pub fn error_of_missing(name: &str) -> ResponseError {
+    match check_topic_name(name) {
+        Ok(()) => ResponseError::UnknownTopicOrPartition,
+        Err(_) => ResponseError::InvalidTopicException,
+    }
 }
 
 fn refuse(call: &Call, topics: &[MetadataRequestTopic]) -> Result<Reply, Violation> {

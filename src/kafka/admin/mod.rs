@@ -1,7 +1,9 @@
 //! The requests about topics, configs and the cluster.
 
 mod alter_configs;
+mod alter_partition_reassignments;
 mod config_changes;
+mod config_resource;
 mod create_acls;
 mod create_partitions;
 mod create_topics;
@@ -12,7 +14,12 @@ mod describe_acls;
 mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
+mod describe_quorum;
+mod describe_topic_partitions;
+mod elect_leaders;
 mod incremental_alter_configs;
+mod list_config_resources;
+mod list_partition_reassignments;
 mod long_reply;
 mod metadata;
 mod topic_changes;
@@ -32,5 +39,11 @@ super::apis::apis! {
     describe_acls: DescribeAcls, DescribeAclsRequest, immediate, Reads;
     create_acls: CreateAcls, CreateAclsRequest, immediate, Reads;
     delete_acls: DeleteAcls, DeleteAclsRequest, immediate, Reads;
+    describe_topic_partitions: DescribeTopicPartitions, DescribeTopicPartitionsRequest, immediate, Reads;
+    list_config_resources: ListConfigResources, ListConfigResourcesRequest, immediate, Reads;
+    elect_leaders: ElectLeaders, ElectLeadersRequest, immediate, Reads;
+    alter_partition_reassignments: AlterPartitionReassignments, AlterPartitionReassignmentsRequest, immediate, Reads;
+    list_partition_reassignments: ListPartitionReassignments, ListPartitionReassignmentsRequest, immediate, Reads;
+    describe_quorum: DescribeQuorum, DescribeQuorumRequest, immediate, Reads;
     update_features: UpdateFeatures, UpdateFeaturesRequest, immediate, Reads;
 }

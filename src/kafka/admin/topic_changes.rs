@@ -7,7 +7,7 @@ use std::hash::Hash;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::BrokerId;
+use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
 use crate::broker::{Broker, Pending};
@@ -15,6 +15,9 @@ use crate::catalog::{Catalog, Plan, Refusal};
 
 /// Producers wait while the store's lock is held, so a long request takes it several times.
 const TOPICS_PER_UNIT: usize = 1000;
+
+pub const UNKNOWN_PARTITION: (ResponseError, &str) =
+    (ResponseError::UnknownTopicOrPartition, "The partition does not exist.");
 
 /// Decides each item in turn, and makes the changes unless the request only validates.
 pub fn decide_each<I, T>(
@@ -35,6 +38,13 @@ pub fn decide_each<I, T>(
         outcomes.after = decided.after;
     }
     outcomes
+}
+
+/// How many partitions the topic of each item has, which is none if it does not exist.
+pub fn partition_counts<I>(broker: &Broker, items: &[I], name: fn(&I) -> &TopicName) -> Pending<Vec<i32>> {
+    decide_each(broker, items, true, |catalog, _, item| {
+        catalog.topic(name(item)).map_or(0, |topic| topic.partition_count())
+    })
 }
 
 /// The first item of each key, with a refusal if there are more: Kafka answers those once and obeys none.

@@ -23,7 +23,10 @@ fn a_kraft_file_for_three_nodes_runs_on_one() {
     .unwrap();
     assert_eq!((settings.node_id, settings.listeners.len()), (2, 1));
     assert_eq!(settings.store, StoreSettings::at("/srv/kafka"));
-    assert_eq!((settings.default_replication_factor, settings.topic_defaults.min_insync_replicas), (1, 1));
+    assert_eq!(
+        (settings.default_replication_factor, settings.broker_config.topic_defaults.min_insync_replicas),
+        (1, 1)
+    );
     assert_eq!(
         settings.warnings(),
         [
@@ -70,7 +73,7 @@ fn a_rocketmq_file_sets_up_the_store() {
         ..StoreSettings::at("/s")
     };
     assert_eq!(settings.store, expected);
-    assert_eq!(settings.topic_defaults.retention_ms, 48 * 3_600_000);
+    assert_eq!(settings.broker_config.topic_defaults.retention_ms, 48 * 3_600_000);
     assert_eq!(settings.warnings(), ["these settings have no effect: brokerId, brokerName"]);
 }
 

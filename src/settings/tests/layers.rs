@@ -22,7 +22,7 @@ fn a_higher_layer_wins_under_any_alias() {
 #[test]
 fn the_finer_unit_wins_from_any_layer_and_the_loser_is_named() {
     let settings = with_file("log.retention.ms=-1", with(&["log.retention.hours=1"])).unwrap();
-    assert_eq!(settings.topic_defaults.retention_ms, -1);
+    assert_eq!(settings.broker_config.topic_defaults.retention_ms, -1);
     assert_eq!(
         settings.warnings(),
         ["these settings have no effect: log.retention.hours (log.retention.ms is used)"]

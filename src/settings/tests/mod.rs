@@ -49,7 +49,7 @@ fn the_defaults_are_loopback_a_local_directory_and_a_sync() {
 
 #[test]
 fn every_row_has_a_unique_name_some_help_and_a_valid_default() {
-    for table in [broker::all(), topic::TABLE] {
+    for table in [broker::all(), topic::TABLE, group::TABLE] {
         let mut names = std::collections::HashSet::new();
         for row in table {
             assert!(row.spellings().all(|name| names.insert(name.to_lowercase())), "{}", row.name);

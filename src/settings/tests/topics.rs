@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
+use crate::batch::{Codec, Levels};
 
 fn overrides(pairs: &[&str]) -> BTreeMap<String, String> {
     pairs
@@ -28,6 +29,10 @@ fn each_key_reaches_its_field_from_a_topic_or_from_the_broker() {
         ("max.compaction.lag.ms", "6"),
         ("min.cleanable.dirty.ratio", ".25"),
         ("max.message.bytes", "7"),
+        ("max.decompressed.message.bytes", "10"),
+        ("compression.type", "lz4"),
+        ("compression.gzip.level", "2"),
+        ("compression.zstd.level", "11"),
         ("message.timestamp.type", "LogAppendTime"),
         ("message.timestamp.before.max.ms", "8"),
         ("message.timestamp.after.max.ms", "9"),
@@ -43,6 +48,9 @@ fn each_key_reaches_its_field_from_a_topic_or_from_the_broker() {
         max_compaction_lag_ms: 6,
         min_cleanable_dirty_ratio: 0.25,
         max_message_bytes: 7,
+        max_decompressed_record_bytes: 10,
+        codec: Some(Codec::Lz4),
+        levels: Levels { gzip: 2, zstd: 11 },
         log_append_time: true,
         timestamp_before_max_ms: 8,
         timestamp_after_max_ms: 9,
@@ -54,12 +62,12 @@ fn each_key_reaches_its_field_from_a_topic_or_from_the_broker() {
     let broker = values.iter().fold(Settings::builder(), |builder, (key, value)| {
         builder.set(topic::TABLE.iter().find(|row| row.name == *key).unwrap().fallbacks[0].0, value)
     });
-    assert_eq!(broker.build().unwrap().topic_defaults, expected);
+    assert_eq!(broker.build().unwrap().broker_config.topic_defaults, Arc::new(expected));
 }
 
 #[test]
 fn retention_is_converted_from_hours_and_minutes() {
-    let retention_ms = |pair| settings(&[pair]).topic_defaults.retention_ms;
+    let retention_ms = |pair| settings(&[pair]).broker_config.topic_defaults.retention_ms;
     assert_eq!(retention_ms("log.retention.minutes=2"), 120_000);
     assert_eq!(retention_ms("log.retention.hours=2147483647"), 2_147_483_647 * 3_600_000);
     assert_eq!(retention_ms("log.retention.hours=-1"), -1);
@@ -99,8 +107,11 @@ fn a_bad_override_is_refused_by_name() {
 #[test]
 fn a_topic_key_is_described_with_its_source_and_every_value_behind_it() {
     let describe = |broker: &[&str], topic: &[&str]| {
-        let entry = entry(settings(broker).describe_topic(&overrides(topic)), "retention.ms");
-        let synonyms = entry.synonyms.iter().map(|it| format!("{:?} {}={}", it.source, it.name, it.value));
+        let entry = entry(settings(broker).broker_config.describe_topic(&overrides(topic)), "retention.ms");
+        let synonyms = entry
+            .synonyms
+            .iter()
+            .map(|it| format!("{:?} {}={}", it.source, it.name, it.value.as_ref().unwrap()));
         (entry.value.unwrap(), entry.source, synonyms.collect::<Vec<_>>().join("; "))
     };
     let default = "Default log.retention.hours=168";
@@ -120,7 +131,8 @@ fn a_topic_key_is_described_with_its_source_and_every_value_behind_it() {
 fn a_broker_key_is_described_with_the_value_in_force() {
     let settings = settings(&["min.insync.replicas=2", "storePathRootDir=/d"]);
     let describe = |name| {
-        let Described { value, source, value_type, .. } = entry(settings.describe_broker(), name);
+        let Described { value, source, value_type, .. } =
+            entry(settings.broker_config.describe_broker(Scope::Node), name);
         (value, source, value_type)
     };
     assert_eq!(describe("min.insync.replicas"), (Some("1".into()), Source::StaticBroker, ValueType::Int));
@@ -133,7 +145,7 @@ fn a_broker_key_is_described_with_the_value_in_force() {
 fn a_change_of_broker_defaults_cannot_invalidate_a_topic() {
     let broker = settings(&["log.cleaner.min.compaction.lag.ms=10", "log.cleaner.max.compaction.lag.ms=20"]);
     let lags_ms = |pair| {
-        let config = broker.topic_defaults.with_overrides(&overrides(&[pair])).unwrap();
+        let config = broker.broker_config.topic_defaults.with_overrides(&overrides(&[pair])).unwrap();
         (config.min_compaction_lag_ms, config.max_compaction_lag_ms)
     };
     assert_eq!(lags_ms("min.compaction.lag.ms=30"), (30, 30));

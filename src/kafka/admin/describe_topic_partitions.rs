@@ -1,0 +1,105 @@
+//! DescribeTopicPartitions: what Metadata tells of topics, in pages and in the order of their names.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_topic_partitions_response::{
+    Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
+};
+use kafka_protocol::messages::{
+    BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
+};
+use kafka_protocol::protocol::VersionRange;
+
+use super::metadata::{ALL_TOPIC_OPERATIONS, error_of_missing};
+use crate::broker::Pending;
+use crate::catalog::{Topic, is_internal_name};
+use crate::kafka::Call;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
+
+/// A topic, or the name that found none.
+type Found<'a> = Result<Arc<Topic>, &'a str>;
+
+#[derive(Default)]
+struct Page<'a> {
+    topics: Vec<(Found<'a>, Range<i32>)>,
+    next: Option<Cursor>,
+}
+
+pub fn handle(
+    call: &Call,
+    request: DescribeTopicPartitionsRequest,
+) -> Pending<DescribeTopicPartitionsResponse> {
+    let (broker, cursor) = (call.broker(), request.cursor.as_ref());
+    let start = cursor.map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index));
+    let names = BTreeSet::from_iter(request.topics.iter().map(|topic| topic.name.as_str()));
+    if start.1 < 0 || (cursor.is_some() && !names.is_empty() && !names.contains(start.0)) {
+        let refused =
+            request.topics.iter().map(|topic| named(&topic.name, ResponseError::InvalidRequest.code()));
+        return Pending::now(DescribeTopicPartitionsResponse::default().with_topics(refused.collect()));
+    }
+    let limit = request.response_partition_limit.clamp(1, broker.settings.partitions_per_page);
+    let found = broker.read_catalog(|catalog| {
+        let page = if names.is_empty() {
+            page(catalog.topics_from(start.0).cloned().map(Ok), start, limit)
+        } else {
+            page(names.range(start.0..).map(|&name| catalog.topic(name).cloned().ok_or(name)), start, limit)
+        };
+        (page, catalog.epoch())
+    });
+    found.map(|(page, epoch)| {
+        let node = BrokerId(broker.settings.node_id);
+        let partition = DescribeTopicPartitionsResponsePartition::default()
+            .with_leader_id(node)
+            .with_leader_epoch(epoch.map_or(-1, |epoch| epoch.0))
+            .with_replica_nodes(vec![node])
+            .with_isr_nodes(vec![node])
+            .with_eligible_leader_replicas(Some(Vec::new()))
+            .with_last_known_elr(Some(Vec::new()));
+        let topics = page.topics.into_iter().map(|(found, indexes)| {
+            let topic = match &found {
+                Ok(topic) => named(&topic.name, 0).with_topic_id(topic.id),
+                Err(name) => named(name, error_of_missing(name).code()),
+            };
+            topic
+                .with_is_internal(is_internal_name(name_of(&found)))
+                .with_topic_authorized_operations(ALL_TOPIC_OPERATIONS)
+                .with_partitions(indexes.map(|index| partition.clone().with_partition_index(index)).collect())
+        });
+        DescribeTopicPartitionsResponse::default().with_topics(topics.collect()).with_next_cursor(page.next)
+    })
+}
+
+fn page<'a>(topics: impl Iterator<Item = Found<'a>>, start: (&str, i32), mut room: i32) -> Page<'a> {
+    let mut page = Page::default();
+    for found in topics {
+        let name = name_of(&found);
+        let count = found.as_ref().map_or(0, |topic| topic.partition_count());
+        let first = if name == start.0 { start.1.min(count) } else { 0 };
+        let end = count.min(first.saturating_add(room));
+        if room == 0 || end < count {
+            let name = TopicName(name.to_owned().into());
+            page.next = Some(Cursor::default().with_topic_name(name).with_partition_index(end));
+        }
+        if room > 0 {
+            page.topics.push((found, first..end));
+        }
+        if page.next.is_some() {
+            break;
+        }
+        room -= end - first;
+    }
+    page
+}
+
+fn name_of<'a>(found: &'a Found<'_>) -> &'a str {
+    found.as_ref().map_or_else(|name| *name, |topic| &topic.name)
+}
+
+fn named(name: &str, error_code: i16) -> DescribeTopicPartitionsResponseTopic {
+    let name = TopicName(name.to_owned().into());
+    DescribeTopicPartitionsResponseTopic::default().with_name(Some(name)).with_error_code(error_code)
+}
