@@ -1,0 +1,56 @@
+//! Transactions across the end of the process. The model test cuts the power within their steps.
+
+use kafka_protocol::ResponseError::InvalidTxnState;
+
+use super::producer::{PROTOCOLS, Producer, Protocol};
+use super::reader::{committed, stored};
+use crate::harness::{Broker, Topic, wait_until};
+
+/// A kill, a clean stop that leaves a checkpoint, and the loss of that checkpoint.
+const RESTARTS: [fn(&mut Broker); 3] = [
+    |broker| broker.kill(),
+    |broker| broker.stop(),
+    |broker| {
+        broker.stop();
+        std::fs::remove_file(broker.data_dir().join("checkpoint")).unwrap();
+    },
+];
+
+#[test]
+fn an_open_transaction_goes_on_and_an_ended_one_keeps_its_outcome() {
+    let mut broker = Broker::start();
+    for (protocol, end) in PROTOCOLS.into_iter().flat_map(|protocol| RESTARTS.map(|end| (protocol, end))) {
+        let client = &mut broker.connect();
+        let topic = Topic::create(client, 1, &[]);
+        let [mut open, mut ended] = [(); 2].map(|()| Producer::new(client, protocol));
+        ended.write(client, &topic, "aborted=1");
+        ended.abort(client);
+        ended.write(client, &topic, "ended=1");
+        open.write(client, &topic, "open=1");
+        let mut retrying = ended.clone();
+        ended.commit(client);
+        end(&mut broker);
+        broker.restart();
+
+        let client = &mut broker.connect();
+        assert_eq!(committed(client, &topic), ["ended=1"]);
+        assert_eq!(retrying.try_end(client, false), Err(InvalidTxnState));
+        retrying.commit(client);
+        assert_eq!(retrying.epoch, ended.epoch);
+        open.write(client, &topic, "open=2");
+        open.commit(client);
+        assert_eq!(committed(client, &topic), ["ended=1", "open=1", "open=2"]);
+    }
+}
+
+#[test]
+fn a_transaction_that_nobody_returns_to_times_out_after_the_restart() {
+    let mut broker = Broker::start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 1, &[]);
+    Producer::start(client, "gone", Protocol::Second, 1000).write(client, &topic, "a=1");
+    broker.kill();
+    broker.restart();
+    let client = &mut broker.connect();
+    wait_until("the abort", || stored(client, &topic) == ["a=1", "abort"]);
+}
