@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{REMEMBERED_BATCHES, Verdict};
 use crate::batch::{Batch, Marker, Offset};
 
-/// In place of the next sequence, when a rebuild has met a producer's marker and none of its batches.
+/// In place of the next sequence, when a producer is known by a marker alone. A rebuild may have forgotten
+/// batches of the same epoch.
 const ANY_SEQUENCE: i32 = -1;
 
 /// The remembered batches are consecutive, so one sequence number and their sizes give all the others.
@@ -126,7 +127,9 @@ impl Producer {
     }
 
     pub fn remember_marker(&mut self, marker: Marker, time_ms: i64) {
-        if marker.epoch > self.epoch {
+        if self.epoch < 0 {
+            (self.epoch, self.next_sequence) = (marker.epoch, ANY_SEQUENCE);
+        } else if marker.epoch > self.epoch {
             self.restart(marker.epoch);
         }
         (self.seen_ms, self.last, self.coordinator_epoch) = (time_ms, Last::Marker, marker.coordinator_epoch);

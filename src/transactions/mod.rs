@@ -38,8 +38,9 @@ pub struct Transactions {
 struct Transactor {
     status: Option<Status>,
     enrolments: BTreeMap<u32, Vec<QueueId>>,
-    /// The queues of all its enrolments. A group takes part through the queue that holds its offsets.
-    queues: BTreeSet<QueueId>,
+    /// The queues of all its enrolments, each with the latest that names it: replay may meet that one before
+    /// an older one is replaced. A group takes part through the queue that holds its offsets.
+    queues: BTreeMap<QueueId, u32>,
 }
 
 /// What to append next for an id: the markers, and after them the changes.
@@ -74,10 +75,12 @@ impl Transactions {
             }
             Change::Enrolment(number, queues) => {
                 for queue in transactor.enrolments.remove(&number).unwrap_or_default() {
-                    transactor.queues.remove(&queue);
+                    if transactor.queues.get(&queue) == Some(&number) {
+                        transactor.queues.remove(&queue);
+                    }
                 }
                 if let Some(queues) = queues {
-                    transactor.queues.extend(&queues);
+                    transactor.queues.extend(queues.iter().map(|queue| (*queue, number)));
                     transactor.enrolments.insert(number, queues);
                 } else if transactor.enrolments.is_empty() {
                     // An emptied tree keeps a node, and most ids are idle most of the time.
@@ -105,7 +108,7 @@ impl Transactions {
 
     /// The queues that are in its transaction and have no marker yet, in order.
     pub fn queues(&self, id: &str) -> impl Iterator<Item = QueueId> {
-        self.ids.get(id).into_iter().flat_map(|transactor| transactor.queues.iter().copied())
+        self.ids.get(id).into_iter().flat_map(|transactor| transactor.queues.keys().copied())
     }
 
     pub fn list(&self) -> impl Iterator<Item = (&Arc<str>, Status)> {
@@ -121,7 +124,7 @@ impl Transactions {
     /// Checks that a queue is in the producer's open transaction.
     pub fn verify(&self, id: &str, producer: Producer, queue: QueueId) -> Result<(), ResponseError> {
         let (transactor, status) = self.find(id, producer)?;
-        let is_enrolled = status.phase == Phase::Ongoing && transactor.queues.contains(&queue);
+        let is_enrolled = status.phase == Phase::Ongoing && transactor.queues.contains_key(&queue);
         is_enrolled.then_some(()).ok_or(ResponseError::TransactionAbortable)
     }
 
@@ -135,7 +138,7 @@ impl Transactions {
     ) -> Result<Vec<Change>, ResponseError> {
         let (transactor, status) = self.find(id, producer)?;
         let mut added: Vec<_> =
-            queues.into_iter().filter(|queue| !transactor.queues.contains(queue)).collect();
+            queues.into_iter().filter(|queue| !transactor.queues.contains_key(queue)).collect();
         added.sort_unstable();
         added.dedup();
         let opening = (status.phase != Phase::Ongoing).then(|| Change::Status(Some(status.opened(now_ms))));

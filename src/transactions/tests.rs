@@ -223,8 +223,11 @@ fn the_latest_record_of_each_key_gives_the_same_state() {
                 _ => it.advance(),
             }
             let latest: BTreeMap<_, _> = it.log.iter().enumerate().map(|(at, (key, _))| (key, at)).collect();
-            let mut rebuilt = empty();
-            for (_, (key, value)) in it.log.iter().enumerate().filter(|(at, (key, _))| latest[key] == *at) {
+            // What lies before this is in a checkpoint, or has not been compacted yet.
+            let (mut rebuilt, kept) = (empty(), random.usize(..=it.log.len()));
+            for (_, (key, value)) in
+                it.log.iter().enumerate().filter(|(at, (key, _))| *at < kept || latest[key] == *at)
+            {
                 rebuilt.apply(key, value.as_deref()).unwrap();
             }
             let outline =

@@ -13,6 +13,7 @@ use trunkline::unstable::store::{QueueId, StoreError};
 
 use super::expected::Change;
 use super::faults::contents;
+use super::isolation::Fate;
 use super::reader::{NO_LIMITS, Reader};
 use super::run::{COMMIT_LOG, Run};
 
@@ -258,8 +259,13 @@ impl Run {
                 config.has_expired(first.max_timestamp_ms, now_ms) || config.is_surplus(later_bytes);
             assert!(!is_overdue, "queue {id} keeps offset {} beyond its retention", first.base);
             if config.is_compacted_promptly() {
-                let present: BTreeSet<_> =
-                    served.iter().flat_map(|it| &it.records).map(|it| it.offset.0).collect();
+                let fates = self.history.latest.queues[&id].fates();
+                let offsets = served.iter().flat_map(|it| &it.records).map(|it| it.offset.0);
+                let present: BTreeSet<_> = offsets.filter(|it| fates[*it as usize] != Fate::Marker).collect();
+                assert!(
+                    present.iter().all(|it| fates[*it as usize] == Fate::Counts),
+                    "queue {id} keeps aborted records"
+                );
                 let records =
                     self.history.latest.queues[&id].records().filter(|(offset, _)| present.contains(offset));
                 let keys: BTreeSet<_> = records.map(|(_, record)| &record.key).collect();
@@ -268,6 +274,7 @@ impl Run {
             }
         }
         self.check_erased();
+        self.check_notes_of_aborts(broker);
         self.check_rebuild(broker);
 
         for (id, event) in [
@@ -279,6 +286,22 @@ impl Run {
             self.note_if(records < broker.store.lock().queue(id).end().0, event);
             let is_forgotten = id == QueueId::CATALOG && tombstones < self.history.latest.topics_deleted;
             self.note_if(is_forgotten, "a deleted topic's tombstone removed");
+        }
+    }
+
+    /// A note must go with its marker's offset, and with its topic.
+    fn check_notes_of_aborts(&mut self, broker: &Broker) {
+        for id in (0..self.history.latest.queues_made).map(|number| QueueId::FIRST_USER.plus(number)) {
+            let queue = self.history.latest.queues.get(&id);
+            let live = queue.map_or(0, |it| {
+                it.fates()[it.start as usize..].iter().filter(|it| **it == Fate::Marker).count()
+            });
+            let (notes, _) = count_records(broker, id.aborts());
+            assert!(notes <= live as i64, "queue {id} keeps {notes} notes for {live} markers");
+            self.note_if(
+                notes == 0 && broker.store.lock().queue_end(id.aborts()).0 > 0,
+                "note of an abort erased",
+            );
         }
     }
 
@@ -301,7 +324,7 @@ impl Run {
     }
 }
 
-/// How many records an internal queue holds, and how many of them are tombstones.
+/// How many records a queue holds, and how many of them are tombstones.
 fn count_records(broker: &Broker, id: QueueId) -> (i64, u64) {
     let log = broker.store.lock();
     let want = Want { queue: log.queue(id), from: Offset(0), max_bytes: usize::MAX };

@@ -5,12 +5,14 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use trunkline::unstable::batch::{Epoch, Offset, Stamp};
+use trunkline::unstable::batch::{Epoch, Offset, Outcome, Stamp};
 use trunkline::unstable::broker::{AppendError, Appended};
 use trunkline::unstable::store::QueueId;
+use trunkline::unstable::transactions::Producer;
 use uuid::Uuid;
 
 use super::config::Config;
+use super::transacting::{PendingOffsets, Transactor};
 
 /// A group, a topic and a partition.
 pub type OffsetKey = (&'static str, &'static str, i32);
@@ -20,6 +22,8 @@ pub struct Model {
     pub topics: BTreeMap<&'static str, Topic>,
     pub queues: BTreeMap<QueueId, Queue>,
     pub offsets: BTreeMap<OffsetKey, i64>,
+    pub pending_offsets: PendingOffsets,
+    pub transactors: BTreeMap<&'static str, Transactor>,
     /// How many queues there have ever been.
     pub queues_made: u64,
     pub topics_deleted: u64,
@@ -59,7 +63,16 @@ impl Leave {
 pub struct Sent {
     pub bytes: Vec<u8>,
     pub records: Vec<Record>,
+    /// Of an idempotent producer that has no transactions.
     pub sequence: Option<Sequence>,
+    pub part: Option<Part>,
+}
+
+/// A batch's part in a transaction.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Part {
+    pub producer: Producer,
+    pub marker: Option<Outcome>,
 }
 
 pub struct Record {
@@ -91,6 +104,10 @@ pub enum Change {
     Append { queue: QueueId, batch: Rc<Stored> },
     Trim { queue: QueueId, start: i64 },
     Commit { offsets: Vec<(OffsetKey, i64)> },
+    Transact { id: &'static str, transactor: Transactor },
+    Hold { key: OffsetKey, offset: i64 },
+    Release { group: &'static str, outcome: Outcome },
+    Mark { markers: Vec<(QueueId, Rc<Stored>)> },
     Cleaning { now_ms: i64 },
     // A catalog record that the model has no state for, such as a reservation of producer ids.
     Unseen,
@@ -101,7 +118,7 @@ pub enum Change {
 impl Change {
     /// Whether it is on disk once acknowledged, whatever the flush mode.
     pub fn is_always_synced(&self) -> bool {
-        !matches!(self, Change::Append { .. } | Change::Commit { .. } | Change::Cleaning { .. })
+        matches!(self, Change::Trim { .. } | Change::Unseen | Change::Unit(_))
     }
 }
 
@@ -136,11 +153,22 @@ impl Model {
                     self.queues.remove(&id);
                 }
                 self.offsets.retain(|(_, topic, _), _| *topic != name);
+                self.pending_offsets.retain(|(_, topic, _), _| *topic != name);
             }
             Change::Append { queue, ref batch } => {
                 self.queues.get_mut(&queue).unwrap().batches.push(batch.clone())
             }
             Change::Commit { ref offsets } => self.offsets.extend(offsets.iter().copied()),
+            Change::Transact { id, ref transactor } => _ = self.transactors.insert(id, transactor.clone()),
+            Change::Hold { key, offset } => _ = self.pending_offsets.insert(key, offset),
+            Change::Release { group, outcome } => {
+                let released = self.pending_offsets.extract_if(.., |(holder, ..), _| *holder == group);
+                self.offsets.extend(released.filter(|_| outcome == Outcome::Commit));
+            }
+            Change::Mark { ref markers } => markers
+                .iter()
+                .cloned()
+                .for_each(|(queue, batch)| self.apply(&Change::Append { queue, batch })),
             Change::Trim { queue, start } => self.queues.get_mut(&queue).unwrap().start = start,
             Change::Cleaning { now_ms } => {
                 for (id, config) in self.written_queues().into_iter().filter(|(_, it)| it.is_compacted()) {

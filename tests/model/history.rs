@@ -60,6 +60,7 @@ impl History {
     pub fn committed_end(&self, id: QueueId) -> i64 {
         let first_hidden = self.unacknowledged().find_map(|change| match change {
             Change::Append { queue, batch } if *queue == id => Some(batch.base),
+            Change::Mark { markers } => markers.iter().find(|(queue, _)| *queue == id).map(|(_, it)| it.base),
             _ => None,
         });
         first_hidden.unwrap_or_else(|| self.latest.queues[&id].end())

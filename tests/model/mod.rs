@@ -10,10 +10,12 @@ mod directed;
 mod expected;
 mod faults;
 mod history;
+mod isolation;
 mod reader;
 mod recovered;
 mod run;
 mod served;
+mod transacting;
 mod work;
 
 use std::collections::BTreeSet;
@@ -130,6 +132,40 @@ fn the_cleaner_survives_a_power_cut_at_each_of_its_file_operations() {
 }
 
 #[test]
+fn transactions_stay_whole_through_power_cuts_and_cleaning() {
+    let scenario = |run: &mut Run| {
+        (run.has_transactions, run.has_cleaner) = (true, !run.one_in(3));
+        let broker = run.live_and_die();
+        if run.has_cleaner {
+            run.unsettle_the_cleaner(&broker);
+        }
+        run.abandon_transactions(&broker);
+        if run.has_cleaner {
+            run.clean_up(&broker);
+            run.check_cleaned(&broker);
+        }
+    };
+    explore(
+        0..400,
+        scenario,
+        &[
+            "transaction recovered open",
+            "transaction recovered between its decision and its markers",
+            "transaction recovered between its markers and its completion",
+            "transaction timed out",
+            "transaction aborted by a new producer",
+            "offsets committed by a transaction",
+            "offsets dropped by an abort",
+            "consumer held back by an open transaction",
+            "aborted batch hidden",
+            "aborted record removed",
+            "marker removed",
+            "note of an abort erased",
+        ],
+    );
+}
+
+#[test]
 fn without_the_commits_sync_an_acknowledged_record_is_lost() {
     let is_caught = (0..1000).any(|seed| {
         let mut run = Run::new(seed);
@@ -146,7 +182,7 @@ fn a_seed_unfolds_the_same_way_each_time() {
     for seed in 0..10 {
         let [first, second] = [(); 2].map(|()| {
             let mut run = Run::new(seed);
-            run.has_cleaner = seed % 2 == 0;
+            (run.has_cleaner, run.has_transactions) = (seed % 2 == 0, seed % 3 == 0);
             run.live_and_die();
             (run.disk.operations(), run.rng.get_seed())
         });

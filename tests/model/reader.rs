@@ -11,8 +11,9 @@ use trunkline::unstable::store::read::{self, Batches, EmptyBatches, Limits, Reac
 use trunkline::unstable::store::{LogView, QueueId, QueueView, StoreError};
 
 use super::expected::Queue;
+use super::isolation;
 use super::run::Run;
-use super::served::{self, Served};
+use super::served::{self, Served, split};
 
 pub const NO_LIMITS: Limits =
     Limits { min_bytes: 0, max_bytes: usize::MAX, empty_batches: EmptyBatches::All };
@@ -35,6 +36,7 @@ impl Reader {
             assert_eq!((view.end().0, view.appended_end().0), (end, queue.end()), "the ends of queue {id}");
             run.note_if(end < queue.end(), "uncommitted batch hidden");
             queue.batches.retain(|batch| batch.base < end);
+            isolation::check_stable_end(&view, &queue);
             (view, queue)
         });
         Reader { queues: queues.collect(), log: log.log(), rewrites: run.rewrites }
@@ -48,7 +50,30 @@ impl Reader {
             self.check_lookups(run, view, served)?;
         }
         (0..2).try_for_each(|_| self.check_limited_read(run, &served))?;
+        if run.has_transactions {
+            self.queues.iter().try_for_each(|(view, queue)| self.check_committed_reads(run, view, queue))?;
+        }
         Some(served)
+    }
+
+    fn check_committed_reads(&self, run: &mut Run, view: &QueueView, queue: &Queue) -> Option<()> {
+        let (mut from, end) = (view.start(), view.stable_end());
+        run.note_if(end < view.end(), "consumer held back by an open transaction");
+        while from < end {
+            let max_bytes = run.rng.choice([1, 300, 1 << 20]).unwrap();
+            let want = Want { queue: view.clone().up_to_stable(), from, max_bytes };
+            let reply = self.read(run, &[want], NO_LIMITS)?.unwrap().remove(0);
+            assert!(reply.error.is_none(), "queue {} from {from}: {:?}", view.id, reply.error);
+            assert!(reply.bytes > 0, "a consumer of queue {} cannot get from {from} to {end}", view.id);
+            assert!(
+                split(&reply.parts.concat()).all(|batch| batch.base_offset() < end),
+                "queue {} serves past its stable offset",
+                view.id
+            );
+            isolation::check_reply(run, view, queue, &reply);
+            from = reply.next;
+        }
+        Some(())
     }
 
     fn read(&self, run: &mut Run, wants: &[Want], limits: Limits) -> Option<Option<Vec<Batches>>> {

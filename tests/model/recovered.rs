@@ -17,6 +17,7 @@ use super::history::History;
 use super::reader::Reader;
 use super::run::{GROUP_QUEUES, Run};
 use super::served::Served;
+use super::transacting::{PendingOffsets, TRANSACTIONAL_IDS, Transactor, pending_offsets};
 use super::work::{GROUPS, TOPICS, builder};
 
 pub const RECORDS_LOST: &str = "acknowledged records were lost";
@@ -28,6 +29,8 @@ pub struct Outline {
     ends: BTreeMap<QueueId, i64>,
     starts: BTreeMap<QueueId, i64>,
     offsets: BTreeMap<OffsetKey, i64>,
+    pending_offsets: PendingOffsets,
+    transactors: BTreeMap<&'static str, Transactor>,
     queues_made: u64,
 }
 
@@ -42,6 +45,8 @@ impl Outline {
             topics: model.topics.clone(),
             ends,
             offsets: model.offsets.clone(),
+            pending_offsets: model.pending_offsets.clone(),
+            transactors: model.transactors.clone(),
             queues_made: model.queues_made,
         }
     }
@@ -59,7 +64,7 @@ impl Outline {
             )
         });
         let mut offsets = BTreeMap::new();
-        for group in GROUPS {
+        for group in GROUPS.into_iter().chain(TRANSACTIONAL_IDS) {
             for (topic, partitions) in
                 state.groups.offsets(group).into_iter().flat_map(|offsets| offsets.topics())
             {
@@ -74,7 +79,18 @@ impl Outline {
         let starts =
             ids.clone().map(|id| (id, log.queue_start(id).0)).filter(|(_, start)| *start > 0).collect();
         let ends = ids.map(|id| (id, log.queue(id).appended_end().0)).filter(|(_, end)| *end > 0).collect();
-        Outline { topics: topics.collect(), ends, starts, offsets, queues_made }
+        let (topics, pending_offsets) = (topics.collect(), pending_offsets(state));
+        let transactors =
+            TRANSACTIONAL_IDS.into_iter().filter_map(|id| Some((id, Transactor::of_broker(state, id)?)));
+        Outline {
+            topics,
+            ends,
+            starts,
+            offsets,
+            pending_offsets,
+            transactors: transactors.collect(),
+            queues_made,
+        }
     }
 
     fn lacks_records_of(&self, other: &Outline) -> bool {
@@ -94,6 +110,7 @@ impl Run {
             self.settings.clone().store_mut()
         ));
         self.history = History::starting_at(self.surviving_model(&found));
+        self.note_recovered_transactions();
 
         // Reading repairs damaged indexes, so it is sometimes left to the life that follows.
         let served = if self.one_in(4) { None } else { Some(self.check_queues(broker, self.may_forget)) };

@@ -26,7 +26,9 @@ pub const GROUP_QUEUES: u32 = 2;
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let builder = Settings::builder().set("log.dirs", ROOT).set("cluster.id", "AAAAAAAAAAAAAAAAAAAAAQ");
-    let builder = builder.set("producer.id.expiration.ms", i32::MAX);
+    let builder =
+        builder.set("producer.id.expiration.ms", i32::MAX).set("transactional.id.expiration.ms", i32::MAX);
+    let builder = builder.set("transaction.state.log.num.partitions", 2);
     builder.set("offsets.topic.num.partitions", GROUP_QUEUES).build().unwrap()
 });
 
@@ -48,6 +50,7 @@ pub struct Run {
     pub clock: Arc<ManualClock>,
     pub settings: Settings,
     pub has_cleaner: bool,
+    pub has_transactions: bool,
     pub history: History,
     /// Every batch that was ever appended, kept or not.
     pub appended: Vec<Rc<Sent>>,
@@ -84,6 +87,7 @@ impl Run {
             clock: Arc::new(ManualClock(AtomicI64::new(1_700_000_000_000))),
             settings: SETTINGS.clone(),
             has_cleaner: false,
+            has_transactions: false,
             history: History::default(),
             appended: Vec::new(),
             may_forget: false,

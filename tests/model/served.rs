@@ -8,6 +8,7 @@ use trunkline::unstable::store::QueueId;
 use trunkline::unstable::store::read::search::Found;
 
 use super::expected::{Queue, Stored};
+use super::isolation::{Fate, check_markers};
 use super::run::Run;
 
 /// A batch that was read and found right.
@@ -42,6 +43,7 @@ pub fn check(run: &mut Run, id: QueueId, queue: &Queue, bytes: &[u8]) -> Vec<Ser
     let end = served.last().map_or(queue.start, |last| last.end);
     assert_eq!(end, queue.end(), "a consumer of queue {id} cannot reach its end");
     check_gaps(run, id, queue, &served);
+    check_markers(run, queue, &served);
     served
 }
 
@@ -88,19 +90,23 @@ fn check_gaps(run: &mut Run, id: QueueId, queue: &Queue, served: &[Served]) {
     if present.len() as i64 == queue.end() - queue.start {
         return;
     }
-    let latest: BTreeMap<_, _> = queue.records().map(|(offset, record)| (&record.key, offset)).collect();
+    let fates = queue.fates();
+    let (stable, counts) = (queue.first_open(&fates), |offset: i64| fates[offset as usize] == Fate::Counts);
+    let settled = queue.records().filter(|(offset, _)| *offset < stable && counts(*offset));
+    let latest: BTreeMap<_, _> = settled.map(|(offset, record)| (&record.key, offset)).collect();
     let mut served_keys = BTreeSet::new();
     for (offset, record) in queue.records() {
         if present.contains(&offset) {
-            served_keys.insert(&record.key);
+            served_keys.extend(counts(offset).then_some(&record.key));
             continue;
         }
         let leaves = || queue.leaves.iter().filter(|leave| leave.covers(offset, record));
         assert!(
-            leaves().next().is_some(),
+            leaves().next().is_some() && offset < stable,
             "queue {id} lost offset {offset}, which was not up for compaction"
         );
-        if latest[&record.key] == offset {
+        run.note_if(fates[offset as usize] == Fate::Aborted, "aborted record removed");
+        if counts(offset) && latest[&record.key] == offset {
             assert!(record.value.is_none(), "queue {id} lost offset {offset}, the latest of its key");
             assert!(
                 !served_keys.contains(&record.key),

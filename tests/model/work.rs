@@ -20,7 +20,7 @@ use super::run::{GROUP_QUEUES, Run};
 pub const TOPICS: [&str; 3] = ["red", "green", "blue"];
 pub const GROUPS: [&str; 3] = ["a", "b", "c"];
 
-static GROUP_SETTINGS: LazyLock<GroupSettings> = LazyLock::new(GroupSettings::default);
+pub static GROUP_SETTINGS: LazyLock<GroupSettings> = LazyLock::new(GroupSettings::default);
 
 pub fn builder(sequence: Option<Sequence>) -> Builder {
     match sequence {
@@ -42,9 +42,10 @@ impl Run {
     pub fn serve(&mut self, broker: &Broker) {
         // The wall clock also stands still and jumps back.
         self.clock.0.fetch_add(self.rng.choice([0, 0, 1, 20, 50, -30]).unwrap(), Relaxed);
-        let store = &broker.store;
+        let (store, transacts) = (&broker.store, self.has_transactions && self.rng.bool());
         match self.rng.u8(..100) {
             _ if self.history.latest.topics.is_empty() => self.change_topics(broker),
+            _ if transacts => self.transact(broker),
             0..6 => self.change_topics(broker),
             6..9 => self.ask_for_producer_id(broker),
             9..44 => self.produce(broker),
@@ -207,7 +208,11 @@ impl Run {
         count: usize,
         value_bytes: usize,
     ) -> Rc<Sent> {
-        let mut batch = builder(sequence).codec(codec);
+        let (bytes, records) = self.fill(builder(sequence).codec(codec), count, value_bytes);
+        Rc::new(Sent { bytes, records, sequence, part: None })
+    }
+
+    pub fn fill(&mut self, mut batch: Builder, count: usize, value_bytes: usize) -> (Vec<u8>, Vec<Record>) {
         let mut records = Vec::new();
         for _ in 0..count {
             let mut value = vec![0; self.rng.usize(..value_bytes)];
@@ -224,7 +229,7 @@ impl Run {
             batch.push_record(timestamp_ms, Some(&record.key), record.value.as_deref(), &[]);
             records.push(record);
         }
-        Rc::new(Sent { bytes: batch.finish(), records, sequence })
+        (batch.finish(), records)
     }
 
     fn retry(&mut self, broker: &Broker) {

@@ -49,10 +49,14 @@ fn a_marker_goes_once_its_records_have_gone() {
         producer.write(client, &topic, record);
         producer.try_end(client, commits).unwrap();
     }
-    let expected = ["c=1", "commit", "a=2", "commit"];
-    wait_until("compaction", || stored(client, &topic) == expected);
+    // The pass that drops a transaction's records leaves its marker to a later one.
+    wait_until("compaction", || {
+        producer.write(client, &topic, "z=1");
+        producer.commit(client);
+        stored(client, &topic)[..4] == ["c=1", "commit", "a=2", "commit"]
+    });
     broker.stop();
     std::fs::remove_file(broker.data_dir().join("checkpoint")).unwrap();
     broker.restart();
-    assert_eq!(committed(&mut broker.connect(), &topic), ["c=1", "a=2"]);
+    assert_eq!(committed(&mut broker.connect(), &topic)[..3], ["c=1", "a=2", "z=1"]);
 }

@@ -74,13 +74,18 @@ impl<'a> Admission<'a> {
         self.enrolment
             .unwrap_or_else(|| verify(log, self.transactor, queue))
             .map_err(|error| self.as_known(error))?;
-        // Each transaction of the second protocol has an epoch of its own, so an earlier batch has gone missing.
-        let is_unknown =
-            || log.queue_state(queue).describe(self.transactor.producer_id, self.live_since_ms).is_none();
-        if self.enrolment.is_some() && batch.base_sequence() > 0 && is_unknown() {
+        if batch.base_sequence() > 0 && self.must_be_first(log, queue) {
             return Err(ResponseError::OutOfOrderSequenceNumber);
         }
         Ok(())
+    }
+
+    /// Whether the producer can have sent no earlier batch of its epoch here, though the queue does not know it
+    /// by any. In the second protocol each transaction has an epoch of its own.
+    fn must_be_first(&self, log: &Sequencer<'_>, queue: QueueId) -> bool {
+        let is_second = self.enrolment.is_some();
+        let known = log.queue_state(queue).describe(self.transactor.producer_id, self.live_since_ms);
+        known.map_or(is_second, |it| it.last_sequence == -1 && (is_second || log.queue_start(queue).0 == 0))
     }
 
     /// The coordinator's error, as one that a client of this version handles in a Produce reply.

@@ -52,7 +52,7 @@ impl<'a, M: Machine> Pass<'a, M> {
                 limit,
                 mapped_end: clean,
                 held_at: Offset(i64::MAX),
-                end: queue.appended_end(),
+                end: queue.stable_end(),
                 remembered,
                 outcomes,
                 horizon_ms: i64::MAX,

@@ -24,7 +24,7 @@ pub struct Subject {
     pub mapped_end: Offset,
     /// The first record that is aborted, or has earlier versions, which this pass has left in place.
     pub held_at: Offset,
-    /// The queue's end. Its last batch stays, even if empty, so that consumers reach it.
+    /// The last stable offset. The batch before it stays, even if empty, so that consumers reach it.
     pub end: Offset,
     /// Sorted base offsets of batches whose headers stay for their producers' sake.
     pub remembered: Vec<Offset>,
