@@ -45,6 +45,15 @@ fn print(Repaired { report, catalog, found_topics }: &Repaired, out: &mut impl W
             name(catalog, *queue)
         )?;
     }
+    for LostOffsets { queue, offsets } in &report.lost_aborts {
+        writeln!(
+            out,
+            "Lost an abort: read_committed consumers now get its records, among offsets {} to {} of {}.",
+            offsets.start,
+            offsets.end.plus(-1),
+            name(catalog, *queue)
+        )?;
+    }
     if report.restored_records > 0 {
         writeln!(
             out,
@@ -70,6 +79,8 @@ fn name(catalog: &Catalog, queue: QueueId) -> String {
         None if queue.is_group() => {
             format!("topic {OFFSETS_TOPIC:?} partition {}", queue.0 - QueueId::FIRST_GROUP.0)
         }
+        None if queue.is_transaction() => "the state of transactions".into(),
+        None if queue.is_share() => "the state of share groups".into(),
         None => format!("queue {queue}, whose topic is deleted or lost"),
     }
 }

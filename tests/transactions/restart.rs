@@ -1,6 +1,7 @@
-//! Transactions across the end of the process. The model test cuts the power within their steps.
+//! Transactions across the end of the process, and across damage. The model test cuts the power within their steps.
 
 use kafka_protocol::ResponseError::InvalidTxnState;
+use trunkline::unstable::store::QueueId;
 
 use super::producer::{PROTOCOLS, Producer, Protocol};
 use super::reader::{committed, stored};
@@ -53,4 +54,29 @@ fn a_transaction_that_nobody_returns_to_times_out_after_the_restart() {
     broker.restart();
     let client = &mut broker.connect();
     wait_until("the abort", || stored(client, &topic) == ["a=1", "abort"]);
+}
+
+#[test]
+fn a_repair_names_the_aborted_records_whose_note_is_lost() {
+    let mut broker = Broker::start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 1, &[]);
+    let mut producer = Producer::new(client, Protocol::Second);
+    for (record, commits) in [("a=1", false), ("b=1", true), ("c=1", false)] {
+        producer.write(client, &topic, record);
+        producer.try_end(client, commits).unwrap();
+    }
+    broker.stop();
+    let path = broker.data_dir().join("commitlog").join(format!("{:020}", 0));
+    let mut log = std::fs::read(&path).unwrap();
+    let queue = QueueId::FIRST_USER.aborts().0.to_le_bytes();
+    let last_note = log.windows(6).rposition(|bytes| bytes == &queue[..6]).unwrap();
+    log[last_note] ^= 1;
+    std::fs::write(&path, log).unwrap();
+
+    let report = broker.repair().unwrap();
+    let losses: Vec<_> = report.lines().filter(|line| line.starts_with("Lost")).collect();
+    assert!(matches!(losses[..], [loss] if loss.contains("abort") && loss.contains("4 to 4")), "{report}");
+    broker.restart();
+    assert_eq!(committed(&mut broker.connect(), &topic), ["b=1", "c=1"]);
 }

@@ -10,6 +10,7 @@
 //! So the damage stays in plain sight until all that makes its removal safe is durable, and a repair that
 //! was interrupted can be run again.
 
+mod aborts;
 mod layout;
 mod remains;
 mod report;
@@ -105,6 +106,7 @@ pub fn repair<M: Mender>(settings: &StoreSettings, fs: Arc<dyn Fs>, mender: &mut
         .map_err(|reason| StoreError::BeyondRepair { path: settings.root.clone(), reason })?;
     report.restored_records = restored.len();
     report.lost_offsets = tally.lost_offsets();
+    report.lost_aborts = tally.lost_aborts();
     records.splice(1..1, restored.into_iter().filter(|record| !remains::is_among(record, &retracted_keys)));
     for (base, edit) in tally.retractions(&retracted_keys) {
         let number = tiles.partition_point(|tile| tile.end <= base);

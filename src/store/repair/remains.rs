@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::aborts::Aborts;
 use super::report::LostOffsets;
 use super::rewrite::Edit;
 use crate::batch::{self, Batch, Epoch, Offset, Stamp};
@@ -80,6 +81,7 @@ pub struct Tally {
     saved: BTreeMap<Key, Option<Vec<u8>>>,
     catalog_entries: Vec<CatalogEntry>,
     catalog: Vec<Record>,
+    aborts: Aborts,
     last_epoch: Epoch,
     last_producer_id: i64,
     holes: u64,
@@ -114,6 +116,7 @@ impl Tally {
         self.time_ms = self.time_ms.max(envelope.time_ms);
         self.last_epoch = self.last_epoch.max(envelope.epoch);
         self.last_producer_id = self.last_producer_id.max(batch.producer_id());
+        self.aborts.meet(envelope.queue, batch);
 
         let queue = self.queues.entry(envelope.queue).or_default();
         if queue.holes_passed < self.holes && queue.end < batch.base_offset() {
@@ -228,6 +231,12 @@ impl Tally {
             lost.extend(live.map(|offsets| LostOffsets { queue: id, offsets }));
         }
         lost
+    }
+
+    /// The offsets among which the records of an aborted transaction lie whose note is lost.
+    pub fn lost_aborts(&self) -> Vec<LostOffsets> {
+        let start = |id| self.queues.get(&id).map_or(Offset(0), |queue| queue.start.max(queue.known_start));
+        self.aborts.unnoted().filter(|lost| lost.offsets.end > start(lost.queue)).collect()
     }
 
     /// Gives out a queue's next offsets, after all that it is known to have used.

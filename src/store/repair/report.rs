@@ -14,6 +14,8 @@ pub struct Report {
     pub damage: Vec<Damage>,
     /// Those that can be told: they lie between intact batches, or an index or the checkpoint knew of them.
     pub lost_offsets: Vec<LostOffsets>,
+    /// Aborted records lie among these, and readers are no longer told so.
+    pub lost_aborts: Vec<LostOffsets>,
     /// Internal records that were lost from the log and written again from the checkpoint.
     pub restored_records: usize,
     /// What `meta` now says, if it had to be made again.
