@@ -77,9 +77,13 @@ fn checked_count(data: &PartitionData) -> usize {
 #[test]
 fn a_long_stretch_is_served_without_entering_the_page_cache() {
     let cold = Cold::with_batches(40);
-    let partitions = fetched(cold.broker.connect().call(12, &cold.fetch_all()));
-    assert_eq!(Vec::from_iter(partitions.iter().map(checked_count)), [40; PARTITIONS as usize]);
-    assert!(!cold.is_cached(cold.place_of(3, 10)));
+    wait_until("a read past the page cache", || {
+        // The disk counts as busy for a moment after a commit.
+        cold.evict();
+        let partitions = fetched(cold.broker.connect().call(12, &cold.fetch_all()));
+        assert_eq!(Vec::from_iter(partitions.iter().map(checked_count)), [40; PARTITIONS as usize]);
+        !cold.is_cached(cold.place_of(3, 10))
+    });
 }
 
 #[test]

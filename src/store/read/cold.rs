@@ -1,9 +1,9 @@
 //! Reading the spans that are not in the page cache.
 //!
-//! A long span that is wanted whole is read past the cache. That takes a fraction of the processor time, and a
-//! reader that catches up does not push out what the others are about to read. The rest share their pages with
-//! other queues' batches, so they do go through the cache: advised well ahead, so that the disk gets them as one
-//! deep queue, and then read with `pread`. Either way a bad sector is an error rather than a signal.
+//! A long span that is wanted whole is read past the cache, unless commits compete for the disk. That takes a
+//! fraction of the processor time, and a reader that catches up does not push out what the others are about to
+//! read. The rest go through the cache: advised well ahead, so that the disk gets them as one deep queue, and
+//! then read with `pread`. Either way a bad sector is an error rather than a signal.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -75,7 +75,10 @@ impl<'a> ColdReads<'a> {
         spans: Vec<Unread<'a>>,
         each: &mut impl FnMut(&[usize], Result<Span>),
     ) {
-        let (direct, cached): (Vec<_>, Vec<_>) = spans.into_iter().partition(Unread::is_direct);
+        // A direct read keeps the disk occupied without a pause, and every commit would wait behind one.
+        let is_disk_free = !data.is_disk_busy();
+        let (direct, cached): (Vec<_>, Vec<_>) =
+            spans.into_iter().partition(|span| is_disk_free && span.is_direct());
         for span in read_direct(data, open, direct, each).chain(cached) {
             open.file.advise(span.places.clone(), Advice::WillRead);
             self.advised_bytes += span.cost_bytes();
@@ -121,7 +124,7 @@ fn read_direct<'a>(
     let ranges: Vec<_> = spans.iter().map(|span| span.places.clone()).collect();
     let mut left: Vec<_> = spans.into_iter().map(Some).collect();
     if !ranges.is_empty() {
-        open.file.read_direct(&ranges, max_asked_bytes(data), data.buffers(), &mut |number, bytes| {
+        open.file.read_direct(&ranges, MAX_ASKED_BYTES, data.buffers(), &mut |number, bytes| {
             let span = left[number].take().expect("a range is read once");
             each(span.members, Ok(Span { bytes, place: span.places.start, source: Source::Direct }));
         });
