@@ -1,8 +1,10 @@
 //! Consumer groups and their offsets, over the wire. Error codes and reply fields are Apache Kafka 4.4's.
 
 mod admin;
+mod consumers;
 mod membership;
 mod offsets;
+mod removal;
 mod restart;
 
 use bytes::Bytes;
@@ -42,7 +44,16 @@ fn start() -> Broker {
         "group.initial.rebalance.delay.ms=0",
         "group.min.session.timeout.ms=10",
         "group.max.size=3",
+        "group.consumer.assignment.interval.ms=0",
     ])
+}
+
+fn crash(broker: &mut Broker, members: &mut [&mut Member]) {
+    broker.kill();
+    broker.restart();
+    for member in members {
+        member.client = broker.connect();
+    }
 }
 
 fn group_id(group: &str) -> GroupId {

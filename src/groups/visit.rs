@@ -105,7 +105,7 @@ impl<'a> Visit<'a> {
     pub fn heartbeat(&mut self, caller: Caller<'_>) -> Result<(), ResponseError> {
         check_id(self.id)?;
         if self.consumer().is_some() {
-            return self.step(|group, step| group.classic_heartbeat(caller, step));
+            return self.heartbeat_in_consumer_group(caller);
         }
         self.classic(|group, turn| group.heartbeat(caller, turn.now.steady_ms, turn.timers))
             .unwrap_or(Err(ResponseError::UnknownMemberId))

@@ -2,14 +2,6 @@
 
 use super::*;
 
-fn crash(broker: &mut Broker, members: &mut [&mut Member]) {
-    broker.kill();
-    broker.restart();
-    for member in members {
-        member.client = broker.connect();
-    }
-}
-
 #[test]
 fn a_stable_group_carries_on_after_a_kill_without_a_rebalance() {
     let mut broker = start();

@@ -37,7 +37,7 @@ pub struct Description {
     pub members: Vec<MemberDescription>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MemberDescription {
     pub member_id: Arc<str>,
     pub instance_id: Option<Arc<str>>,

@@ -57,6 +57,19 @@ impl Visit<'_> {
         })
     }
 
+    pub(in crate::groups) fn heartbeat_in_consumer_group(
+        &mut self,
+        caller: Caller<'_>,
+    ) -> Result<(), ResponseError> {
+        self.step(|group, _| group.authenticate(caller).map(drop))?;
+        // A group that may not be downgraded can be left with no other heartbeats to keep its targets up to date.
+        if self.step(|group, _| group.members.classic_count == group.members.len()) {
+            self.follow_topics(false);
+            self.step(Consumer::assign);
+        }
+        self.step(|group, step| group.classic_heartbeat(caller.identity.member_id, step))
+    }
+
     /// LeaveGroup removes members of either protocol, since administrators use it too.
     pub(in crate::groups) fn leave_consumer_group(
         &mut self,
@@ -176,12 +189,8 @@ impl Consumer {
         Ok(assigned)
     }
 
-    pub fn classic_heartbeat(
-        &mut self,
-        caller: Caller<'_>,
-        step: &mut Step<'_>,
-    ) -> Result<(), ResponseError> {
-        let member = self.authenticate(caller)?;
+    fn classic_heartbeat(&mut self, id: &str, step: &mut Step<'_>) -> Result<(), ResponseError> {
+        let member = self.member(id);
         let has_a_step_to_take = member.holding.epoch < self.assignment_epoch()
             || match member.holding.progress {
                 Progress::Stable => false,

@@ -56,9 +56,12 @@ impl Consumer {
             || has_new_pattern && (!old.pattern.is_empty() || self.matches.contains_key(&terms.pattern))
             || self.assignor(None, step.settings) != self.assignor(Some((old, &terms)), step.settings);
 
+        // The id may be that of a second member, whose partitions then need a new owner.
+        let displaced = self.members.get(id).filter(|_| predecessor.is_some_and(|old| old.id != *id));
+        let given_up = [&old.pattern, &displaced.map_or(&nothing, |member| &member.terms).pattern];
+
         if let Some(predecessor) = predecessor {
-            // The id is that of a second member, whose partitions need a new owner.
-            advances |= predecessor.id != *id && self.members.get(id).is_some();
+            advances |= displaced.is_some();
             step.records.extend(keys_of_member(&predecessor.id).map(|key| key.tombstone(&self.id)));
             self.write(Key::Terms(id), &terms, step);
             self.write(Key::Target(id), &predecessor.target, step);
@@ -67,8 +70,10 @@ impl Consumer {
         } else {
             self.write(Key::Terms(id), &terms, step);
         }
-        if has_new_pattern && self.members.patterns.count(&old.pattern) == 1 {
-            step.records.push(Key::Matches(&old.pattern).tombstone(&self.id));
+        for pattern in given_up.into_iter().filter(|&pattern| *pattern != terms.pattern) {
+            if self.members.patterns.count(pattern) == given_up.iter().filter(|&&it| it == pattern).count() {
+                step.records.push(Key::Matches(pattern).tombstone(&self.id));
+            }
         }
         if old.classic.is_some() != terms.classic.is_some()
             && let Some(watch) = self.members.watch(id)

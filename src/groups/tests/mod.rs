@@ -1,10 +1,14 @@
 //! Transcripts of groups at work. Clients go by name; the bench remembers the ids they were given.
 
 mod catalog;
+mod consumer;
 mod durability;
 mod formats;
 mod offsets;
+mod patterns;
 mod rebalance;
+mod reconciliation;
+mod removal;
 mod sessions;
 mod static_members;
 mod transactions;
@@ -46,6 +50,10 @@ struct Client {
     member_id: Arc<str>,
     instance_id: Option<Arc<str>>,
     generation: i32,
+    /// From the last join that succeeded; empty unless it leads.
+    followers: Option<Vec<MemberDescription>>,
+    /// From the last sync that succeeded.
+    assignment: Option<Bytes>,
 }
 
 impl Client {
@@ -60,6 +68,8 @@ struct Bench {
     groups: Groups,
     catalog: Catalog,
     log: Vec<GroupRecord>,
+    /// The log's length after each unit.
+    unit_ends: Vec<usize>,
     now_ms: i64,
     clients: BTreeMap<String, Client>,
     parked: HashMap<Ticket, String>,
@@ -77,6 +87,7 @@ impl Bench {
             groups: Groups::new(&settings),
             catalog: Catalog::default(),
             log: Vec::new(),
+            unit_ends: Vec::new(),
             now_ms: 0,
             clients: BTreeMap::new(),
             parked: HashMap::default(),
@@ -218,6 +229,7 @@ impl Bench {
             self.groups.apply(&record.key, record.value.as_deref()).unwrap();
             self.log.push(record);
         }
+        self.unit_ends.push(self.log.len());
     }
 
     fn visit<T>(&mut self, act: impl FnOnce(&mut Visit<'_>) -> T) -> T {
@@ -236,6 +248,7 @@ impl Bench {
             let text = match reply {
                 Ok(joined) => {
                     (client.member_id, client.generation) = (joined.member_id.clone(), joined.generation);
+                    client.followers = Some(joined.members.clone());
                     tell_joined(&joined)
                 }
                 Err(JoinRefused { error, member_id }) => {
@@ -248,8 +261,9 @@ impl Bench {
         }
         for (ticket, reply) in effects.syncs {
             let name = self.parked.remove(&ticket).expect("one reply per ticket");
+            self.client(&name).assignment = reply.as_ref().ok().map(|assigned| assigned.assignment.clone());
             self.replies.push(match reply {
-                Ok(assigned) => format!("{name} gets {:?}", str::from_utf8(&assigned.assignment).unwrap()),
+                Ok(assigned) => format!("{name} gets {:?}", String::from_utf8_lossy(&assigned.assignment)),
                 Err(error) => format!("{name} {error:?}"),
             });
         }
