@@ -72,9 +72,16 @@ impl Join {
         Ok(())
     }
 
+    /// Kafka never chooses a protocol that a member names twice. If it names no other, its favourite stays.
     pub(in crate::groups) fn drop_repeated_protocols(&mut self) {
         let mut names = HashSet::default();
-        self.protocols.retain(|protocol| names.insert(protocol.name.clone()));
+        let offered = self.protocols.iter().map(|protocol| protocol.name.clone());
+        let repeated: HashSet<_> = offered.filter(|name| !names.insert(name.clone())).collect();
+        if repeated.len() == names.len() {
+            self.protocols.truncate(1);
+        } else {
+            self.protocols.retain(|protocol| !repeated.contains(&protocol.name));
+        }
     }
 
     fn new_member_id(&self) -> Arc<str> {

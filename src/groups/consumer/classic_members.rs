@@ -29,6 +29,7 @@ impl Visit<'_> {
             "" => URL_SAFE_NO_PAD.encode(join.nonce).into(),
             _ => join.member_id.clone(),
         };
+        let epoch_before = self.step(|group, _| group.stamp().epoch);
         let Admission { enrolment, owned, ends_migration } =
             self.step(|group, step| group.admit_classic(&id, &join, step)).map_err(|error| {
                 let tells_id = error == ResponseError::MemberIdRequired;
@@ -44,7 +45,7 @@ impl Visit<'_> {
         }
         let generation = self.step(|group, step| group.await_sync(&id, step));
         if ends_migration {
-            self.downgrade(&[], is_behind);
+            self.downgrade(&[], epoch_before, is_behind);
         }
         Ok(Joined {
             generation,

@@ -34,10 +34,11 @@ impl Consumer {
     }
 
     pub fn admit_fetch(&self, member_id: Option<&str>, epoch: i32) -> Result<(), ResponseError> {
-        if member_id.is_none() && epoch < 0 {
-            return Ok(());
-        }
-        let member = member_id.and_then(|id| self.members.get(id)).ok_or(ResponseError::UnknownMemberId)?;
+        let Some(member_id) = member_id else {
+            // This is how Kafka answers an epoch that comes without a member.
+            return if epoch < 0 { Ok(()) } else { Err(ResponseError::UnknownServerError) };
+        };
+        let member = self.members.get(member_id).ok_or(ResponseError::UnknownMemberId)?;
         if epoch == member.holding.epoch { Ok(()) } else { Err(stale(member)) }
     }
 }

@@ -54,15 +54,16 @@ impl Visit<'_> {
             group.can_downgrade_without(&members, leavers.len(), step.settings)
         });
         if downgrades {
-            self.downgrade(leavers, true);
+            let generation = self.step(|group, _| group.stamp().epoch);
+            self.downgrade(leavers, generation, true);
         }
         downgrades
     }
 
-    /// `leavers` is sorted.
-    pub(super) fn downgrade(&mut self, leavers: &[Arc<str>], rebalances: bool) {
+    /// `leavers` is sorted, and `generation` is the group's epoch before the request.
+    pub(super) fn downgrade(&mut self, leavers: &[Arc<str>], generation: i32, rebalances: bool) {
         tracing::info!(group = ?self.id, "group goes back to the classic protocol");
-        let offers = self.step(|group, step| group.become_classic(leavers, step));
+        let offers = self.step(|group, step| group.become_classic(leavers, generation, step));
         self.classic(|classic, turn| classic.take_over(offers, leavers, rebalances, turn));
     }
 }
@@ -151,6 +152,7 @@ impl Consumer {
     fn become_classic(
         &mut self,
         leavers: &[Arc<str>],
+        number: i32,
         step: &mut Step<'_>,
     ) -> Vec<(Arc<str>, Vec<Protocol>)> {
         let (leaving, staying): (Vec<_>, Vec<_>) =
@@ -183,7 +185,7 @@ impl Consumer {
         });
         let generation = Generation {
             protocol_type: CONSUMER_PROTOCOL,
-            number: self.stamp().epoch,
+            number,
             protocol: Some(&protocol),
             leader: staying.first().map(|member| &*member.id),
             settled_time_ms: step.now.wall_ms,

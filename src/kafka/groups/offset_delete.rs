@@ -22,7 +22,7 @@ pub async fn handle(call: Call, request: OffsetDeleteRequest) -> OffsetDeleteRes
         Ok(outcomes) => outcomes.into_iter().map(error_code),
         Err(error) => return OffsetDeleteResponse::default().with_error_code(error.code()),
     };
-    let topics = request.topics.iter().map(|topic| {
+    let topics = request.topics.iter().filter(|topic| !topic.partitions.is_empty()).map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut codes).map(|(partition, code)| {
             OffsetDeleteResponsePartition::default()
                 .with_partition_index(partition.partition_index)
