@@ -24,7 +24,7 @@ impl Broker {
         let state = log.machine_mut();
         state.next_producer_id = state.catalog.producer_ids_reserved_end();
         state.groups.resume(clock.steady_ms());
-        state.shares.resume(clock.steady_ms());
+        super::shares::resume(state, &settings.shares, clock.steady_ms());
 
         let epoch = state.catalog.epoch().map_or(Epoch(0), |last| Epoch(last.0 + 1));
         let mut records = vec![CatalogRecord::EpochStart { epoch, id: Uuid::new_v4().as_u128(), position }];

@@ -1,8 +1,8 @@
 //! What a handler knows besides its request: who sent it, and to which broker.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::fetch::Sessions;
 use super::refusals::Refusals;
 use crate::broker::Broker;
+use crate::broker::shares::ShareSession;
 
 /// About how much a connection may decompress on a runtime thread before others get their turn.
 pub(super) const TURN_BYTES: usize = 4 << 20;
@@ -34,6 +35,8 @@ pub struct Client {
     pub advertised_host: StrBytes,
     pub advertised_port: u16,
     pub(super) refusals: Mutex<Refusals>,
+    /// Those that it opened. They end with it.
+    share_sessions: Mutex<Vec<Weak<ShareSession>>>,
     /// Decompressed in this turn.
     pub(super) turn_bytes: AtomicUsize,
 }
@@ -45,8 +48,14 @@ impl Client {
         advertised_host: StrBytes,
         advertised_port: u16,
     ) -> Self {
-        let (refusals, turn_bytes) = Default::default();
-        Self { service, address, advertised_host, advertised_port, refusals, turn_bytes }
+        let (refusals, share_sessions, turn_bytes) = Default::default();
+        Self { service, address, advertised_host, advertised_port, refusals, share_sessions, turn_bytes }
+    }
+
+    pub(super) fn adopt(&self, session: &Arc<ShareSession>) {
+        let mut sessions = self.share_sessions.lock();
+        sessions.retain(|session| session.strong_count() > 0);
+        sessions.push(Arc::downgrade(session));
     }
 
     /// Whether its requests have kept the thread for long enough. If so, a new turn begins.
@@ -56,6 +65,15 @@ impl Client {
             self.turn_bytes.store(0, Relaxed);
         }
         is_over
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        for session in self.share_sessions.get_mut().iter().filter_map(Weak::upgrade) {
+            // No one is left to be told.
+            let _ = self.service.broker.close_share_session(&session);
+        }
     }
 }
 

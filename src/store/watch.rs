@@ -34,7 +34,7 @@ impl Watch {
         }
     }
 
-    fn post(&self, queue: QueueId) {
+    pub fn post(&self, queue: QueueId) {
         let mut changed = self.changed.lock();
         if changed.insert(queue) && changed.len() == 1 {
             self.notify.notify_one();

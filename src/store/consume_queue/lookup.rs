@@ -38,6 +38,13 @@ impl QueueView {
         self
     }
 
+    /// The queue without the batches that begin at or after `end`.
+    #[must_use]
+    pub fn up_to(mut self, end: Offset) -> Self {
+        self.head.committed_end = self.head.committed_end.min(end);
+        self
+    }
+
     pub(in crate::store) fn aborts(&self) -> Option<QueueView> {
         self.aborts.as_ref().map(|head| Self::new(self.id.aborts(), head, &Head::default()))
     }

@@ -1,0 +1,109 @@
+"""Reading, moving and dropping the offsets of share groups."""
+
+from ...case import case, each_version
+from ...data import Fields, missing_topic
+from ...session import Session, Topic
+from .member import ACCEPT, RELEASE, Member, partition, reading, whole, write
+
+
+def describe(s: Session, topics: list[Fields] | None = None, version: int | None = None) -> None:
+    groups = [{"group_id": s.name("group"), "topics": topics}]
+    s.call("DescribeShareGroupOffsets", version, groups=groups)
+
+
+def named(topic: Topic, *partitions: int) -> Fields:
+    return {"topic_name": topic.name, "partitions": list(partitions)}
+
+
+def starts(topic: Topic, offsets: dict[int, int]) -> Fields:
+    partitions = [{"partition_index": n, "start_offset": start} for n, start in offsets.items()]
+    return {"topic_name": topic.name, "partitions": partitions}
+
+
+def alter(s: Session, *topics: Fields, version: int | None = None) -> None:
+    s.call("AlterShareGroupOffsets", version, group_id=s.name("group"), topics=list(topics))
+
+
+def delete(s: Session, *topics: Topic, version: int | None = None) -> None:
+    names = [{"topic_name": topic.name} for topic in topics]
+    s.call("DeleteShareGroupOffsets", version, group_id=s.name("group"), topics=names)
+
+
+@each_version("DescribeShareGroupOffsets")
+def progress(s: Session, version: int) -> None:
+    topic, member = reading(s, sizes=[4, 4], partitions=2)
+    describe(s, version=version)
+    member.take()
+    for ack in [(0, 1, ACCEPT), (4, 5, ACCEPT), (2, 2, RELEASE), (3, 3, ACCEPT)]:
+        member.acknowledge(partition(topic, ack))
+        describe(s, version=version)
+    member.take()
+    member.acknowledge(partition(topic, (2, 2, ACCEPT), (6, 7, ACCEPT)))
+    describe(s, [named(topic, 0, 1)], version)
+
+
+@each_version("DescribeShareGroupOffsets")
+def describing_what_is_missing(s: Session, version: int) -> None:
+    topic = s.topic()
+    for _ in range(2):
+        describe(s, version=version)
+        describe(s, [], version)
+        describe(s, [named(topic, 0)], version)
+        describe(s, [named(missing_topic(s), 0)], version)
+        Member(s).join(topic)
+    for topics in (None, [], [named(topic, 0)]):
+        s.call("DescribeShareGroupOffsets", version, groups=[{"group_id": "", "topics": topics}])
+    s.call("DescribeShareGroupOffsets", version, groups=[])
+
+
+@each_version("AlterShareGroupOffsets")
+def moving_back(s: Session, version: int) -> None:
+    topic, member = reading(s, sizes=[3, 3])
+    member.take()
+    member.acknowledge(partition(topic, (0, 5, ACCEPT)))
+    alter(s, starts(topic, {0: 1}), version=version)
+    # Kafka serves from its old start until the group's last connection has gone.
+    member.close()
+    member.connection.close()
+    member.leave()
+    alter(s, starts(topic, {0: 1}), version=version)
+    describe(s)
+    Member(s, "b").join(topic).take(whole(topic))
+
+
+@case
+def moving_makes_a_group(s: Session) -> None:
+    topic = s.topic(2)
+    write(s, topic, 2, 2)
+    alter(s, starts(topic, {0: 2, 5: 0}), starts(missing_topic(s), {0: 0}))
+    describe(s)
+    s.call("ShareGroupDescribe", group_ids=[s.name("group")])
+    Member(s).join(topic).take(partition(topic))
+
+
+@case
+def bad_moves(s: Session) -> None:
+    topic = s.topic()
+    s.call("AlterShareGroupOffsets", group_id="", topics=[starts(topic, {0: 0})])
+    alter(s)
+    s.call("ShareGroupDescribe", group_ids=[s.name("group")])
+    alter(s, starts(topic, {}))
+    for start in (100, -1):
+        alter(s, starts(topic, {0: start}))
+        describe(s)
+
+
+@each_version("DeleteShareGroupOffsets")
+def dropping(s: Session, version: int) -> None:
+    topic, kept, other = s.topic(2), s.topic(), s.topic()
+    delete(s, topic, version=version)
+    delete(s, version=version)
+    s.call("DeleteShareGroupOffsets", version, group_id="", topics=[{"topic_name": topic.name}])
+    member = Member(s).join(topic, kept)
+    delete(s, topic, version=version)
+    delete(s, version=version)
+    member.leave()
+    delete(s, version=version)
+    delete(s, topic, other, missing_topic(s), version=version)
+    describe(s)
+    delete(s, topic, version=version)

@@ -1,0 +1,79 @@
+//! What ShareFetch and ShareAcknowledge share: who sends them, and the acknowledgements that they carry.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError::InvalidRequest;
+
+use super::decoding::Sender;
+use crate::batch::Offset;
+use crate::broker::shares::PartitionKey;
+use crate::broker::{Broker, Pending};
+use crate::shares::{Acknowledgement, Holder, MAX_GROUP_ID_BYTES, Refusal, Verdict, check_member_id};
+
+/// As on the wire: the first offset, the last, and the types.
+pub type Batch<'a> = (i64, i64, &'a [i8]);
+pub type Outcomes = Vec<(PartitionKey, Result<(), Refusal>)>;
+
+impl Sender {
+    pub fn holder(&self) -> Result<Holder, Refusal> {
+        let group = self.group_id.as_deref().filter(|id| id.len() <= MAX_GROUP_ID_BYTES);
+        let group =
+            group.ok_or(Refusal(InvalidRequest, "The group id is null, or over 1,024 bytes long."))?;
+        let member = self.member_id.as_deref().unwrap_or_default();
+        check_member_id(member)?;
+        Ok(Holder { group: group.into(), member: member.into() })
+    }
+}
+
+/// Of a partition that is named twice, the last counts, as in Kafka. One with nothing to acknowledge is answered
+/// only if it does not exist.
+pub fn acknowledge<'a>(
+    broker: &Broker,
+    holder: &Holder,
+    is_renewal: bool,
+    partitions: impl Iterator<Item = (PartitionKey, impl Iterator<Item = Batch<'a>>)>,
+) -> Pending<Outcomes> {
+    let checked: IndexMap<_, _, RandomState> =
+        partitions.map(|(key, batches)| (key, check(batches, is_renewal))).collect();
+    let checked: Vec<_> = checked.into_iter().collect();
+    let done = broker.acknowledge_shares(holder, &checked);
+    done.map(|outcomes| {
+        let told = checked.into_iter().zip(outcomes).filter(|((_, given), outcome)| {
+            outcome.is_err() || given.as_ref().is_ok_and(|given| !given.is_empty())
+        });
+        told.map(|((key, _), outcome)| (key, outcome)).collect()
+    })
+}
+
+fn check<'a>(
+    batches: impl Iterator<Item = Batch<'a>>,
+    is_renewal: bool,
+) -> Result<Vec<Acknowledgement>, Refusal> {
+    let mut previous_last = -1;
+    let check_one = |(first, last, types): Batch<'_>| {
+        if first > last || first < std::mem::replace(&mut previous_last, last) {
+            return Err(Refusal(InvalidRequest, "The acknowledged offsets do not ascend."));
+        }
+        if types.is_empty() || types.len() > 1 && last.abs_diff(first) != types.len() as u64 - 1 {
+            return Err(Refusal(
+                InvalidRequest,
+                "A batch takes one type of acknowledgement, or one an offset.",
+            ));
+        }
+        let verdicts = types.iter().map(|&code| verdict(code, is_renewal)).collect::<Result<_, _>>()?;
+        Ok(Acknowledgement { offsets: Offset(first)..=Offset(last), verdicts })
+    };
+    batches.map(check_one).collect()
+}
+
+fn verdict(code: i8, is_renewal: bool) -> Result<Verdict, Refusal> {
+    match code {
+        0 => Ok(Verdict::Gap),
+        1 => Ok(Verdict::Accept),
+        2 => Ok(Verdict::Release),
+        3 => Ok(Verdict::Reject),
+        4 if is_renewal => Ok(Verdict::Renew),
+        4 => Err(Refusal(InvalidRequest, "A request that renews a lock must set IsRenewAck.")),
+        _ => Err(Refusal(InvalidRequest, "There is no such type of acknowledgement.")),
+    }
+}

@@ -1,0 +1,67 @@
+//! AlterShareGroupOffsets: moves where an empty share group starts. It makes the group if there is none.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use kafka_protocol::messages::alter_share_group_offsets_response::{
+    AlterShareGroupOffsetsResponsePartition, AlterShareGroupOffsetsResponseTopic,
+};
+use kafka_protocol::messages::{AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse, TopicName};
+use kafka_protocol::protocol::VersionRange;
+
+use crate::batch::Offset;
+use crate::broker::Pending;
+use crate::broker::shares::NO_SUCH_PARTITION;
+use crate::catalog::Topic;
+use crate::kafka::Call;
+use crate::kafka::groups::fields::text;
+use crate::shares::Refusal;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
+
+/// Any start below 0 leaves the choice to `share.auto.offset.reset`.
+const UNCHOSEN: i64 = -1;
+
+pub fn handle(
+    call: &Call,
+    request: AlterShareGroupOffsetsRequest,
+) -> Pending<AlterShareGroupOffsetsResponse> {
+    let mut topics: IndexMap<&str, Vec<_>, RandomState> = IndexMap::default();
+    for topic in &request.topics {
+        let starts =
+            topic.partitions.iter().map(|it| (it.partition_index, Offset(it.start_offset.max(UNCHOSEN))));
+        topics.entry(&topic.topic_name).or_default().extend(starts);
+    }
+    let topics: Vec<_> = topics.into_iter().collect();
+    let response = AlterShareGroupOffsetsResponse::default();
+    call.broker().restart_shares(&request.group_id, &topics).map(|outcome| match outcome {
+        Ok(found) => {
+            let answers = topics
+                .iter()
+                .zip(found)
+                .map(|((name, starts), found)| answer(name, starts, found.as_deref()));
+            response.with_responses(answers.collect())
+        }
+        Err(Refusal(error, reason)) => {
+            response.with_error_code(error.code()).with_error_message(Some(reason.into()))
+        }
+    })
+}
+
+fn answer(
+    name: &str,
+    starts: &[(i32, Offset)],
+    found: Option<&Topic>,
+) -> AlterShareGroupOffsetsResponseTopic {
+    let partition = |&(index, _): &(i32, Offset)| {
+        let partition = AlterShareGroupOffsetsResponsePartition::default().with_partition_index(index);
+        let Refusal(error, reason) = NO_SUCH_PARTITION;
+        match found.and_then(|topic| topic.queue(index)) {
+            Some(_) => partition,
+            None => partition.with_error_code(error.code()).with_error_message(Some(reason.into())),
+        }
+    };
+    AlterShareGroupOffsetsResponseTopic::default()
+        .with_topic_name(TopicName(text(name)))
+        .with_topic_id(found.map(|topic| topic.id).unwrap_or_default())
+        .with_partitions(starts.iter().map(partition).collect())
+}

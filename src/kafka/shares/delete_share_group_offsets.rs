@@ -1,0 +1,45 @@
+//! DeleteShareGroupOffsets: makes an empty share group forget topics.
+
+use indexmap::IndexSet;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::delete_share_group_offsets_response::DeleteShareGroupOffsetsResponseTopic;
+use kafka_protocol::messages::{DeleteShareGroupOffsetsRequest, DeleteShareGroupOffsetsResponse, TopicName};
+use kafka_protocol::protocol::VersionRange;
+use uuid::Uuid;
+
+use crate::broker::Pending;
+use crate::kafka::Call;
+use crate::kafka::groups::fields::text;
+use crate::shares::Refusal;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
+
+pub fn handle(
+    call: &Call,
+    request: DeleteShareGroupOffsetsRequest,
+) -> Pending<DeleteShareGroupOffsetsResponse> {
+    let names: IndexSet<_> = request.topics.iter().map(|topic| topic.topic_name.as_str()).collect();
+    let names: Vec<_> = names.into_iter().collect();
+    let done = if request.group_id.is_empty() {
+        Pending::now(Err(Refusal(ResponseError::InvalidGroupId, "The group id is empty.")))
+    } else {
+        call.broker().forget_shared_topics(&request.group_id, &names)
+    };
+    let response = DeleteShareGroupOffsetsResponse::default();
+    done.map(|outcome| match outcome {
+        Ok(outcomes) => response.with_responses(names.into_iter().zip(outcomes).map(answer).collect()),
+        Err(Refusal(error, reason)) => {
+            response.with_error_code(error.code()).with_error_message(Some(reason.into()))
+        }
+    })
+}
+
+fn answer((name, outcome): (&str, Result<Uuid, Refusal>)) -> DeleteShareGroupOffsetsResponseTopic {
+    let topic = DeleteShareGroupOffsetsResponseTopic::default().with_topic_name(TopicName(text(name)));
+    match outcome {
+        Ok(id) => topic.with_topic_id(id),
+        Err(Refusal(error, reason)) => {
+            topic.with_error_code(error.code()).with_error_message(Some(reason.into()))
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! DescribeShareGroupOffsets: where share groups start in their partitions, and how much they have left to do.
+
+use bytes::BufMut;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
+use kafka_protocol::protocol::VersionRange;
+use uuid::Uuid;
+
+use super::decoding::DescribeShareGroupOffsetsRequest;
+use super::encoder::Encoder;
+use crate::broker::shares::Progress;
+use crate::kafka::inspection::Inspection;
+use crate::kafka::{Call, Reply, Violation};
+use crate::shares::Refusal;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
+
+const FIRST_WITH_LAG: i16 = 1;
+const UNKNOWN: i64 = -1;
+
+/// Each partition's index and progress.
+type Partitions = Vec<(i32, Option<Progress>)>;
+
+pub fn handle(call: Call, request: DescribeShareGroupOffsetsRequest) -> Result<Reply, Violation> {
+    let (mut out, mut inspection) = (Encoder::new(call.correlation_id), Inspection::new(call));
+    out.length(request.groups.len());
+    for group in &request.groups {
+        let written_bytes = out.fields.len();
+        put_group(&mut out, &mut inspection, group);
+        inspection.grow(out.fields.len() - written_bytes)?;
+    }
+    Ok(Reply::After(inspection.after, out.finish()?))
+}
+
+fn put_group(out: &mut Encoder, inspection: &mut Inspection, group: &DescribeShareGroupOffsetsRequestGroup) {
+    let (broker, version) = (inspection.call.client.service.broker.clone(), inspection.call.version);
+    let id = group.group_id.as_str();
+    let is_refused = id.is_empty() && group.topics.as_ref().is_none_or(|topics| !topics.is_empty());
+    out.string(id);
+    match &group.topics {
+        _ if is_refused => out.length(0),
+        Some(topics) => out.each(topics.iter(), |out, wanted| {
+            let topic = inspection.include(broker.find_shared_topic(&wanted.topic_name));
+            let progress = topic.as_ref().map(|topic| broker.share_progress(id, topic, &wanted.partitions));
+            let mut progress = progress.into_iter().flat_map(|progress| inspection.include(progress));
+            let partitions =
+                wanted.partitions.iter().map(|&index| (index, progress.next().flatten())).collect();
+            put_topic(out, version, &wanted.topic_name, topic.map_or(Uuid::nil(), |it| it.id), partitions);
+        }),
+        None => {
+            let topics = inspection.include(broker.shared_topics(id));
+            out.each(topics.iter(), |out, topic| {
+                let indexes: Vec<_> = (0..topic.partition_count()).collect();
+                let progress = inspection.include(broker.share_progress(id, topic, &indexes));
+                let taken_on = indexes.into_iter().zip(progress).filter(|(_, progress)| progress.is_some());
+                put_topic(out, version, &topic.name, topic.id, taken_on.collect());
+            });
+        }
+    }
+    out.error(is_refused.then_some(Refusal(ResponseError::InvalidGroupId, "The group id is empty.")));
+    out.end_struct();
+}
+
+fn put_topic(out: &mut Encoder, version: i16, name: &str, id: Uuid, partitions: Partitions) {
+    out.string(name);
+    out.fields.put_slice(id.as_bytes());
+    out.each(partitions.into_iter(), |out, (index, progress)| {
+        out.fields.put_i32(index);
+        out.fields.put_i64(progress.as_ref().map_or(UNKNOWN, |it| it.ledger.shown_start.0));
+        out.fields.put_i32(progress.as_ref().map_or(0, |it| it.ledger.epoch.0));
+        if version >= FIRST_WITH_LAG {
+            out.fields.put_i64(progress.and_then(|it| it.ledger.lag(it.end)).unwrap_or(UNKNOWN));
+        }
+        out.error(None);
+    });
+}

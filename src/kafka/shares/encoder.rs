@@ -1,0 +1,124 @@
+//! Writes the responses whose newest version the protocol crate lacks. All their versions are flexible.
+
+use bytes::{BufMut, Bytes};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use uuid::Uuid;
+
+use crate::broker::shares::PartitionKey;
+use crate::kafka::reply::{put_header, set_length};
+use crate::kafka::{Frame, Violation};
+use crate::shares::Refusal;
+
+const FLEXIBLE_HEADER: i16 = 1;
+/// A smaller part is cheaper to copy than to hand to the socket on its own.
+const MIN_PART_BYTES: usize = 512;
+
+pub struct Encoder {
+    pub fields: Vec<u8>,
+    /// Records, each with the place in `fields` that it goes before.
+    parts: Vec<(usize, Bytes)>,
+}
+
+impl Encoder {
+    /// Writes the header, and the throttle time with which every response begins.
+    pub fn new(correlation_id: i32) -> Encoder {
+        let mut fields = Vec::with_capacity(128);
+        put_header(&mut fields, correlation_id, FLEXIBLE_HEADER);
+        fields.put_i32(0);
+        Encoder { fields, parts: Vec::new() }
+    }
+
+    pub fn length(&mut self, length: usize) {
+        let mut varint = length + 1;
+        while varint >= 0x80 {
+            self.fields.put_u8(varint as u8 | 0x80);
+            varint >>= 7;
+        }
+        self.fields.put_u8(varint as u8);
+    }
+
+    pub fn string(&mut self, text: &str) {
+        self.length(text.len());
+        self.fields.put_slice(text.as_bytes());
+    }
+
+    /// An error code and its message, which is null for none.
+    pub fn error(&mut self, refusal: Option<Refusal>) {
+        self.fields.put_i16(refusal.map_or(0, |Refusal(error, _)| error.code()));
+        match refusal {
+            Some(Refusal(_, reason)) => self.string(reason),
+            None => self.fields.put_u8(0),
+        }
+    }
+
+    /// An array of structures.
+    pub fn each<T>(&mut self, items: impl ExactSizeIterator<Item = T>, mut put: impl FnMut(&mut Self, T)) {
+        self.length(items.len());
+        for item in items {
+            put(self, item);
+            self.end_struct();
+        }
+    }
+
+    /// How ShareFetch and ShareAcknowledge both end: the partitions by topic, each with its index and then what
+    /// `put` writes, and no addresses of other leaders.
+    pub fn partitions<T>(
+        &mut self,
+        partitions: impl IntoIterator<Item = (PartitionKey, T)>,
+        mut put: impl FnMut(&mut Self, T),
+    ) {
+        let mut topics: IndexMap<Uuid, Vec<(i32, T)>, RandomState> = IndexMap::default();
+        for ((topic, index), answer) in partitions {
+            topics.entry(topic).or_default().push((index, answer));
+        }
+        self.each(topics.into_iter(), |out, (topic, partitions)| {
+            out.fields.put_slice(topic.as_bytes());
+            out.each(partitions.into_iter(), |out, (index, answer)| {
+                out.fields.put_i32(index);
+                put(out, answer);
+            });
+        });
+        self.length(0);
+    }
+
+    /// Clients look at a leader's id and epoch only after an error that says it has moved.
+    pub fn no_new_leader(&mut self) {
+        self.fields.put_i32(0);
+        self.fields.put_i32(0);
+        self.end_struct();
+    }
+
+    /// They go to the socket from where they lie.
+    pub fn records(&mut self, parts: Vec<Bytes>) {
+        self.length(parts.iter().map(Bytes::len).sum());
+        for part in parts {
+            if part.len() < MIN_PART_BYTES {
+                self.fields.put_slice(&part);
+            } else {
+                self.parts.push((self.fields.len(), part));
+            }
+        }
+    }
+
+    pub fn end_struct(&mut self) {
+        let tagged_fields = 0;
+        self.fields.put_u8(tagged_fields);
+    }
+
+    pub fn finish(mut self) -> Result<Frame, Violation> {
+        self.end_struct();
+        let frame_bytes = self.fields.len() + self.parts.iter().map(|(_, part)| part.len()).sum::<usize>();
+        set_length(&mut self.fields, frame_bytes)?;
+        let (fields, mut frame, mut done) = (Bytes::from(self.fields), Frame::new(), 0);
+        for (place, part) in self.parts {
+            if place > done {
+                frame.push(fields.slice(done..place));
+            }
+            frame.push(part);
+            done = place;
+        }
+        frame.push(fields.slice(done..));
+        Ok(frame)
+    }
+}

@@ -1,0 +1,47 @@
+//! ShareAcknowledge: says how records went, without fetching more. It may also close the share session.
+
+use bytes::BufMut;
+use kafka_protocol::protocol::VersionRange;
+
+use super::acknowledgements::{Outcomes, acknowledge};
+use super::decoding::{FIRST_WITH_RENEWAL, ShareAcknowledgeRequest};
+use super::encoder::Encoder;
+use crate::broker::shares::CLOSING_EPOCH;
+use crate::broker::{Broker, Pending};
+use crate::kafka::{Call, Reply, Violation};
+use crate::shares::Refusal;
+
+pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 2 };
+
+pub fn handle(call: Call, request: ShareAcknowledgeRequest) -> Result<Reply, Violation> {
+    let served = serve(call.broker(), &request);
+    let mut out = Encoder::new(call.correlation_id);
+    out.error(served.as_ref().err().copied());
+    let (lock_duration_ms, outcomes) = served.unwrap_or_else(|_| (0, Pending::now(Vec::new())));
+    if call.version >= FIRST_WITH_RENEWAL {
+        out.fields.put_i32(lock_duration_ms);
+    }
+    out.partitions(outcomes.value, |out, outcome| {
+        out.error(outcome.err());
+        out.no_new_leader();
+    });
+    Ok(Reply::After(outcomes.after, out.finish()?))
+}
+
+/// Also returns how long the group's locks last.
+fn serve(broker: &Broker, request: &ShareAcknowledgeRequest) -> Result<(i32, Pending<Outcomes>), Refusal> {
+    let (holder, epoch) = (request.sender.holder()?, request.sender.session_epoch);
+    let turn = broker.continue_share_session(&holder, epoch)?;
+    let partitions = request.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|partition| {
+            let batches = partition.acknowledgement_batches.iter();
+            let batches = batches.map(|it| (it.first_offset, it.last_offset, &it.acknowledge_types[..]));
+            ((topic.topic_id, partition.partition_index), batches)
+        })
+    });
+    let mut outcomes = acknowledge(broker, &holder, request.is_renewal, partitions);
+    if epoch == CLOSING_EPOCH {
+        outcomes.after = outcomes.after.max(broker.close_share_session(&turn.session).after);
+    }
+    Ok((broker.share_rules(&holder.group).lock_duration_ms, outcomes))
+}

@@ -1,0 +1,161 @@
+//! ShareFetch: takes the acknowledgements that it carries, then acquires records, or waits until it can.
+
+use std::time::Duration;
+
+use bytes::BufMut;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError::{InvalidRequest, ShareSessionLimitReached};
+use kafka_protocol::protocol::VersionRange;
+
+use super::acknowledgements::{Outcomes, acknowledge};
+use super::decoding::ShareFetchRequest;
+use super::encoder::Encoder;
+use crate::broker::Pending;
+use crate::broker::shares::{CLOSING_EPOCH, Delivery, OPENING_EPOCH, PartitionKey, Poll, Served, Turn};
+use crate::kafka::{Call, Frame, Reply, Violation};
+use crate::shares::{Ask, Refusal};
+
+pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 2 };
+
+const BATCH_OPTIMIZED: i8 = 0;
+const RECORD_LIMIT: i8 = 1;
+
+#[derive(Default)]
+struct Response {
+    lock_duration_ms: i32,
+    partitions: IndexMap<PartitionKey, Answer, RandomState>,
+}
+
+#[derive(Default)]
+struct Answer {
+    delivery: Delivery,
+    fetch_error: Option<Refusal>,
+    acknowledge_error: Option<Refusal>,
+}
+
+pub fn handle(call: Call, request: ShareFetchRequest) -> Result<Reply, Violation> {
+    Ok(Reply::Later(Box::pin(async move { encode(serve(&call, request).await, call.correlation_id) })))
+}
+
+async fn serve(call: &Call, request: ShareFetchRequest) -> Result<Response, Refusal> {
+    let (broker, poll) = (&call.client.service.broker, poll_of(call, &request));
+    check(&request)?;
+    let turn = take_turn(call, &request);
+    if matches!(turn, Err(Refusal(ShareSessionLimitReached, _))) {
+        // Clients try again at once.
+        tokio::time::sleep(poll.max_wait).await;
+    }
+    let turn = turn?;
+    let acknowledged = take_acknowledgements(call, &turn, &request);
+    let (is_closing, is_renewal) = (request.sender.session_epoch == CLOSING_EPOCH, request.is_renewal);
+    drop(request);
+    let served = if is_closing {
+        broker.close_share_session(&turn.session).map(|()| Ok(Served::default()))
+    } else if is_renewal {
+        Pending::now(Ok(Served::default()))
+    } else {
+        broker.poll_shares(&turn, poll).await
+    };
+    broker.store.committed(acknowledged.after.max(served.after)).await;
+
+    let lock_duration_ms = broker.share_rules(&turn.session.holder.group).lock_duration_ms;
+    let mut response = Response { lock_duration_ms, ..Response::default() };
+    for (key, outcome) in served.value? {
+        let answer = response.partitions.entry(key).or_default();
+        (answer.fetch_error, answer.delivery) =
+            (outcome.as_ref().err().copied(), outcome.unwrap_or_default());
+    }
+    for (key, outcome) in acknowledged.value {
+        response.partitions.entry(key).or_default().acknowledge_error = outcome.err();
+    }
+    Ok(response)
+}
+
+fn poll_of(call: &Call, request: &ShareFetchRequest) -> Poll {
+    Poll {
+        ask: Ask {
+            max_records: request.max_records.into(),
+            lot_records: request.batch_size.into(),
+            is_strict: request.acquire_mode == RECORD_LIMIT,
+        },
+        min_bytes: request.min_bytes.max(0) as usize,
+        max_bytes: call.broker().settings.fetch_max_bytes.min(request.max_bytes.max(0) as usize),
+        max_wait: Duration::from_millis(request.max_wait_ms.max(0) as u64),
+    }
+}
+
+fn has_acknowledgements(request: &ShareFetchRequest) -> bool {
+    let mut partitions = request.topics.iter().flat_map(|topic| &topic.partitions);
+    partitions.any(|partition| !partition.acknowledgement_batches.is_empty())
+}
+
+/// Opens or continues the session, and brings its partitions up to date.
+fn take_turn(call: &Call, request: &ShareFetchRequest) -> Result<Turn, Refusal> {
+    let (broker, holder, epoch) = (call.broker(), request.sender.holder()?, request.sender.session_epoch);
+    let turn = match epoch {
+        OPENING_EPOCH if has_acknowledgements(request) => {
+            return Err(Refusal(
+                InvalidRequest,
+                "A request that opens a session cannot acknowledge records.",
+            ));
+        }
+        OPENING_EPOCH => {
+            broker.open_share_session(holder).inspect(|turn| call.client.adopt(&turn.session))?
+        }
+        CLOSING_EPOCH => return broker.continue_share_session(&holder, epoch),
+        _ => broker.continue_share_session(&holder, epoch)?,
+    };
+    let added = (request.topics.iter()).flat_map(|topic| {
+        topic.partitions.iter().map(|partition| (topic.topic_id, partition.partition_index))
+    });
+    let forgotten = (request.forgotten.iter().filter(|_| epoch != OPENING_EPOCH))
+        .flat_map(|topic| topic.partitions.iter().map(|&index| (topic.topic_id, index)));
+    // The client will open another, so this one must not keep its partitions.
+    turn.update(added, forgotten).inspect_err(|_| _ = broker.close_share_session(&turn.session))?;
+    Ok(turn)
+}
+
+fn check(request: &ShareFetchRequest) -> Result<(), Refusal> {
+    let limits = [request.max_wait_ms, request.min_bytes, request.max_bytes, request.max_records];
+    if request.is_renewal && limits != [0; 4] {
+        Err(Refusal(InvalidRequest, "A request that renews locks fetches nothing, so its limits must be 0."))
+    } else if ![BATCH_OPTIMIZED, RECORD_LIMIT].contains(&request.acquire_mode) {
+        Err(Refusal(InvalidRequest, "There is no such mode of acquiring."))
+    } else {
+        Ok(())
+    }
+}
+
+fn take_acknowledgements(call: &Call, turn: &Turn, request: &ShareFetchRequest) -> Pending<Outcomes> {
+    if !has_acknowledgements(request) {
+        return Pending::now(Vec::new());
+    }
+    let partitions = request.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|partition| {
+            let batches = partition.acknowledgement_batches.iter();
+            let batches = batches.map(|it| (it.first_offset, it.last_offset, &it.acknowledge_types[..]));
+            ((topic.topic_id, partition.partition_index), batches)
+        })
+    });
+    acknowledge(call.broker(), &turn.session.holder, request.is_renewal, partitions)
+}
+
+fn encode(outcome: Result<Response, Refusal>, correlation_id: i32) -> Result<Frame, Violation> {
+    let mut out = Encoder::new(correlation_id);
+    out.error(outcome.as_ref().err().copied());
+    let response = outcome.unwrap_or_default();
+    out.fields.put_i32(response.lock_duration_ms);
+    out.partitions(response.partitions, |out, answer| {
+        out.error(answer.fetch_error);
+        out.error(answer.acknowledge_error);
+        out.no_new_leader();
+        out.records(answer.delivery.records);
+        out.each(answer.delivery.acquired.into_iter(), |out, acquired| {
+            out.fields.put_i64(acquired.offsets.start.0);
+            out.fields.put_i64(acquired.offsets.end.0 - 1);
+            out.fields.put_i16(acquired.deliveries.into());
+        });
+    });
+    out.finish()
+}
