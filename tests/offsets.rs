@@ -200,7 +200,7 @@ fn a_partition_that_is_listed_twice_is_refused() {
     let topic = Topic::create(client, 2, &[]);
     let response = client.call(7, &list_request(&topic, vec![at(0, LATEST), at(1, LATEST), at(0, EARLIEST)]));
     let partitions = &response.topics[0].partitions;
-    assert!(partitions.len() >= 2);
+    assert_eq!(partitions.len(), 2);
     for found in partitions {
         assert_eq!(error(found.error_code), (found.partition_index == 0).then_some(InvalidRequest));
     }

@@ -227,7 +227,18 @@ fn a_bad_batch_fails_its_own_partition_alone() {
     assert_eq!(client.produce(&topic.name, 1, &["first"]), 0);
 }
 
-/// Kafka has no error of its own for these: it answers `UNKNOWN_SERVER_ERROR`, or fails the whole request.
+#[test]
+fn bytes_that_start_like_no_batch_fail_the_whole_request() {
+    let broker = Broker::start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 2, &[]);
+    let request = topic.produce([(0, batch_of(&["a"])), (1, patched(batch_of(&["a"]), 16, &[3]))]);
+    let codes: Vec<_> = produced(client.call(9, &request)).iter().map(|it| error(it.error_code)).collect();
+    assert_eq!(codes, [Some(CorruptMessage); 2]);
+    assert_eq!(client.produce(&topic.name, 0, &["first"]), 0);
+}
+
+/// Kafka has no error of its own for these, and gives no reason.
 #[test]
 fn records_that_cannot_be_read_at_all_are_refused_with_a_reason() {
     let broker = Broker::start();
@@ -236,9 +247,11 @@ fn records_that_cannot_be_read_at_all_are_refused_with_a_reason() {
     let mut null = topic.produce([(0, Vec::new())]);
     null.topic_data[0].partition_data[0].records = None;
     let not_compressed = (1..8).map(|codec| topic.produce([(0, patched(batch_of(&["a"]), 22, &[codec]))]));
-    for request in not_compressed.chain([null]) {
+    for (request, code) in
+        not_compressed.zip(std::iter::repeat(UnknownServerError)).chain([(null, InvalidRecord)])
+    {
         let answer = produced(client.call(9, &request)).remove(0);
-        assert_eq!((error(answer.error_code), answer.error_message.is_some()), (Some(InvalidRecord), true));
+        assert_eq!((error(answer.error_code), answer.error_message.is_some()), (Some(code), true));
     }
     let half_a_header = patched(batch_of(&["a"])[..32].to_vec(), 8, &20i32.to_be_bytes());
     assert_eq!(error(topic.offer(client, half_a_header).error_code), Some(CorruptMessage));

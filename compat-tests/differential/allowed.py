@@ -1,5 +1,48 @@
 """The differences that may stay. Each is forced by the design, or part of a feature left out."""
 
-from .rule import Rule
+from .batches import T0
+from .compare import ABSENT
+from .rule import Rule, anything
 
-RULES: list[Rule] = []
+RULES: list[Rule] = [
+    Rule(
+        "A partition named twice in one Produce",
+        "produce.a_partition_named_twice",
+        "Produce|Fetch",
+        "*.partition_responses[0]|*.high_watermark|*.last_stable_offset|*.records[*",
+        anything,
+        anything,
+    ),
+    Rule(
+        "Wrong offsets inside a batch",
+        "produce.wrong_inner_offsets",
+        "Fetch",
+        "*.records[*].offset",
+        anything,
+        lambda offset: offset in (1, 2),
+    ),
+    Rule(
+        "Wrong offsets inside a batch",
+        "produce.wrong_inner_offsets_under_compression",
+        "Produce|Fetch",
+        "*.error_code|*.base_offset|*.high_watermark|*.last_stable_offset|*.records[0]",
+        lambda refused: refused in (-1, 0, ABSENT),
+        anything,
+    ),
+    Rule(
+        "A fetch with `last_fetched_epoch`",
+        "fetch.last_fetched_epoch",
+        "Fetch",
+        "responses[*].partitions[0].*",
+        anything,
+        anything,
+    ),
+    Rule(
+        "The largest timestamp, after DeleteRecords",
+        "list_offsets.after_the_largest_timestamp_is_deleted",
+        "ListOffsets",
+        "*.timestamp|*.offset|*.leader_epoch",
+        lambda deleted: deleted in (T0 + 50, 1, 0),
+        lambda live: live in (T0 + 30, 3, -1),
+    ),
+]

@@ -59,6 +59,26 @@ def fetch(
     return c.call("Fetch", version, **fetch_request(*reads, **fields))
 
 
+def only_relevant_aborts(reply: Struct) -> Struct:
+    """A view of a Fetch reply without the aborted transactions that begin after its records.
+
+    Kafka lists those up to the next entry of its sparse index. Where a byte limit leaves a
+    partition without records, its list is null or empty according to the bytes that were left.
+    """
+
+    def trimmed(partition: Struct) -> Struct:
+        if not partition.records and not partition.error_code:
+            return Struct(partition, aborted_transactions=[])
+        if not partition.aborted_transactions:
+            return partition
+        last = max(each.base_offset + each.last_offset_delta for each in partition.records)
+        relevant = [each for each in partition.aborted_transactions if each.first_offset <= last]
+        return Struct(partition, aborted_transactions=relevant)
+
+    topics = [Struct(t, partitions=[trimmed(p) for p in t.partitions]) for t in reply.responses]
+    return Struct(reply, responses=topics)
+
+
 def list_offsets_request(
     topic: Topic, timestamp: int, partition: int = 0, epoch: int = -1, **fields: Any
 ) -> Fields:

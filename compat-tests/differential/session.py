@@ -1,7 +1,7 @@
 """What a case gets: a connection to one of the brokers, names of its own, and topics."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
@@ -24,7 +24,7 @@ _NOT_READY = {
 class Topic:
     name: str
     id: UUID
-    partitions: int = 1
+    partitions: int = field(default=1, compare=False)
 
 
 class Session(Connection):

@@ -25,4 +25,4 @@ pub use marker::{Marker, Outcome};
 pub use numbers::{Epoch, Offset};
 pub use records::{Header, Record, Records};
 pub use rewrite::retain;
-pub use validate::{Rejection, Rules, validate};
+pub use validate::{Rejection, Rules, check_start, is_framed, validate};

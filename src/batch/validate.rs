@@ -1,8 +1,7 @@
 //! Decides whether one partition's part of a Produce request may be appended.
 //!
 //! The checks come in Kafka's order, so that a batch with several faults gets the error that Kafka gives.
-//! Where Kafka has no error of its own for a fault, and answers `UNKNOWN_SERVER_ERROR`, the answer here is
-//! `INVALID_RECORD` with the reason. An accepted batch has dense offsets and a true largest timestamp.
+//! An accepted batch has dense offsets and a true largest timestamp.
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
@@ -59,6 +58,8 @@ impl From<BatchError> for Rejection {
         let code = match error {
             // The Java producer splits a batch and tries again on this code.
             BatchError::TooLarge { .. } => ResponseError::MessageTooLarge,
+            // Kafka has no error of its own for these. The message gives the reason.
+            BatchError::Undecodable { .. } | BatchError::UnknownCodec(_) => ResponseError::UnknownServerError,
             _ => ResponseError::InvalidRecord,
         };
         Rejection::new(code, format!("Invalid record batch: {error}."))
@@ -106,6 +107,23 @@ fn charge(cost_bytes: usize, allowance_bytes: &mut usize) -> Result<(), BatchErr
     let limit_bytes = *allowance_bytes;
     *allowance_bytes = limit_bytes.saturating_sub(cost_bytes);
     if cost_bytes > limit_bytes { Err(BatchError::TooLarge { limit_bytes }) } else { Ok(()) }
+}
+
+/// Refuses a length or a magic that no batch can have. In Kafka that fails every partition of the request, and so
+/// does an unknown codec that it meets when it looks for zstd.
+pub fn check_start(bytes: &[u8], looks_for_zstd: bool) -> Result<(), Rejection> {
+    if first_batch_bytes(bytes)?.is_some() && looks_for_zstd && bytes[at::MAGIC].cast_signed() == MAGIC {
+        let codec = header::attributes(bytes) & attribute::CODEC;
+        if codec > Codec::Zstd as u16 {
+            return Err(BatchError::UnknownCodec(codec).into());
+        }
+    }
+    Ok(())
+}
+
+/// Whether the bytes pass the checks that Kafka makes before it looks at a partition or a transaction.
+pub fn is_framed(bytes: &[u8], rules: &Rules) -> bool {
+    only_batch_bytes(bytes, rules).is_ok()
 }
 
 /// The size of the one whole batch that the bytes must hold. Like Kafka, ignores part of a batch after it.

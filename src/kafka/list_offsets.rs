@@ -1,15 +1,16 @@
 //! ListOffsets: a partition's start, its end, or the first record at or after a time.
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
-use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse, TopicName};
 use kafka_protocol::protocol::VersionRange;
 
 use super::Call;
-use super::partition::{READ_COMMITTED, open_queue, read_error};
+use super::partition::{is_read_committed, open_queue, read_error};
 use crate::batch::{Epoch, Offset};
 use crate::broker::{Broker, Pending, queues_changed_at};
 use crate::store::read::search::{self, Found};
@@ -23,6 +24,7 @@ const MAX_TIMESTAMP: i64 = -3;
 const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
 
+const NO_TIMESTAMP: i64 = -1;
 const FIRST_WITH_EPOCHS: i16 = 4;
 /// The most topics and partitions that are answered on a runtime thread.
 const MAX_INLINE_ITEMS: usize = 1000;
@@ -54,38 +56,40 @@ fn is_quick(request: &ListOffsetsRequest) -> bool {
         && partitions.all(|wanted| wanted.timestamp == LATEST)
 }
 
-fn answer(broker: &Broker, request: ListOffsetsRequest, version: i16) -> Pending<ListOffsetsResponse> {
-    let mut mentions: HashMap<&str, HashMap<i32, usize>> = HashMap::default();
-    for topic in &request.topics {
-        let mentions = mentions.entry(topic.name.as_str()).or_default();
-        for partition in &topic.partitions {
-            *mentions.entry(partition.partition_index).or_default() += 1;
+/// Each partition once, by topic, with what is asked of it. `None` if it is named more than once.
+type Questions<'a> = IndexMap<&'a TopicName, IndexMap<i32, Option<&'a ListOffsetsPartition>>>;
+
+fn questions(request: &ListOffsetsRequest) -> Questions<'_> {
+    let mut questions = Questions::default();
+    for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
+        let partitions = questions.entry(&topic.name).or_default();
+        for wanted in &topic.partitions {
+            partitions
+                .entry(wanted.partition_index)
+                .and_modify(|twice| *twice = None)
+                .or_insert(Some(wanted));
         }
     }
+    questions
+}
+
+fn answer(broker: &Broker, request: ListOffsetsRequest, version: i16) -> Pending<ListOffsetsResponse> {
     let (mut response, mut after) = (ListOffsetsResponse::default(), Position(0));
-    for topic in &request.topics {
-        let mentions = &mentions[topic.name.as_str()];
-        let answers = topic.partitions.iter().map(|wanted| {
-            let index = wanted.partition_index;
+    for (name, partitions) in questions(&request) {
+        let answers = partitions.into_iter().map(|(index, wanted)| {
             let mut find = || {
-                if mentions[&index] > 1 {
-                    return Err(ResponseError::InvalidRequest);
-                }
+                let is_read_committed = is_read_committed(request.isolation_level)?;
+                let wanted = wanted.ok_or(ResponseError::InvalidRequest)?;
                 if version < first_version_with(wanted.timestamp) {
                     return Err(ResponseError::UnsupportedVersion);
                 }
                 let log = broker.store.lock();
                 after = queues_changed_at(&log);
-                let queue = open_queue(
-                    &log,
-                    log.machine().catalog.topic(&topic.name),
-                    index,
-                    wanted.current_leader_epoch,
-                )?;
+                let topic = log.machine().catalog.topic(name);
+                let queue = open_queue(&log, topic, index, wanted.current_leader_epoch)?;
                 let (view, epoch) = (log.log(), log.epoch());
                 drop(log);
-                let end =
-                    if request.isolation_level == READ_COMMITTED { queue.stable_end() } else { queue.end() };
+                let end = if is_read_committed { queue.stable_end() } else { queue.end() };
                 look_up(&view, &queue, (end, epoch), wanted.timestamp).map_err(|error| read_error(&error))
             };
             let answer = ListOffsetsPartitionResponse::default().with_partition_index(index);
@@ -98,11 +102,8 @@ fn answer(broker: &Broker, request: ListOffsetsRequest, version: i16) -> Pending
                 Err(error) => answer.with_error_code(error.code()),
             }
         });
-        response.topics.push(
-            ListOffsetsTopicResponse::default()
-                .with_name(topic.name.clone())
-                .with_partitions(answers.collect()),
-        );
+        let topic = ListOffsetsTopicResponse::default().with_name(name.clone());
+        response.topics.push(topic.with_partitions(answers.collect()));
     }
     Pending { value: response, after }
 }
@@ -121,7 +122,10 @@ fn look_up(
             let epoch = search::epoch_at(log, queue, queue.start())?.unwrap_or(epoch);
             Ok(Some(Found { offset: queue.start(), timestamp_ms: -1, epoch }))
         }
-        MAX_TIMESTAMP => search::largest_timestamp(log, queue).map(if_visible),
+        MAX_TIMESTAMP => match search::largest_timestamp(log, queue)? {
+            None => search::first_at_or_after(log, queue, NO_TIMESTAMP).map(if_visible),
+            found => Ok(if_visible(found)),
+        },
         LATEST_TIERED => Ok(None),
         time_ms => search::first_at_or_after(log, queue, time_ms).map(if_visible),
     }

@@ -10,7 +10,7 @@ use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpoch
 use kafka_protocol::protocol::VersionRange;
 
 use super::Call;
-use super::partition::{open_queue, read_error};
+use super::partition::{NO_EPOCH, open_queue, read_error};
 use crate::batch::{Epoch, Offset};
 use crate::broker::{Broker, queues_changed_at};
 use crate::store::read::search;
@@ -39,7 +39,7 @@ pub async fn handle(call: Call, request: OffsetForLeaderEpochRequest) -> OffsetF
     response
 }
 
-/// `None` for an epoch that has not been.
+/// `None` for no epoch, or one that is yet to come.
 fn end_of_epoch(
     broker: &Broker,
     topic: &str,
@@ -49,7 +49,7 @@ fn end_of_epoch(
     let queue =
         open_queue(&log, log.machine().catalog.topic(topic), wanted.partition, wanted.current_leader_epoch)?;
     let (view, epoch) = (log.log(), Epoch(wanted.leader_epoch));
-    let is_known = (Epoch(0)..=log.epoch()).contains(&epoch);
+    let is_known = epoch != Epoch(NO_EPOCH) && epoch <= log.epoch();
     drop(log);
     is_known
         .then(|| search::end_of_epoch(&view, &queue, epoch))

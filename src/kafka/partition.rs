@@ -10,8 +10,16 @@ use crate::broker::Sequencer;
 use crate::catalog::Topic;
 use crate::store::{QueueView, StoreError};
 
-/// The isolation level of a reader that must not see open or aborted transactions.
-pub const READ_COMMITTED: i8 = 1;
+pub const NO_EPOCH: i32 = -1;
+
+/// Whether an isolation level hides open and aborted transactions. Kafka has no better error for an unknown one.
+pub fn is_read_committed(isolation_level: i8) -> Result<bool, ResponseError> {
+    match isolation_level {
+        0 => Ok(false),
+        1 => Ok(true),
+        _ => Err(ResponseError::UnknownServerError),
+    }
+}
 
 /// Finds a partition's queue, if the client's idea of the leader epoch is current or it has none.
 pub fn open_queue(
@@ -23,7 +31,7 @@ pub fn open_queue(
     let queue =
         topic.and_then(|topic| topic.queue(partition)).ok_or(ResponseError::UnknownTopicOrPartition)?;
     match Epoch(leader_epoch).cmp(&log.epoch()) {
-        Ordering::Less if leader_epoch != -1 => Err(ResponseError::FencedLeaderEpoch),
+        Ordering::Less if leader_epoch != NO_EPOCH => Err(ResponseError::FencedLeaderEpoch),
         Ordering::Greater => Err(ResponseError::UnknownLeaderEpoch),
         _ => Ok(log.queue(queue)),
     }

@@ -38,6 +38,7 @@ struct Offer {
     topic_number: usize,
     answer_number: usize,
     queue: QueueId,
+    /// Emptied if they turn out not to be one batch.
     bytes: Bytes,
 }
 
@@ -79,11 +80,19 @@ pub fn handle(call: Call, request: ProduceRequest) -> Result<Reply, Violation> {
 }
 
 impl Production {
-    fn new(call: Call, request: ProduceRequest) -> Self {
+    fn new(call: Call, mut request: ProduceRequest) -> Self {
+        request.topic_data.retain(|data| !data.partition_data.is_empty());
         let now_ms = call.broker().clock.wall_ms();
         let topics = call.broker().read_catalog(|catalog| {
             let find = |data| find_topic(catalog, &request, data, call.version);
             request.topic_data.iter().map(find).collect::<Vec<_>>()
+        });
+        let garbled = request.topic_data.iter().zip(&topics.value).find_map(|(data, topic)| {
+            data.partition_data.iter().find_map(|partition| {
+                let exists = topic.as_ref().is_ok_and(|topic| topic.queue(partition.index).is_some());
+                batch::check_start(partition.records.as_ref()?, exists && call.version < FIRST_WITH_ZSTD)
+                    .err()
+            })
         });
         let (mut offers, mut response) = (Vec::new(), ProduceResponse::default());
         for (topic_number, (data, topic)) in request.topic_data.into_iter().zip(&topics.value).enumerate() {
@@ -91,15 +100,16 @@ impl Production {
             for (answer_number, partition) in data.partition_data.into_iter().enumerate() {
                 let mut answer =
                     PartitionProduceResponse::default().with_index(partition.index).with_base_offset(-1);
-                match topic.as_ref().map(|topic| topic.queue(partition.index)) {
-                    Ok(Some(queue)) => {
+                match (&garbled, topic.as_ref().map(|topic| topic.queue(partition.index))) {
+                    (Some(rejection), _) => reject(&mut answer, rejection.clone(), call.version),
+                    (_, Ok(Some(queue))) => {
                         let bytes = partition.records.unwrap_or_default();
                         offers.push(Offer { topic_number, answer_number, queue, bytes });
                     }
-                    Ok(None) => {
+                    (_, Ok(None)) => {
                         reject(&mut answer, bare(ResponseError::UnknownTopicOrPartition), call.version)
                     }
-                    Err(code) => reject(&mut answer, bare(*code), call.version),
+                    (_, Err(code)) => reject(&mut answer, bare(*code), call.version),
                 }
                 answers.push(answer);
             }
@@ -121,7 +131,12 @@ impl Production {
             match batch::validate(offer.bytes.clone(), &rules, &mut left_bytes) {
                 Ok(bytes) => offer.bytes = bytes,
                 Err(_) if left_bytes == 0 && !is_last_chance => return spent_bytes,
-                Err(rejection) => reject(offer.answer(&mut self.response), rejection, self.call.version),
+                Err(rejection) => {
+                    reject(offer.answer(&mut self.response), rejection, self.call.version);
+                    if !batch::is_framed(&offer.bytes, &rules) {
+                        offer.bytes.clear();
+                    }
+                }
             }
             self.validated += 1;
         }
@@ -141,23 +156,25 @@ impl Production {
             let (topic, answer) = (offer.topic(&topics.value), offer.answer(response));
             if let Err(error) = admit(&admission, &log, &mut refusals, offer) {
                 reject(answer, bare(error), call.version);
-            }
-            if answer.error_code != 0 {
                 continue;
             }
             if catalog_changed && log.machine().catalog.topic_by_id(topic.id).is_none() {
                 reject(answer, bare(ResponseError::UnknownTopicOrPartition), call.version);
                 continue;
             }
-            answer.log_start_offset = log.queue_start(offer.queue).0;
-            match append(call.broker(), &mut log, &mut refusals, offer, *now_ms) {
-                Ok(appended) => {
-                    answer.base_offset = appended.base_offset.0;
-                    if topic.config.log_append_time {
-                        answer.log_append_time_ms = appended.timestamp_ms;
+            if answer.error_code == 0 {
+                match append(call.broker(), &mut log, &mut refusals, offer, *now_ms) {
+                    Ok(appended) => {
+                        answer.base_offset = appended.base_offset.0;
+                        if topic.config.log_append_time || appended.is_duplicate {
+                            answer.log_append_time_ms = appended.timestamp_ms;
+                        }
                     }
+                    Err(rejection) => reject(answer, rejection, call.version),
                 }
-                Err(rejection) => reject(answer, rejection, call.version),
+            }
+            if !offer.bytes.is_empty() && tells_log_start(answer.error_code) {
+                answer.log_start_offset = log.queue_start(offer.queue).0;
             }
         }
         let after = log.end();
@@ -261,6 +278,15 @@ fn append(
         };
         Rejection { message: error.to_string(), ..bare(code) }
     })
+}
+
+/// Whether Kafka gives the partition's start with this outcome of an append.
+fn tells_log_start(error_code: i16) -> bool {
+    use ResponseError::{CorruptMessage, KafkaStorageError, MessageTooLarge, NotLeaderOrFollower};
+    error_code == 0
+        || [CorruptMessage, KafkaStorageError, MessageTooLarge, NotLeaderOrFollower]
+            .iter()
+            .all(|error| error.code() != error_code)
 }
 
 fn bare(code: ResponseError) -> Rejection {

@@ -73,6 +73,16 @@ def a_session_of_nothing(s: Session, version: int) -> None:
 
 
 @each_version("Fetch", since=SESSIONS)
+def listing_and_forgetting_at_once(s: Session, version: int) -> None:
+    topic = s.topic(2)
+    session = FetchSession(s, version, at(topic, 0), at(topic, 1))
+    for partition in range(2):
+        produce(s, topic, batch(), partition)
+        gone = {"topic": topic.name, "topic_id": topic.id, "partitions": [partition]}
+        session.poll(at(topic, partition), forgotten_topics_data=[gone])
+
+
+@each_version("Fetch", since=SESSIONS)
 def errors_are_repeated(s: Session, version: int) -> None:
     topic = s.topic()
     session = FetchSession(s, version, at(topic, offset=2), at(topic, 1), at(missing_topic(s)))

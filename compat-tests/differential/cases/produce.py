@@ -109,6 +109,15 @@ def wrong_framing(s: Session, version: int) -> None:
 
 
 @each_version("Produce", since=SERVED)
+def wrong_framing_beside_a_good_batch(s: Session, version: int) -> None:
+    topic, good = s.topic(2), batch()
+    for bad in (batch(magic=3), batch(magic=1), batch(flags=5), good[:-1], good + batch(magic=3)):
+        for partition in (1, 2):
+            writes = (topic, 0, good), (topic, partition, bad)
+            s.call("Produce", version, **produce_request(*writes))
+
+
+@each_version("Produce", since=SERVED)
 def bytes_after_the_batch(s: Session, version: int) -> None:
     try_each(s, version, batch(2) + b"\0\0\0", batch(2) + batch(2)[:30])
 

@@ -53,12 +53,12 @@ fn each_fault_of_the_header_gets_kafkas_error() {
         ("unknown magic", with(good(), at::MAGIC, [3]), CorruptMessage),
         ("base offset", with(good(), at::BASE_OFFSET, 1i64.to_be_bytes()), InvalidRecord),
         ("crc", flipped(good()), CorruptMessage),
-        ("unknown codec", with(good(), at::ATTRIBUTES, [0, 7]), InvalidRecord),
+        ("unknown codec", with(good(), at::ATTRIBUTES, [0, 7]), UnknownServerError),
         ("no records", Builder::new(0).finish(), InvalidRecord),
         ("last offset", with(good(), at::LAST_OFFSET_DELTA, i32::MAX.to_be_bytes()), InvalidRecord),
         ("control", with(good(), at::ATTRIBUTES, attribute::CONTROL.to_be_bytes()), InvalidRecord),
         ("no sequence", with(good(), at::PRODUCER_ID, 1i64.to_be_bytes()), InvalidRecord),
-        ("not gzip", with(good(), at::ATTRIBUTES, [0, 1]), InvalidRecord),
+        ("not gzip", with(good(), at::ATTRIBUTES, [0, 1]), UnknownServerError),
     ];
     for (fault, bytes, code) in cases {
         assert_eq!(refusal(bytes, RULES), Some(code), "{fault}");

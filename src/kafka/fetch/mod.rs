@@ -9,14 +9,16 @@ mod subscription;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
+use kafka_protocol::messages::fetch_response::NodeEndpoint;
 use kafka_protocol::protocol::VersionRange;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use self::response::{Answer, Response};
+use self::response::{Answer, Leader, Response};
 pub use self::sessions::Sessions;
-use self::subscription::{Pass, Subscription, Survey};
-use super::partition::READ_COMMITTED;
+use self::subscription::{Pass, Subscription, Survey, TopicKey};
+use super::partition::is_read_committed;
 use super::{Call, Frame, Reply, Violation};
 use crate::broker::Broker;
 use crate::store::LogView;
@@ -38,15 +40,12 @@ pub fn handle(call: Call, request: FetchRequest) -> Result<Reply, Violation> {
 
 async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
     let broker = call.broker();
-    let mut response =
-        Response { is_read_committed: request.isolation_level == READ_COMMITTED, ..Response::default() };
-    match call
-        .client
-        .service
-        .fetch_sessions
-        .open(broker, &request, call.version >= FIRST_WITH_TOPIC_IDS)
-        .await
-    {
+    let uses_ids = call.version >= FIRST_WITH_TOPIC_IDS;
+    let mut response = match is_read_committed(request.isolation_level) {
+        Ok(is_read_committed) => Response { is_read_committed, ..Response::default() },
+        Err(error) => return refusal(&request, uses_ids, error).encode(call.version, call.correlation_id),
+    };
+    match call.client.service.fetch_sessions.open(broker, &request, uses_ids).await {
         Ok((session_id, mut subscription, refused)) => {
             let wait_ms = if refused.is_empty() { request.max_wait_ms.max(0) } else { 0 };
             let deadline = Instant::now() + Duration::from_millis(wait_ms as u64);
@@ -59,10 +58,36 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
             response.session_id = session_id;
             response.answers = poll(broker, &mut subscription, limits, deadline).await;
             response.answers.extend(refused);
+            if response.answers.iter().any(Answer::mistakes_leader) {
+                response.leader = Some(leader(&call, !subscription.is_from_replica));
+            }
         }
         Err(error) => response.error_code = error.code(),
     }
     response.encode(call.version, call.correlation_id)
+}
+
+fn leader(call: &Call, tells_address: bool) -> Leader {
+    let settings = &call.broker().settings;
+    let node = NodeEndpoint::default()
+        .with_node_id(settings.node_id.into())
+        .with_host(call.client.advertised_host.clone())
+        .with_port(call.client.advertised_port.into())
+        .with_rack(settings.rack.clone().map(Into::into));
+    Leader { epoch: call.broker().store.lock().epoch().0, node, tells_address }
+}
+
+/// Versions that name topics repeat the error for each partition, since the oldest have no other place for it.
+fn refusal(request: &FetchRequest, uses_ids: bool, error: ResponseError) -> Response {
+    let named = request.topics.iter().filter(|_| !uses_ids);
+    let answers =
+        named.flat_map(|topic| Answer::refusals(TopicKey::Name(topic.topic.as_str().into()), topic, error));
+    Response {
+        error_code: error.code(),
+        session_id: request.session_id,
+        answers: answers.collect(),
+        ..Response::default()
+    }
 }
 
 /// We keep more empty batches than Kafka does, so we serve fewer of them. kafka-go takes the second in a row

@@ -5,6 +5,9 @@
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::fetch_request::FetchTopic;
+use kafka_protocol::messages::fetch_response::{LeaderIdAndEpoch, NodeEndpoint};
+use kafka_protocol::protocol::Encodable;
 
 use super::subscription::{Bounds, TopicKey};
 use crate::kafka::reply::{put_header, set_length};
@@ -16,6 +19,10 @@ const FIRST_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_WITH_SESSIONS: i16 = 7;
 const FIRST_WITH_READ_REPLICA: i16 = 11;
 const FIRST_FLEXIBLE: i16 = 12;
+const FIRST_WITH_LEADER: i16 = 16;
+const LEADER_TAG: u8 = 1;
+const ENDPOINTS_TAG: u8 = 0;
+const ARRAY_OF_ONE: [u8; 1] = [2];
 /// A smaller part is cheaper to copy than to hand to the socket on its own.
 const MIN_PART_BYTES: usize = 512;
 
@@ -27,12 +34,42 @@ pub struct Answer {
     pub records: Vec<Bytes>,
 }
 
+impl Answer {
+    pub fn mistakes_leader(&self) -> bool {
+        matches!(self.bounds, Err(ResponseError::NotLeaderOrFollower | ResponseError::FencedLeaderEpoch))
+    }
+
+    /// The same error for each partition that a request lists under one topic.
+    pub fn refusals(
+        topic: TopicKey,
+        wanted: &FetchTopic,
+        error: ResponseError,
+    ) -> impl Iterator<Item = Self> {
+        wanted.partitions.iter().map(move |wanted| Self {
+            topic: topic.clone(),
+            index: wanted.partition,
+            bounds: Err(error),
+            aborted: Vec::new(),
+            records: Vec::new(),
+        })
+    }
+}
+
+/// What a client whose idea of the leader is wrong is told, which saves it a Metadata request.
+pub struct Leader {
+    pub epoch: i32,
+    pub node: NodeEndpoint,
+    /// A replica knows the address.
+    pub tells_address: bool,
+}
+
 #[derive(Default)]
 pub struct Response {
     pub error_code: i16,
     pub session_id: i32,
     pub is_read_committed: bool,
     pub answers: Vec<Answer>,
+    pub leader: Option<Leader>,
 }
 
 struct Encoder {
@@ -53,15 +90,28 @@ impl Response {
             out.fields.put_i16(self.error_code);
             out.fields.put_i32(self.session_id);
         }
+        let leader = self.leader.filter(|_| version >= FIRST_WITH_LEADER);
         let share_a_topic = |one: &Answer, other: &Answer| one.topic.is_same(&other.topic);
         out.length(Some(self.answers.chunk_by(share_a_topic).count()));
         for answers in self.answers.chunk_by_mut(share_a_topic) {
             out.topic(&answers[0].topic);
             out.length(Some(answers.len()));
-            answers.iter_mut().for_each(|answer| out.partition(answer, self.is_read_committed));
+            for answer in answers {
+                out.partition(answer, self.is_read_committed, self.error_code != 0);
+                match leader.as_ref().filter(|_| answer.mistakes_leader()) {
+                    Some(leader) => {
+                        let named = LeaderIdAndEpoch::default().with_leader_id(leader.node.node_id);
+                        out.end_struct_with(LEADER_TAG, &[], &named.with_leader_epoch(leader.epoch));
+                    }
+                    None => out.end_struct(),
+                }
+            }
             out.end_struct();
         }
-        out.end_struct();
+        match leader.filter(|leader| leader.tells_address) {
+            Some(leader) => out.end_struct_with(ENDPOINTS_TAG, &ARRAY_OF_ONE, &leader.node),
+            None => out.end_struct(),
+        }
         out.finish()
     }
 }
@@ -71,7 +121,10 @@ impl Encoder {
         if self.version < FIRST_FLEXIBLE {
             return self.fields.put_i32(length.map_or(-1, |length| length as i32));
         }
-        let mut varint = length.map_or(0, |length| length + 1);
+        self.varint(length.map_or(0, |length| length + 1));
+    }
+
+    fn varint(&mut self, mut varint: usize) {
         while varint >= 0x80 {
             self.fields.put_u8(varint as u8 | 0x80);
             varint >>= 7;
@@ -84,6 +137,16 @@ impl Encoder {
             let tagged_fields = 0;
             self.fields.put_u8(tagged_fields);
         }
+    }
+
+    /// Ends a struct with one tagged field.
+    fn end_struct_with(&mut self, tag: u8, prefix: &[u8], value: &impl Encodable) {
+        let mut field = prefix.to_vec();
+        value.encode(&mut field, self.version).expect("the version has this field");
+        let tagged_fields = 1;
+        self.fields.put_slice(&[tagged_fields, tag]);
+        self.varint(field.len());
+        self.fields.put_slice(&field);
     }
 
     fn topic(&mut self, topic: &TopicKey) {
@@ -100,7 +163,8 @@ impl Encoder {
         }
     }
 
-    fn partition(&mut self, answer: &mut Answer, is_read_committed: bool) {
+    /// All but its tagged fields.
+    fn partition(&mut self, answer: &mut Answer, is_read_committed: bool, is_refused: bool) {
         let (error_code, start, stable, end) = match answer.bounds {
             Ok(Bounds { start, stable, end }) => (0, start.0, stable.0, end.0),
             Err(ResponseError::KafkaStorageError) if self.version < FIRST_WITH_STORAGE_ERROR => {
@@ -115,7 +179,13 @@ impl Encoder {
         if self.version >= FIRST_WITH_LOG_START {
             self.fields.put_i64(start);
         }
-        self.length((is_read_committed && error_code == 0).then_some(answer.aborted.len()));
+        let has_aborted_list = match answer.bounds {
+            Ok(_) => is_read_committed,
+            // Kafka leaves the default, an empty list, where it did not get as far as reading.
+            Err(ResponseError::UnknownTopicOrPartition | ResponseError::UnknownTopicId) => true,
+            Err(_) => is_refused,
+        };
+        self.length(has_aborted_list.then_some(answer.aborted.len()));
         for aborted in &answer.aborted {
             self.fields.put_i64(aborted.producer_id);
             self.fields.put_i64(aborted.first.0);
@@ -133,7 +203,6 @@ impl Encoder {
                 self.parts.push((self.fields.len(), part));
             }
         }
-        self.end_struct();
     }
 
     fn finish(mut self) -> Result<Frame, Violation> {
@@ -188,12 +257,18 @@ mod tests {
                 Answer {
                     topic,
                     index: 4,
-                    bounds: Err(ResponseError::OffsetOutOfRange),
+                    bounds: Err(ResponseError::FencedLeaderEpoch),
                     aborted: Vec::new(),
                     records: Vec::new(),
                 },
             ];
-            let ours = Response { error_code: 0, session_id, is_read_committed: true, answers };
+            let node = NodeEndpoint::default().with_node_id(6.into()).with_host("h".repeat(200).into());
+            let leader = Some(Leader { epoch: 3, node: node.clone(), tells_address: true });
+            let ours = Response { error_code: 0, session_id, is_read_committed: true, answers, leader };
+            let (mut leader, mut nodes) = (LeaderIdAndEpoch::default(), Vec::new());
+            if version >= FIRST_WITH_LEADER {
+                (leader, nodes) = (leader.with_leader_id(6.into()).with_leader_epoch(3), vec![node]);
+            }
 
             let served = PartitionData::default()
                 .with_partition_index(3)
@@ -206,14 +281,18 @@ mod tests {
                 .with_records(Some(records.concat().into()));
             let failed = PartitionData::default()
                 .with_partition_index(4)
-                .with_error_code(1)
+                .with_error_code(ResponseError::FencedLeaderEpoch.code())
+                .with_current_leader(leader)
                 .with_high_watermark(-1)
                 .with_aborted_transactions(None);
             let topic = FetchableTopicResponse::default()
                 .with_topic(TopicName("orders".into()))
                 .with_topic_id(id)
                 .with_partitions(vec![served, failed]);
-            let generated = FetchResponse::default().with_session_id(session_id).with_responses(vec![topic]);
+            let generated = FetchResponse::default()
+                .with_session_id(session_id)
+                .with_responses(vec![topic])
+                .with_node_endpoints(nodes);
             assert_eq!(
                 ours.encode(version, 8).unwrap().concat(),
                 encode(&generated, version, 8).unwrap().concat()

@@ -77,6 +77,10 @@ impl Sessions {
             let refused = subscription.update(request);
             subscription.forget(request);
             let id = self.change(|table| table.resize(request.session_id, subscription.partition_count()))?;
+            if id == NO_SESSION {
+                // What is left is a request without a session, which forgets nothing.
+                subscription.update(request);
+            }
             return Ok((id, subscription, refused));
         }
 
@@ -90,10 +94,7 @@ impl Sessions {
             self.change(|table| {
                 table.remove(request.session_id);
                 table.remove_abandoned(now_ms);
-                if wants_session
-                    && partition_count > 0
-                    && table.make_room(self.slots, partition_count, now_ms)
-                {
+                if wants_session && table.make_room(self.slots, partition_count, now_ms) {
                     let subscription = shared.clone();
                     id = table.insert(Session {
                         subscription,

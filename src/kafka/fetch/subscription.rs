@@ -17,7 +17,7 @@ use super::response::Answer;
 use crate::batch::Offset;
 use crate::broker::{Sequencer, State, queues_changed_at};
 use crate::catalog::{Topic, check_topic_name};
-use crate::kafka::partition::{READ_COMMITTED, open_queue, read_error};
+use crate::kafka::partition::{NO_EPOCH, is_read_committed, open_queue, read_error};
 use crate::store::read::{Batches, Want};
 use crate::store::{LogView, Position, QueueId, QueueView, Store, Watch};
 
@@ -50,8 +50,10 @@ pub struct Bounds {
 #[derive(Default)]
 struct Partition {
     from: Offset,
-    max_bytes: usize,
+    max_bytes: i32,
     leader_epoch: i32,
+    /// What its topic id stood for when it was first found, in a subscription that is kept.
+    known_as: Option<Arc<Topic>>,
     watched: Option<QueueId>,
     /// What the client was last told.
     told: Option<Bounds>,
@@ -87,6 +89,9 @@ pub struct Subscription {
     store: Arc<Store<State>>,
     uses_ids: bool,
     is_read_committed: bool,
+    /// The latest request claims to come from a replica, and no partition has one.
+    pub is_from_replica: bool,
+    has_negative_limit: bool,
     partitions: HashMap<Key, Partition>,
     /// In the order in which they are served.
     active: IndexSet<Key, RandomState>,
@@ -102,6 +107,8 @@ impl Subscription {
             store,
             uses_ids,
             is_read_committed: false,
+            is_from_replica: false,
+            has_negative_limit: false,
             partitions,
             active,
             watch: is_kept.then(Arc::default),
@@ -128,29 +135,25 @@ impl Subscription {
     /// Adds or changes the partitions that a request lists. Those under a name that no topic can have are
     /// not kept, and their answers are returned.
     pub fn update(&mut self, request: &FetchRequest) -> Vec<Answer> {
-        let is_read_committed = request.isolation_level == READ_COMMITTED;
+        let is_read_committed = is_read_committed(request.isolation_level) == Ok(true);
         if std::mem::replace(&mut self.is_read_committed, is_read_committed) != is_read_committed {
             self.active.extend(self.partitions.keys().cloned());
         }
+        self.is_from_replica = request.replica_id.0.max(request.replica_state.replica_id.0) >= 0;
+        self.has_negative_limit = request.max_bytes < 0;
         let mut refused = Vec::new();
         for topic in &request.topics {
             let topic_key = self.key_of(&topic.topic, topic.topic_id);
             if !self.can_exist(&topic.topic) {
-                refused.extend(topic.partitions.iter().map(|wanted| Answer {
-                    topic: topic_key.clone(),
-                    index: wanted.partition,
-                    bounds: Err(ResponseError::UnknownTopicOrPartition),
-                    aborted: Vec::new(),
-                    records: Vec::new(),
-                }));
+                refused.extend(Answer::refusals(topic_key, topic, ResponseError::UnknownTopicOrPartition));
                 continue;
             }
             for wanted in &topic.partitions {
                 let key = (topic_key.clone(), wanted.partition);
                 let partition = self.partitions.entry(key.clone()).or_default();
                 partition.from = Offset(wanted.fetch_offset);
-                partition.max_bytes = wanted.partition_max_bytes.max(0) as usize;
-                partition.leader_epoch = wanted.current_leader_epoch;
+                partition.max_bytes = wanted.partition_max_bytes;
+                partition.leader_epoch = wanted.current_leader_epoch.max(NO_EPOCH);
                 self.active.insert(key);
             }
         }
@@ -219,10 +222,15 @@ impl Subscription {
             for &number in numbers {
                 let key = &active[number];
                 let partition = partitions.get_mut(key).expect("an active partition is subscribed to");
-                let queue = topic
-                    .as_ref()
-                    .map_err(|error| *error)
-                    .and_then(|topic| open_queue(&log, Some(topic), key.1, partition.leader_epoch));
+                let queue = match &topic {
+                    Ok(topic) => {
+                        if self.uses_ids && watch.is_some() {
+                            partition.known_as.get_or_insert_with(|| topic.clone());
+                        }
+                        open_queue(&log, Some(topic), key.1, partition.leader_epoch)
+                    }
+                    Err(error) => Err(partition.error_of_lost_topic(&log, key.1).unwrap_or(*error)),
+                };
                 // A topic that is deleted and made again under its name has other queues.
                 if let (Ok(queue), Some(watch)) = (&queue, &*watch)
                     && partition.watched != Some(queue.id)
@@ -235,11 +243,21 @@ impl Subscription {
                     watched.insert(queue.id, key.clone());
                 }
                 survey.found[number] = queue.and_then(|queue| {
+                    if self.is_from_replica {
+                        return Err(partition.error_for_replica());
+                    }
                     let bounds = partition.bounds_in(&queue)?;
                     let queue = if *is_read_committed { queue.up_to_stable() } else { queue };
                     if partition.from < queue.end() {
+                        if partition.max_bytes < 0 || self.has_negative_limit {
+                            return Err(ResponseError::UnknownServerError);
+                        }
                         survey.behind.push(number);
-                        wants.push(Want { queue, from: partition.from, max_bytes: partition.max_bytes });
+                        wants.push(Want {
+                            queue,
+                            from: partition.from,
+                            max_bytes: partition.max_bytes as usize,
+                        });
                     }
                     Ok(bounds)
                 });
@@ -292,6 +310,23 @@ impl Subscription {
 }
 
 impl Partition {
+    /// Kafka's sessions go on by the name that an id once had.
+    fn error_of_lost_topic(&self, log: &Sequencer<'_>, index: i32) -> Option<ResponseError> {
+        let successor = log.machine().catalog.topic(&self.known_as.as_ref()?.name);
+        Some(match successor.and_then(|topic| topic.queue(index)) {
+            Some(_) => ResponseError::InconsistentTopicId,
+            None => ResponseError::UnknownTopicOrPartition,
+        })
+    }
+
+    fn error_for_replica(&self) -> ResponseError {
+        if self.leader_epoch == NO_EPOCH {
+            ResponseError::NotLeaderOrFollower
+        } else {
+            ResponseError::UnknownLeaderEpoch
+        }
+    }
+
     fn bounds_in(&self, queue: &QueueView) -> Result<Bounds, ResponseError> {
         // An offset that is appended and not yet committed is in range. It has nothing to read yet.
         if !(queue.start()..=queue.appended_end()).contains(&self.from) {
