@@ -55,6 +55,9 @@ class Tools(CommandLine):
         self._member_settings = log.with_suffix(".properties")
         self._member_settings.write_text("heartbeat.interval.ms=500\n")
 
+    def close(self) -> None:
+        self._host.close()
+
     def _invocation(self, name: str, *words: object) -> list[str]:
         address = f"--bootstrap-server={self.bootstrap}"
         arguments = (address, *words) if name in ADDRESS_FIRST else (*words, address)

@@ -4,6 +4,7 @@ MirrorMaker runs on the settings that the guide prints, with other addresses.
 """
 
 import re
+from contextlib import closing
 
 from ..application import Application, kill_in_mid_flight, properties, traffic
 from ..broker import Broker, free_port
@@ -13,6 +14,8 @@ from ..client import Record
 from ..clients import running
 from ..processes import SUITE_DIR, java
 from ..scenario import scenario
+from ..tool_output import table
+from ..tools import Tools
 from .transactions import Plan
 
 GUIDE = SUITE_DIR.parent / "docs/migration.md"
@@ -20,7 +23,7 @@ CONFIGS = {"retention.ms": "86400000", "max.message.bytes": "2000000"}
 PARTITIONS = range(2)
 
 
-def start_mirror_maker(case: Case, kafka: Broker) -> None:
+def start_mirror_maker(case: Case, kafka: Broker) -> Application:
     (settings,) = re.findall(r"(?s)```properties\n(.*?)```", GUIDE.read_text())
     # In a properties file the last value of a key wins.
     addresses = {
@@ -31,16 +34,34 @@ def start_mirror_maker(case: Case, kafka: Broker) -> None:
     file = case.write_file("mm2.properties", settings + properties(addresses))
     main_class = "org.apache.kafka.connect.mirror.MirrorMaker"
     command = [*java(jars="connect"), main_class, file, "--clusters", "trunkline"]
-    Application(case, "mirror-maker", command)
+    return Application(case, "mirror-maker", command)
 
 
-def send(source: Case, label: object) -> None:
-    records = [
+def records(label: object) -> list[Record]:
+    return [
         Record(f"{label}-{n}", f"Zürich {n}" if n else None, (("n", str(n)),), p)
         for p in PARTITIONS
         for n in range(10)
     ]
-    source.produce(source.witness, records)
+
+
+def send(source: Case, label: object) -> None:
+    source.produce(source.witness, records(label))
+
+
+def send_to_target(case: Case, source: Case, label: str) -> None:
+    """A producer that has moved. The source's logs note its records, after all that were copied."""
+    batch = [source.append(case.witness, record) for record in records(label)]
+    case.witness.call("produce", topic=case.topic, batches=[batch], acks=-1, codec="none")
+
+
+def await_synced_offsets(case: Case, offsets: list[int]) -> None:
+    def described() -> object:
+        printed = tools.tool("consumer-groups", "--describe", f"--group={case.group}")
+        return table(printed, "PARTITION", "CURRENT-OFFSET")
+
+    with closing(Tools(case.broker.address, case.directory / "tools.log")) as tools:
+        eventually("synced offsets", described, [(str(p), str(offsets[p])) for p in PARTITIONS])
 
 
 def expect_copies(case: Case, partition: int, originals: list[Record]) -> list[Record]:
@@ -64,19 +85,19 @@ def migrate(case: Case, source: Case, kafka: Broker) -> None:
     for group, offset in (("lagging", first + 5), ("before-all", 0)):
         source.witness.call("commit", group=group, topic=case.topic, partition=0, offset=offset)
 
-    start_mirror_maker(case, kafka)
+    # Steps 1 and 2.
+    mirror_maker = start_mirror_maker(case, kafka)
     with traffic(lambda number: send(source, number)):
         kill_in_mid_flight(case, case)
     copies = [expect_copies(case, p, source.logs[p][first:]) for p in PARTITIONS]
     configs = case.witness.call("topic_configs", topic=case.topic)
     expect("configs", {name: configs[name] for name in CONFIGS}, CONFIGS)
 
-    # A group that has read everything goes on exactly where it stopped.
+    # Step 3. A group that has read everything goes on exactly where it stopped.
     before_move = source.join(source.witness)
     source.await_commits()
     before_move.stop()
-    ends = {str(p): copies[p][-1].offset + 1 for p in PARTITIONS}
-    eventually("synced offsets", lambda: case.witness.call("committed", group=case.group), ends)
+    await_synced_offsets(case, [copies[p][-1].offset + 1 for p in PARTITIONS])
     after_move = case.join(case.witness)
     after_move.wait("its assignment", lambda: after_move.owned)
     send(source, "new")
@@ -92,6 +113,15 @@ def migrate(case: Case, source: Case, kafka: Broker) -> None:
 
     eventually("the lagging group is at or before its place", lagging, True)
     expect("an offset before every copy", case.witness.call("committed", group="before-all"), {})
+
+    # Steps 4 and 5. MirrorMaker leaves no open transaction behind to hold readers up.
+    for p in PARTITIONS:
+        expect_copies(case, p, source.logs[p][first:])
+    send_to_target(case, source, "moved")
+    mirror_maker.stop()
+    send_to_target(case, source, "alone")
+    for p in PARTITIONS:
+        expect_copies(case, p, source.logs[p][first:])
 
 
 @scenario("mirror-maker", only="java", own_broker=True)
