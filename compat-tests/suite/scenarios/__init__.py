@@ -14,6 +14,7 @@ MODULES = [
     "admin",
     "topic_tools",
     "group_tools",
+    "share_tools",
     "transaction_tools",
     "cluster_tools",
     "restart",

@@ -1,4 +1,4 @@
-"""Kafka's tools show, move and delete the state of consumer groups and share groups."""
+"""Kafka's tools show, move and delete the state of consumer groups."""
 
 import json
 import re
@@ -98,58 +98,3 @@ def kafkas_formatter_reads_a_commit_and_its_tombstone(case: Case) -> None:
     eventually("the last offset stored", last_value, [42])
     tool(case, "consumer-groups", "--delete", f"--group={case.group}")
     eventually("the last offset stored", last_value, [None])
-
-
-@scenario("share-group-tool", only="tools")
-def a_share_group_is_consumed_described_reset_and_deleted(case: Case) -> None:
-    group, topic = f"--group={case.group}", f"--topic={case.topic}"
-    groups = partial(tool, case, "share-groups", group)
-    configs = partial(tool, case, "configs", "--entity-type=groups", f"--entity-name={case.group}")
-
-    def consume(first: int) -> None:
-        """Expects the records from offset `first` on, each for the first time."""
-        expected = [f"Offset:{r.offset}\tDelivery:1\t{r.value}" for r in case.logs[0][first:]]
-        shown = [f"--formatter-property=print.{field}=true" for field in ("offset", "delivery")]
-        printed = tool(
-            case, "console-share-consumer", group, topic, f"--max-messages={len(expected)}", *shown
-        )
-        expect("deliveries", re.findall(r"(?m)^Offset:.*", printed), expected)
-
-    def await_lag(lag: int) -> None:
-        eventually(
-            "lag", lambda: table(groups("--describe"), "TOPIC", "LAG"), [(case.topic, str(lag))]
-        )
-
-    def await_empty() -> None:
-        eventually(
-            "state",
-            lambda: table(groups("--describe", "--state"), "STATE", "#MEMBERS"),
-            [("Empty", "0")],
-        )
-
-    case.create_topic()
-    case.produce(case.witness, case.records(4, "old"))
-    configs("--alter", "--add-config=share.auto.offset.reset=earliest")
-    eventually("group config", lambda: "reset=earliest sensitive" in configs("--describe"), True)
-    consume(0)
-    await_lag(0)
-    case.produce(case.witness, case.records(2, "new"))
-    await_lag(2)
-    consume(4)
-    await_lag(0)
-    expect("times listed", tool(case, "share-groups", "--list").split().count(case.group), 1)
-
-    await_empty()
-    reset = groups("--reset-offsets", "--to-earliest", "--execute", topic)
-    expect("reset", table(reset, "PARTITION", "NEW-OFFSET"), [("0", "0")])
-    await_lag(6)
-    words = (group, topic, "--num-records=6", "--timeout=60000")
-    *_, header, totals = tool(case, "share-consumer-perf-test", *words).splitlines()
-    columns = dict(zip(header.split(", "), totals.split(", "), strict=True))
-    expect("records consumed", columns["data.consumed.in.nMsg"], "6")
-
-    await_empty()
-    deleted = table(groups("--delete-offsets", topic), "TOPIC", "STATUS")
-    expect("deleted offsets", deleted, [(case.topic, "Successful")])
-    expect_text(groups("--delete"), "was successful")
-    expect("times listed", tool(case, "share-groups", "--list").split().count(case.group), 0)
