@@ -59,7 +59,7 @@ async function produce(r) {
   }
 }
 
-/** @type {Operation} */
+/** @type {(r: Request) => Promise<void>} */
 async function transact(r) {
   const producer = kafka.producer({
     transactionalId: r.transactional_id,
