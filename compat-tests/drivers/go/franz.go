@@ -143,6 +143,7 @@ func franzProduce(ctx context.Context, r *request) (any, error) {
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.RequiredAcks(acks[r.Acks]),
 		kgo.ProducerBatchCompression(codecs[slices.Index(codecNames, r.Codec)]),
+		kgo.ProducerBatchMaxBytes(2_000_000),
 	}
 	if !r.Idempotent {
 		options = append(options, kgo.DisableIdempotentWrite())

@@ -82,6 +82,7 @@ def migrate(case: Case, source: Case, kafka: Broker) -> None:
     source.await_ends()
     first = len(source.logs[0])
     send(source, "old")
+    source.produce(source.witness, [Record("above a producer's default limit", "x" * 1_500_000)])
     for group, offset in (("lagging", first + 5), ("before-all", 0)):
         source.witness.call("commit", group=group, topic=case.topic, partition=0, offset=offset)
 
