@@ -2,7 +2,7 @@
 
 use kafka_protocol::ResponseError;
 
-use crate::batch::{Marker, Outcome};
+use crate::batch::{Marker, Outcome, set_max_timestamp};
 use crate::broker::{Broker, Sequencer, groups};
 use crate::store::QueueId;
 
@@ -18,12 +18,16 @@ pub(super) fn append(log: &mut Sequencer<'_>, marker: Marker, queues: &[QueueId]
             let commits = marker.outcome == Outcome::Commit;
             let records = groups::end_transaction(log.machine(), queue, marker.producer_id, commits);
             log.append_records(records, now_ms);
-        } else if !queue.is_internal() && log.machine().catalog.topic_of(queue).is_some() {
+        } else if let Some(topic) = log.machine().catalog.topic_of(queue).filter(|_| !queue.is_internal()) {
+            let mut batch = batch.clone();
+            if topic.config.log_append_time {
+                set_max_timestamp(&mut batch, time_ms, true);
+            }
             if marker.outcome == Outcome::Abort {
                 let aborted = log.queue_state(queue).aborting(marker.producer_id, log.queue_end(queue));
                 unit.extend(aborted.map(|aborted| (queue.aborts(), aborted.encode(time_ms))));
             }
-            unit.push((queue, batch.clone()));
+            unit.push((queue, batch));
         }
     }
     log.append_unit(&unit, now_ms);

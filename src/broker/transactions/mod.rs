@@ -101,7 +101,6 @@ impl Broker {
             if enrols { self.enrol(log, transactor, [queue]) } else { verify(log, transactor, queue) };
         admitted.map_err(|error| match error {
             ResponseError::ProducerFenced => ResponseError::InvalidProducerEpoch,
-            ResponseError::TransactionAbortable => ResponseError::InvalidTxnState,
             ResponseError::ConcurrentTransactions if !enrols => ResponseError::CoordinatorLoadInProgress,
             other => other,
         })

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kafka_protocol::ResponseError::{InvalidTxnState, TransactionAbortable};
 use kafka_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
@@ -19,6 +20,7 @@ use crate::kafka::{Call, Frame, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
 
+const FIRST_WITH_ABORTABLE: i16 = 4;
 /// From here on the producer does not add the group to its transaction beforehand.
 const FIRST_ENROLLING_VERSION: i16 = 5;
 
@@ -63,7 +65,10 @@ impl Commit for TxnOffsetCommitRequest {
     }
 
     fn respond(&self, call: &Call, outcomes: Outcomes) -> Result<Frame, Violation> {
-        let mut codes = outcomes.into_iter().map(error_code);
+        let mut codes = outcomes.into_iter().map(|outcome| match outcome {
+            Err(TransactionAbortable) if call.version < FIRST_WITH_ABORTABLE => InvalidTxnState.code(),
+            outcome => error_code(outcome),
+        });
         let topics = self.topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().zip(&mut codes).map(|(partition, code)| {
                 TxnOffsetCommitResponsePartition::default()

@@ -10,6 +10,7 @@ from ...data import (
     fetch,
     fetch_request,
     list_offsets_request,
+    only_relevant_aborts,
     produce,
 )
 from ...producer import Producer, inspect
@@ -46,7 +47,9 @@ def from_every_offset(s: Session, version: int) -> None:
 def one_batch_at_a_time(s: Session) -> None:
     topic = interleaved(s)
     for offset in range(end_offset(s, topic)):
-        fetch(s, at(topic, offset=offset, partition_max_bytes=1), isolation_level=READ_COMMITTED)
+        read = at(topic, offset=offset, partition_max_bytes=1)
+        request = fetch_request(read, isolation_level=READ_COMMITTED)
+        s.call("Fetch", view=only_relevant_aborts, **request)
 
 
 @each_version("Fetch")

@@ -55,8 +55,35 @@ def retries_before_and_after_the_end(s: Session, version: int) -> None:
     producer.end(True)
     producer.send(topic, data, version=version)
     producer.describe()
+    inspect(s, topic)
+
+
+@each_version("Produce", since=SERVED)
+def a_retry_within_the_next_transaction(s: Session, version: int) -> None:
+    topic, producer = s.topic(), started(s, version)
+    data = producer.begin(topic)
+    producer.end(True)
     producer.begin(topic)
     producer.send(topic, data, version=version)
+    inspect(s, topic)
+
+
+@case
+def a_batch_after_a_late_retry(s: Session) -> None:
+    topic, producer = s.topic(), Producer(s, is_old=True).init()
+    data = producer.begin(topic)
+    producer.end(True)
+    producer.send(topic, data)
+    producer.begin(topic)
+
+
+@case
+def markers_under_log_append_time(s: Session) -> None:
+    topic = s.topic(configs={"message.timestamp.type": "LogAppendTime"})
+    producer = Producer(s).init()
+    for commits in (True, False):
+        producer.begin(topic)
+        producer.end(commits)
     inspect(s, topic)
 
 
