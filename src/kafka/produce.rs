@@ -156,7 +156,10 @@ impl Production {
             let (topic, answer) = (offer.topic(&topics.value), offer.answer(response));
             if let Err(error) = admit(&admission, &log, &mut refusals, offer) {
                 reject(answer, bare(error), call.version);
-                continue;
+                // Kafka finds this one while appending, and so tells the partition's start.
+                if error != ResponseError::OutOfOrderSequenceNumber {
+                    continue;
+                }
             }
             if catalog_changed && log.machine().catalog.topic_by_id(topic.id).is_none() {
                 reject(answer, bare(ResponseError::UnknownTopicOrPartition), call.version);
