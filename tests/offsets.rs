@@ -222,11 +222,13 @@ fn a_request_with_another_leader_epoch_is_refused() {
         for version in 9..=*versions::<FetchRequest>().end() {
             let mut request = topic.fetch(&[(0, 0)]);
             request.topics[0].partitions[0].current_leader_epoch = claimed;
-            assert_eq!(
-                error(fetched(client.call(version, &request))[0].error_code),
-                expected,
-                "Fetch v{version}"
-            );
+            let response = client.call(version, &request);
+            let endpoints = response.node_endpoints.len();
+            let data = fetched(response).remove(0);
+            assert_eq!(error(data.error_code), expected, "Fetch v{version}");
+            let is_told = version >= 16 && expected == Some(FencedLeaderEpoch);
+            let told = if is_told { (epoch, 1) } else { (-1, 0) };
+            assert_eq!((data.current_leader.leader_epoch, endpoints), told, "the leader in Fetch v{version}");
         }
         for version in 4..=*versions::<ListOffsetsRequest>().end() {
             let found = list(client, version, &topic, at(0, LATEST).with_current_leader_epoch(claimed));

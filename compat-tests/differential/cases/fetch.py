@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from ..batches import Record, batch
-from ..case import each_version
+from ..case import case, each_version
 from ..data import (
     READ_COMMITTED,
     at,
@@ -83,6 +83,32 @@ def byte_limits(s: Session, version: int) -> None:
         fetch(s, *both, version=version)
         fetch(s, at(topic, 1), at(topic, 0), version=version, max_bytes=limit)
     fetch(s, at(topic, 0, offset=9), at(topic, 1), version=version, max_bytes=1)
+
+
+@case
+def what_is_left_of_a_limit(s: Session) -> None:
+    topic = s.topic(2)
+    for records in (batch(3), batch(30)):
+        produce(s, topic, records, 0)
+    produce(s, topic, batch(3), 1)
+    fetch(s, at(topic, 0), at(topic, 1), max_bytes=3 * BATCH_BYTES)
+
+
+@case
+def a_limit_that_leaves_a_partition_no_records(s: Session) -> None:
+    topic = filled(s, 2)
+    for limit in (0, 1):
+        reads = at(topic, 0), at(topic, 1, partition_max_bytes=limit)
+        fetch(s, *reads, isolation_level=READ_COMMITTED)
+
+
+@case
+def a_limit_below_min_bytes(s: Session) -> None:
+    read = at(filled(s), partition_max_bytes=BATCH_BYTES)
+    request = fetch_request(read, min_bytes=2 * BATCH_BYTES, max_wait_ms=3000)
+    pending = s.connect().send("Fetch", **request)
+    s.note("parked", pending.is_parked(1.5))
+    pending.reply()
 
 
 @each_version("Fetch")
