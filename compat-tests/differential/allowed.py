@@ -101,4 +101,12 @@ RULES: list[Rule] = [
         2,
         3,
     ),
+    Rule(
+        "Feature levels",
+        "admin.cluster.api_versions",
+        "ApiVersions",
+        "features[share.version].*_version_level",
+        2,
+        1,
+    ),
 ]

@@ -109,6 +109,9 @@ impl BrokerConfig {
         let describe = |setting: &Setting| {
             let own = overrides.get(setting.name).and_then(|text| setting.kind.normalize(text));
             let mut synonyms = self.synonyms(setting.fallbacks.iter().map(|(name, _)| *name));
+            // Kafka starts at the first value in the key's own unit. So `log.retention.hours` shows as a default.
+            let own_unit = synonyms.iter().position(|synonym| synonym.name == setting.fallbacks[0].0);
+            synonyms.drain(..own_unit.unwrap_or(synonyms.len()));
             if let Some(value) = &own {
                 synonyms.insert(0, Synonym::new(setting.name, value, Source::Topic));
             }

@@ -35,10 +35,7 @@ impl<'a> Edit<'a> {
     ) -> Result<(), String> {
         let present_list = || match inherited(key) {
             Some(list) => Ok(overrides.get(key).cloned().unwrap_or(list)),
-            None => Err(format!(
-                "{} is not a list, so nothing can be appended to it or subtracted from it",
-                bare(key)
-            )),
+            None => Err(format!("{} is not a list that can be appended to or subtracted from", bare(key))),
         };
         let value = match self {
             Edit::Delete => {
@@ -81,6 +78,6 @@ impl BrokerConfig {
     }
 }
 
-pub(super) fn is_list(setting: &&Setting) -> bool {
+fn is_list(setting: &&Setting) -> bool {
     setting.kind.value_type() == ValueType::List
 }

@@ -43,9 +43,9 @@ pub(super) const DYNAMIC: &[Setting] = &[
     Setting::new("errors.deadletterqueue.auto.create.topics.enable", Boolean, "false").inert(NO_DEAD_LETTERS),
     Setting::new("errors.deadletterqueue.topic.name.prefix", Text, "dlq.").inert(NO_DEAD_LETTERS),
     Setting::new("num.replica.fetchers", int_from(1), "1").inert(ONE_COPY),
-    Setting::new("leader.replication.throttled.rate", long_from(0), NEVER).inert(ONE_COPY).hidden(),
-    Setting::new("follower.replication.throttled.rate", long_from(0), NEVER).inert(ONE_COPY).hidden(),
-    Setting::new("replica.alter.log.dirs.io.max.bytes.per.second", long_from(0), NEVER)
+    Setting::optional("leader.replication.throttled.rate", long_from(0)).inert(ONE_COPY).hidden(),
+    Setting::optional("follower.replication.throttled.rate", long_from(0)).inert(ONE_COPY).hidden(),
+    Setting::optional("replica.alter.log.dirs.io.max.bytes.per.second", long_from(0))
         .inert("No effect: there is one data directory.")
         .hidden(),
     Setting::new("follower.fetch.last.tiered.offset.enable", Boolean, "false").inert(NO_TIERS),

@@ -5,7 +5,6 @@
 use kafka_protocol::ResponseError::{self, InvalidConfig, InvalidRequest};
 use regex::RegexBuilder;
 
-use super::edit::is_list;
 use super::schema::Kind::Names;
 use super::schema::{Overrides, Setting, bare, int_from, items, typed};
 use super::{Described, Source, Synonym};
@@ -46,11 +45,6 @@ pub fn check_override(name: &str, text: &str) -> Result<(), (ResponseError, Stri
         }
         _ => Ok(()),
     }
-}
-
-/// The list that an edit starts from, or `None` if the key is no list.
-pub fn inherited_list(key: &str) -> Option<String> {
-    TABLE.iter().filter(is_list).any(|setting| setting.name == key).then(String::new)
 }
 
 fn is_match_rule(rule: &str) -> bool {

@@ -150,15 +150,14 @@ fn topics_are_found_by_id_from_version_12() {
     assert_eq!(shapes(&mut client), ["orders:1"]);
 }
 
-/// Kafka fails with an exception here, and so answers -1.
 #[test]
-fn a_topic_with_neither_name_nor_id_makes_the_request_invalid() {
+fn a_topic_with_neither_name_nor_id_fails_the_request() {
     let broker = Broker::start();
     let request = MetadataRequest::default().with_topics(Some(vec![by_id(Uuid::nil(), None)]));
     for version in 10..=13 {
         let response = broker.connect().call(version, &request);
-        assert_eq!(outcomes(&response), [("", 42, 0)]);
-        assert_eq!(response.error_code, if version >= 13 { 42 } else { 0 });
+        assert_eq!(outcomes(&response), [("", if version >= 12 { -1 } else { 42 }, 0)]);
+        assert_eq!(response.error_code, if version >= 13 { -1 } else { 0 });
     }
 }
 

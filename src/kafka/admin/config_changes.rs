@@ -93,18 +93,15 @@ fn alter_logger(change: &Change<'_>, edits: &Edits<'_>, validate_only: bool) -> 
     Ok(())
 }
 
-/// Patterns are slow to compile, so what is added is checked here, outside the lock.
+/// Patterns are slow to compile, so values are checked here, outside the lock.
 fn check_subscription(edits: &Edits<'_>) -> Result<(), Refusal> {
-    edits
-        .iter()
-        .try_for_each(|&(key, edit)| match edit {
-            Edit::Set(text) => subscription::check_override(key, text),
-            Edit::Append(text) if subscription::inherited_list(key).is_some() => {
-                subscription::check_override(key, text)
-            }
-            _ => Ok(()),
-        })
-        .map_err(|(error, message)| Refusal::new(error, message))
+    for &(key, edit) in edits {
+        if let Edit::Set(text) = edit {
+            subscription::check_override(key, text)
+                .map_err(|(error, message)| Refusal::new(error, message))?;
+        }
+    }
+    Ok(())
 }
 
 fn edited(
@@ -156,6 +153,7 @@ fn edit_resource(
             config.check_group(&overrides).map_err(invalid_config)?;
             Ok(overrides)
         }
-        _ => edited(present, change, edits, subscription::inherited_list),
+        // Kafka lets a subscription's lists only be set whole.
+        _ => edited(present, change, edits, |_| None),
     }
 }

@@ -181,7 +181,10 @@ pub fn error_of_missing(name: &str) -> ResponseError {
 }
 
 fn refuse(call: &Call, topics: &[MetadataRequestTopic]) -> Result<Reply, Violation> {
-    let error = ResponseError::InvalidRequest.code();
+    // From version 12 the only fault is a topic with neither name nor id, for which Kafka has no error of its own.
+    let error =
+        if call.version >= 12 { ResponseError::UnknownServerError } else { ResponseError::InvalidRequest };
+    let error = error.code();
     let topics = topics.iter().map(|topic| {
         let name = topic.name.clone().unwrap_or_default();
         MetadataResponseTopic::default()

@@ -114,15 +114,13 @@ fn a_topic_key_is_described_with_its_source_and_every_value_behind_it() {
             .map(|it| format!("{:?} {}={}", it.source, it.name, it.value.as_ref().unwrap()));
         (entry.value.unwrap(), entry.source, synonyms.collect::<Vec<_>>().join("; "))
     };
-    let default = "Default log.retention.hours=168";
-    let inherited = format!("StaticBroker log.retention.hours=1; {default}");
-    assert_eq!(describe(&[], &[]), ("604800000".into(), Source::Default, default.into()));
+    let inherited = "StaticBroker log.retention.ms=7; StaticBroker log.retention.hours=1; Default log.retention.hours=168";
+    let both = ["log.retention.hours=1", "log.retention.ms=7"];
+    assert_eq!(describe(&[], &[]), ("604800000".into(), Source::Default, String::new()));
+    assert_eq!(describe(&["fileReservedTime=1"], &[]), ("3600000".into(), Source::Default, String::new()));
+    assert_eq!(describe(&both, &[]), ("7".into(), Source::StaticBroker, inherited.into()));
     assert_eq!(
-        describe(&["fileReservedTime=1"], &[]),
-        ("3600000".into(), Source::StaticBroker, inherited.clone())
-    );
-    assert_eq!(
-        describe(&["log.retention.hours=1"], &["retention.ms= +5"]),
+        describe(&both, &["retention.ms= +5"]),
         ("5".into(), Source::Topic, format!("Topic retention.ms=5; {inherited}"))
     );
 }
