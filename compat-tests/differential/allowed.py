@@ -109,4 +109,28 @@ RULES: list[Rule] = [
         2,
         1,
     ),
+    Rule(
+        "Feature levels",
+        "admin.cluster.api_versions",
+        "ApiVersions",
+        "features[streams.version]|features[eligible.leader.replicas.version]",
+        anything,
+        ABSENT,
+    ),
+    Rule(
+        "The default of `min.insync.replicas`",
+        "admin.*",
+        "DescribeConfigs|CreateTopics",
+        "*.configs[min.insync.replicas].*source",
+        3,
+        5,
+    ),
+    Rule(
+        "The default of `min.insync.replicas`",
+        "admin.*",
+        "DescribeConfigs",
+        "*.configs[min.insync.replicas].synonyms[1]",
+        anything,
+        ABSENT,
+    ),
 ]
