@@ -110,7 +110,11 @@ class _Decoder:
                 values[field.name] = self.value(field, reader, field.is_array)
         for _ in range(reader.uvarint() if self.flexible else 0):
             tag, data = reader.uvarint(), reader.take(reader.uvarint())
-            if known := tagged.get(tag):
+            known = tagged.get(tag)
+            if known and self.version in known.nullable and data == b"\0":
+                # Under a tag, a null struct too is a zero, where elsewhere it is -1.
+                values[known.name] = None
+            elif known:
                 inner = Reader(data)
                 values[known.name] = self.value(known, inner, known.is_array)
                 inner.finish(known.name)

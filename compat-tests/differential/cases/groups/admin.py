@@ -8,6 +8,12 @@ from ...wire import Struct
 from .members import Classic, Consumer, Shares, commit, fetch_offsets, new_topic, subscription
 
 
+def share_heartbeat(s: Session, label: str, epoch: int) -> None:
+    """Compares nothing. The topic is missing, so that Kafka has no share state to set up."""
+    member = {"group_id": s.name(label), "member_id": "a", "member_epoch": epoch}
+    s.quiet("ShareGroupHeartbeat", subscribed_topic_names=[s.name("missing")], **member)
+
+
 def groups_in_every_state(s: Session, read: Topic, *committed: Topic) -> list[str]:
     """Each has members that subscribe to `read`, if it has any, and offsets in `committed`."""
     labels = ["offsets", "empty", "syncing", "stable", "joining", "connect", "junk", "left"]
@@ -32,7 +38,10 @@ def groups_in_every_state(s: Session, read: Topic, *committed: Topic) -> list[st
         Consumer(s, label=label).join(read)
     Consumer(s, "b", label="assigning").join().leave()
     Consumer(s, "b", label="reconciling").join(missing_topic(s))
-    return [s.name(label) for label in (*labels, "reserved", "unknown")]
+    for label, epochs in (("share", [0]), ("share-left", [0, -1])):
+        for epoch in epochs:
+            share_heartbeat(s, label, epoch)
+    return [s.name(label) for label in (*labels, "share", "share-left", "reserved", "unknown")]
 
 
 def list_own(s: Session, version: int | None = None, **filters: list[str]) -> None:
@@ -56,7 +65,7 @@ def listing(s: Session, version: int) -> None:
     list_own(s, version)
     for states in (["Stable"], [" EMPTY ", "assigning"], ["Dead"], ["PreparingRebalance", ""]):
         list_own(s, version, states_filter=states)
-    for types in (["classic"], ["CONSUMER", "share"], [" consumer"], ["unknown"], [""]):
+    for types in (["classic"], ["CONSUMER", "share"], ["Share"], [" consumer"], ["unknown"], [""]):
         list_own(s, version, types_filter=types)
     list_own(s, version, types_filter=["Consumer"], states_filter=["Empty", "Reconciling"])
 
@@ -118,3 +127,24 @@ def deletions_take_pending_offsets_along(s: Session) -> None:
     for group in groups:
         fetch_offsets(s, group)
     list_own(s)
+
+
+@case
+def a_share_groups_id_is_taken(s: Session) -> None:
+    topic = new_topic(s)
+    for epoch in (0, -1):
+        share_heartbeat(s, "g", epoch)
+        classic, consumer = Classic(s), Consumer(s)
+        classic.join()
+        classic.id = "a"
+        for request in (classic.join, classic.sync, classic.heartbeat, classic.leave):
+            request()
+        consumer.join(topic).leave()
+        consumer.beat(member_epoch=1)
+        for version in (8, 9):
+            for who in ({"group_id": consumer.group}, consumer.committer()):
+                commit(s, who, {topic: [0]}, version)
+        for version in (1, 7, 9):
+            fetch_offsets(s, consumer.group, {topic: [0]}, version)
+    s.call("DeleteGroups", groups_names=[s.name("g")])
+    Classic(s).enter()

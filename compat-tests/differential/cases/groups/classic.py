@@ -182,3 +182,61 @@ def a_silent_member_times_out(s: Session) -> None:
     s.until(lambda reply: not reply.groups[0].members, "DescribeGroups", groups=[silent.group])
     silent.heartbeat()
     Classic(s).enter()
+
+
+@case
+def a_member_that_never_syncs_is_removed(s: Session) -> None:
+    idle = Classic(s)
+    idle.terms["rebalance_timeout_ms"] = 100
+    idle.enter()
+    s.until(lambda reply: not reply.groups[0].members, "DescribeGroups", groups=[idle.group])
+    idle.sync()
+    Classic(s).enter()
+
+
+@case
+def a_member_that_does_not_join_again_is_removed(s: Session) -> None:
+    leader, idle = Classic(s).found(), Classic(s)
+    idle.terms["rebalance_timeout_ms"] = 100
+    idle.join_beside(leader)
+    leader.sync()
+    idle.sync()
+    # The longest timeout counts, so the short one does only from here on.
+    leader.leave()
+    s.until(lambda reply: not reply.groups[0].members, "DescribeGroups", groups=[idle.group])
+    idle.heartbeat()
+    Classic(s).enter()
+
+
+@case
+def an_unused_id_holds_a_rebalance_up_until_it_expires(s: Session) -> None:
+    leader, late = Classic(s).found(), Classic(s)
+    late.join(session_timeout_ms=100)
+    leader.join()
+    late.join()
+    describe(s)
+
+
+@case
+def a_member_leaves_while_its_join_is_parked(s: Session) -> None:
+    leader, newcomer = Classic(s).found(), Classic(s)
+    parked = newcomer.knock(leader)
+    newcomer.leave()
+    parked.reply()
+    describe(s)
+    leader.join()
+
+
+@case
+def a_follower_with_new_metadata_starts_a_rebalance(s: Session) -> None:
+    leader = Classic(s).found()
+    follower = Classic(s).join_beside(leader)
+    leader.sync({leader: b"first", follower: b"second"})
+    follower.sync()
+    follower.metadata = b"other topics"
+    parked = follower.park_join()
+    leader.await_rebalance()
+    describe(s)
+    leader.join()
+    follower.hear(parked)
+    describe(s)

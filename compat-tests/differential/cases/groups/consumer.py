@@ -3,6 +3,7 @@
 from ...case import case, each_version
 from ...data import Fields, delete_topic, missing_topic
 from ...session import Session
+from ..shares.member import configure
 from . import MAX_SIZE
 from .members import Consumer, describe, new_topic
 
@@ -226,3 +227,11 @@ def bad_patterns(s: Session) -> None:
     member.beat(subscribed_topic_regex="[", member_epoch=9)
     for number, pattern in enumerate((r"\pL{9}!", "(?i)é", "[[:alpha:]]!", "(?P<n>!)", r"\Q(")):
         Consumer(s, label=f"valid{number}").join(subscribed_topic_regex=pattern)
+
+
+@case
+def a_group_has_its_own_heartbeat_interval(s: Session) -> None:
+    member = Consumer(s, label="group").join()
+    configure(s, {"consumer.heartbeat.interval.ms": "7000"})
+    s.until(lambda reply: reply.heartbeat_interval_ms == 7000, API, **member.identity())
+    Consumer(s).join()

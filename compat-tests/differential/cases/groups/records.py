@@ -1,9 +1,10 @@
 """What a group leaves in `__consumer_offsets`, read with Kafka's schemas."""
 
 from ... import codec
-from ...case import case
+from ...case import case, each_version
 from ...data import Fields, at, end_offset, fetch_request
 from ...session import Session, Topic
+from .admin import delete_offsets
 from .members import Classic, Consumer, assignment, commit, new_topic, subscription
 from .migration import upgraded
 
@@ -33,14 +34,18 @@ class Log:
         found = s.quiet("Metadata", topics=[{"name": "__consumer_offsets"}]).topics[0]
         self.topic = Topic(found.name, found.topic_id, len(found.partitions))
         self.offsets = [end_offset(s, self.topic, n) for n in range(self.topic.partitions)]
-        self.latest: dict[bytes, bytes | None] = {}
+        self.latest: dict[tuple[int, bytes], bytes | None] = {}
 
     def compare(self) -> None:
         for partition in range(self.topic.partitions):
             end = end_offset(self.s, self.topic, partition)
             while self.offsets[partition] < end:
                 self._read(partition)
-        live = [decode(key, value) for key, value in self.latest.items() if value is not None]
+        live = [
+            decode(key, value) | {"partition": partition}
+            for (partition, key), value in self.latest.items()
+            if value is not None
+        ]
         self.s.note("records", live)
 
     def _read(self, partition: int) -> None:
@@ -49,7 +54,7 @@ class Log:
         for batch in self.s.quiet("Fetch", **request).responses[0].partitions[0].records:
             self.offsets[partition] = batch.base_offset + batch.last_offset_delta + 1
             own = (record for record in batch.records if record.key.startswith(name, 2))
-            self.latest |= {record.key: record.value for record in own}
+            self.latest |= {(partition, record.key): record.value for record in own}
 
 
 def decode(key: bytes, value: bytes) -> Fields:
@@ -71,6 +76,16 @@ def a_classic_groups_records(s: Session) -> None:
     member.leave()
     log.compare()
     s.call("DeleteGroups", groups_names=[member.group])
+    log.compare()
+
+
+@each_version("OffsetCommit")
+def an_offsets_records(s: Session, version: int) -> None:
+    topic, log = new_topic(s, 2), Log(s)
+    outsider = {"group_id": log.group}
+    commit(s, outsider, {topic: [0, 1]}, version, committed_metadata=None, committed_leader_epoch=4)
+    log.compare()
+    delete_offsets(s, log.group, {topic: [0]})
     log.compare()
 
 
