@@ -133,4 +133,28 @@ RULES: list[Rule] = [
         anything,
         ABSENT,
     ),
+    Rule(
+        "More than 10,000 partitions in one request",
+        "admin.topics.many_partitions_at_once",
+        "CreateTopics",
+        "error_code",
+        44,
+        0,
+    ),
+    Rule(
+        "Two new topics in one request whose names differ only in `.` and `_`",
+        "admin.topics.creation_of_unusual_batches",
+        "CreateTopics",
+        "*-a_b",
+        0,
+        17,
+    ),
+    Rule(
+        "`APPEND` to a group's unset `streams.rack.aware.assignment.tags`",
+        "admin.group_configs.changes",
+        "IncrementalAlterConfigs",
+        "*.error_code",
+        40,
+        0,
+    ),
 ]

@@ -1,6 +1,5 @@
 """Starts the two brokers with the same settings, and waits until their coordinators answer."""
 
-import os
 from pathlib import Path
 
 from suite.broker import Broker
@@ -21,8 +20,6 @@ _SETTINGS = [
     "transaction.state.log.num.partitions=4",
     "share.coordinator.state.topic.num.partitions=4",
 ]
-# Replication and streams groups are left out of Trunkline.
-_FEATURES = "eligible.leader.replicas.version=0 streams.version=0"
 # Consecutive names hash to consecutive partitions, so these reach all four of a coordinator.
 _KEYS = [f"warm-up-{n}" for n in range(8)]
 _START_PATIENCE_S = 180
@@ -30,7 +27,6 @@ _START_PATIENCE_S = 180
 
 def start(kind: str, directory: Path, settings: list[str]) -> Broker:
     (directory / kind).mkdir()
-    os.environ["KAFKA_FEATURES"] = _FEATURES
     broker = Broker(kind, directory / kind, _SETTINGS + settings)
     broker.start()
     return broker

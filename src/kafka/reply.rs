@@ -32,6 +32,8 @@ pub enum Violation {
     Unsupported { key: i16, version: i16 },
     #[error("a malformed request: {0}")]
     Malformed(#[from] DecodeError),
+    #[error("an ACL request has 0 for a type or an operation")]
+    UnknownAclCode,
     /// Closing is the only way to tell a producer that asked for no answer.
     #[error("a produce request with acks=0 failed with error {0}")]
     UnansweredFailure(i16),

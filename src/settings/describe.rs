@@ -76,6 +76,7 @@ impl BrokerConfig {
             let value = match scope {
                 Scope::Cluster => Some(self.cluster.get(setting.name)?.clone()),
                 Scope::Node if setting.is_hidden => Some(self.in_force.given(setting.name)?.text.clone()),
+                Scope::Node if self.is_displaced(setting.name) => setting.default.map(str::to_owned),
                 Scope::Node => self.in_force.optional(setting.name),
             };
             Some(Described {
@@ -120,6 +121,31 @@ impl BrokerConfig {
             Some(Described::new(setting, Some(value), synonyms))
         };
         topic::TABLE.iter().filter_map(describe).collect()
+    }
+
+    /// As Kafka's CreateTopics tells them: overrides as they were spelt, and the source in whatever unit.
+    pub fn describe_new_topic(&self, overrides: &Overrides) -> Vec<Described> {
+        let mut all = self.describe_topic(overrides);
+        for described in &mut all {
+            if let Some(text) = overrides.get(&*described.name) {
+                described.value = Some(text.clone());
+                continue;
+            }
+            let setting = topic::TABLE.iter().filter(|setting| setting.name == described.name);
+            let synonyms = self.synonyms(setting.flat_map(|it| it.fallbacks).map(|(name, _)| *name));
+            described.source = synonyms.first().map_or(Source::Default, |synonym| synonym.source);
+        }
+        all
+    }
+
+    /// Whether a key in a coarser unit has given way to a finer one that was set while the broker ran.
+    fn is_displaced(&self, name: &str) -> bool {
+        topic::TABLE.iter().filter_map(|setting| setting.fallbacks.split_first()).any(
+            |((finest, _), coarser)| {
+                coarser.iter().any(|(other, _)| *other == name)
+                    && self.dynamic().any(|(overrides, _)| overrides.contains_key(*finest))
+            },
+        )
     }
 
     /// Every key of a group that has these overrides.

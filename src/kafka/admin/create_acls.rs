@@ -4,14 +4,19 @@ use kafka_protocol::messages::create_acls_response::AclCreationResult;
 use kafka_protocol::messages::{CreateAclsRequest, CreateAclsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::describe_acls::no_authorizer;
-use crate::broker::Pending;
-use crate::kafka::Call;
+use super::describe_acls::{check_codes, no_authorizer};
+use crate::kafka::reply::encode;
+use crate::kafka::{Call, Reply, Violation};
+use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 3 };
 
-pub fn handle(_: &Call, request: CreateAclsRequest) -> Pending<CreateAclsResponse> {
+pub fn handle(call: Call, request: CreateAclsRequest) -> Result<Reply, Violation> {
+    for it in &request.creations {
+        check_codes([it.resource_type, it.resource_pattern_type, it.operation, it.permission_type])?;
+    }
     let mut result = AclCreationResult::default();
     (result.error_code, result.error_message) = no_authorizer();
-    Pending::now(CreateAclsResponse::default().with_results(vec![result; request.creations.len()]))
+    let response = CreateAclsResponse::default().with_results(vec![result; request.creations.len()]);
+    Ok(Reply::After(Position(0), encode(&response, call.version, call.correlation_id)?))
 }

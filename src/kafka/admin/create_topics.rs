@@ -142,7 +142,7 @@ fn assigned_partitions(broker: &Broker, assignments: &[CreatableReplicaAssignmen
 }
 
 fn configs(config: &BrokerConfig, overrides: &BTreeMap<String, String>) -> Vec<CreatableTopicConfigs> {
-    let mut described = config.describe_topic(overrides);
+    let mut described = config.describe_new_topic(overrides);
     described.sort_unstable_by(|one, other| one.name.cmp(&other.name));
     let configs = described.into_iter().map(|config| {
         CreatableTopicConfigs::default()

@@ -4,14 +4,19 @@ use kafka_protocol::messages::delete_acls_response::DeleteAclsFilterResult;
 use kafka_protocol::messages::{DeleteAclsRequest, DeleteAclsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::describe_acls::no_authorizer;
-use crate::broker::Pending;
-use crate::kafka::Call;
+use super::describe_acls::{check_codes, no_authorizer};
+use crate::kafka::reply::encode;
+use crate::kafka::{Call, Reply, Violation};
+use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 3 };
 
-pub fn handle(_: &Call, request: DeleteAclsRequest) -> Pending<DeleteAclsResponse> {
+pub fn handle(call: Call, request: DeleteAclsRequest) -> Result<Reply, Violation> {
+    for it in &request.filters {
+        check_codes([it.resource_type_filter, it.pattern_type_filter, it.operation, it.permission_type])?;
+    }
     let mut result = DeleteAclsFilterResult::default();
     (result.error_code, result.error_message) = no_authorizer();
-    Pending::now(DeleteAclsResponse::default().with_filter_results(vec![result; request.filters.len()]))
+    let response = DeleteAclsResponse::default().with_filter_results(vec![result; request.filters.len()]);
+    Ok(Reply::After(Position(0), encode(&response, call.version, call.correlation_id)?))
 }

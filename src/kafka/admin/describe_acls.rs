@@ -4,15 +4,22 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
-use crate::broker::Pending;
-use crate::kafka::Call;
+use crate::kafka::reply::encode;
+use crate::kafka::{Call, Reply, Violation};
+use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 3 };
 
-pub fn handle(_: &Call, _: DescribeAclsRequest) -> Pending<DescribeAclsResponse> {
+pub fn handle(call: Call, it: DescribeAclsRequest) -> Result<Reply, Violation> {
+    check_codes([it.resource_type_filter, it.pattern_type_filter, it.operation, it.permission_type])?;
     let mut response = DescribeAclsResponse::default();
     (response.error_code, response.error_message) = no_authorizer();
-    Pending::now(response)
+    Ok(Reply::After(Position(0), encode(&response, call.version, call.correlation_id)?))
+}
+
+/// Kafka takes the code for "unknown" as a malformed request.
+pub fn check_codes(codes: [i8; 4]) -> Result<(), Violation> {
+    if codes.contains(&0) { Err(Violation::UnknownAclCode) } else { Ok(()) }
 }
 
 /// The error code and message of every ACL request.

@@ -1,12 +1,12 @@
 //! IncrementalAlterConfigs: changes some of a resource's overrides and leaves the others.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::config_changes::{Change, alter, null_value};
-use super::config_resource::invalid;
 use super::topic_changes::code_and_message;
 use crate::broker::Pending;
 use crate::catalog::Refusal;
@@ -50,6 +50,9 @@ fn edit(config: &AlterableConfig) -> Result<Edit<'_>, Refusal> {
         (SET, Some(value)) => Ok(Edit::Set(value)),
         (APPEND, Some(items)) => Ok(Edit::Append(items)),
         (SUBTRACT, Some(items)) => Ok(Edit::Subtract(items)),
-        (operation, _) => Err(invalid(format!("The config operation {operation} is unknown."))),
+        (operation, _) => Err(Refusal::new(
+            ResponseError::UnknownServerError,
+            format!("The config operation {operation} is unknown."),
+        )),
     }
 }

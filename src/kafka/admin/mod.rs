@@ -36,9 +36,9 @@ super::apis::apis! {
     incremental_alter_configs: IncrementalAlterConfigs, IncrementalAlterConfigsRequest, immediate, Appends;
     delete_records: DeleteRecords, DeleteRecordsRequest, immediate, Appends;
     describe_log_dirs: DescribeLogDirs, DescribeLogDirsRequest, waiting, Reads;
-    describe_acls: DescribeAcls, DescribeAclsRequest, immediate, Reads;
-    create_acls: CreateAcls, CreateAclsRequest, immediate, Reads;
-    delete_acls: DeleteAcls, DeleteAclsRequest, immediate, Reads;
+    describe_acls: DescribeAcls, DescribeAclsRequest, custom, Reads;
+    create_acls: CreateAcls, CreateAclsRequest, custom, Reads;
+    delete_acls: DeleteAcls, DeleteAclsRequest, custom, Reads;
     describe_topic_partitions: DescribeTopicPartitions, DescribeTopicPartitionsRequest, immediate, Reads;
     list_config_resources: ListConfigResources, ListConfigResourcesRequest, immediate, Reads;
     elect_leaders: ElectLeaders, ElectLeadersRequest, immediate, Reads;

@@ -27,7 +27,8 @@ pub fn handle(call: &Call, request: UpdateFeaturesRequest) -> Pending<UpdateFeat
         code_and_message(updates.values().copied().try_for_each(check));
     if response.error_code == 0 && call.version < 2 {
         let result = UpdatableFeatureResult::default().with_error_message(None);
-        response.results = updates.keys().map(|&name| result.clone().with_feature(name.clone())).collect();
+        let names = request.feature_updates.iter().map(|update| update.feature.clone());
+        response.results = names.map(|name| result.clone().with_feature(name)).collect();
     }
     Pending::now(response)
 }

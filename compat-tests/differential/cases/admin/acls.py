@@ -1,6 +1,6 @@
 """The ACL requests, on a broker without an authorizer."""
 
-from ...case import each_version
+from ...case import case, each_version
 from ...session import Session
 
 TOPIC, LITERAL, READ, ALLOW, ANY = 2, 3, 3, 3, 1
@@ -13,6 +13,15 @@ FILTER = {
     "operation": ANY,
     "permission_type": ANY,
 }
+ACL = {
+    "resource_type": TOPIC,
+    "resource_name": "orders",
+    "resource_pattern_type": LITERAL,
+    "principal": "User:a",
+    "host": "*",
+    "operation": READ,
+    "permission_type": ALLOW,
+}
 
 
 @each_version("DescribeAcls")
@@ -22,20 +31,22 @@ def describe(s: Session, version: int) -> None:
 
 @each_version("CreateAcls")
 def create(s: Session, version: int) -> None:
-    acl = {
-        "resource_type": TOPIC,
-        "resource_name": s.name("topic"),
-        "resource_pattern_type": LITERAL,
-        "principal": "User:a",
-        "host": "*",
-        "operation": READ,
-        "permission_type": ALLOW,
-    }
     for count in (2, 0):
-        s.call("CreateAcls", version, creations=[acl] * count)
+        s.call("CreateAcls", version, creations=[ACL] * count)
 
 
 @each_version("DeleteAcls")
 def delete(s: Session, version: int) -> None:
     for count in (2, 0):
         s.call("DeleteAcls", version, filters=[FILTER] * count)
+
+
+@case
+def unknown_codes(s: Session) -> None:
+    for field in ("resource_type_filter", "pattern_type_filter", "operation", "permission_type"):
+        for code in (0, 99):
+            s.call("DescribeAcls", **FILTER | {field: code})
+            s.call("DeleteAcls", filters=[FILTER, FILTER | {field: code}])
+    for field in ("resource_type", "resource_pattern_type", "operation", "permission_type"):
+        for code in (0, ANY, 99):
+            s.call("CreateAcls", creations=[ACL, ACL | {field: code}])

@@ -1,6 +1,6 @@
 """The requests about the cluster: versions, features, elections, reassignments and the quorum."""
 
-from ...case import each_version
+from ...case import case, each_version
 from ...session import Session
 from ...wire import Struct
 from .configuring import node
@@ -23,6 +23,15 @@ def api_versions(s: Session, version: int) -> None:
     for name, release in [("a-client", "1.0"), ("", "1"), ("a", "-1"), ("a b", "1")]:
         fields = {"client_software_name": name, "client_software_version": release}
         s.call("ApiVersions", version, view=outline, **fields)
+
+
+@case
+def api_versions_from_a_later_client(s: Session) -> None:
+    def outline(reply: Struct) -> object:
+        return [reply.error_code, *(each.api_key for each in reply.api_keys)]
+
+    s.send_bytes("ApiVersions", 99, b"").reply(outline)
+    s.call("ApiVersions", 0, view=lambda reply: reply.error_code)
 
 
 @each_version("DescribeCluster")
@@ -51,6 +60,22 @@ def update_features(s: Session, version: int) -> None:
         s.call("UpdateFeatures", version, feature_updates=wanted)
 
 
+@each_version("UpdateFeatures", since=1)
+def validate_features(s: Session, version: int) -> None:
+    def update(name: str, level: int, kind: int = 1) -> dict[str, object]:
+        return {"feature": name, "max_version_level": level, "upgrade_type": kind}
+
+    for updates in (
+        *([update("group.version", 1, kind)] for kind in (0, 1, 2, 3, 9)),
+        *([update("unknown", 0, kind)] for kind in (1, 2)),
+        [update("", 1)],
+        [update("kraft.version", 0)],
+        [update("group.version", 99), update("group.version", 1)],
+        [update("group.version", 1), update("group.version", 99)],
+    ):
+        s.call("UpdateFeatures", version, feature_updates=updates, validate_only=True)
+
+
 @each_version("ElectLeaders")
 def elect_leaders(s: Session, version: int) -> None:
     def own(reply: Struct) -> Struct:
@@ -63,6 +88,8 @@ def elect_leaders(s: Session, version: int) -> None:
     for kind in (0, 1, 9):
         for topics in (named, [], None):
             s.call("ElectLeaders", version, view=own, election_type=kind, topic_partitions=topics)
+    for repeated in (named * 2, [{"topic": name, "partitions": []} for name in names]):
+        s.call("ElectLeaders", version, topic_partitions=repeated)
 
 
 @each_version("AlterPartitionReassignments")

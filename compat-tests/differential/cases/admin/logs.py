@@ -1,10 +1,12 @@
 """DescribeLogDirs, DeleteRecords, and topics that name their codec."""
 
+from uuid import UUID
+
 from ...batches import T0, Record, batch
 from ...case import case, each_version
 from ...compression import CODECS
 from ...data import at, delete_records, fetch, missing_topic, produce
-from ...session import Session
+from ...session import Session, Topic
 from ...wire import Struct
 
 
@@ -33,6 +35,19 @@ def deleting_records(s: Session, version: int) -> None:
     delete_records(s, topic, 0, partition=1, version=version)
     delete_records(s, table, 0, version=version)
     delete_records(s, missing_topic(s), 0, version=version)
+    delete_records(s, Topic("__consumer_offsets", UUID(int=0)), 0, version=version)
+    s.call("DeleteRecords", version, topics=[], timeout_ms=30_000)
+
+
+@case
+def deleting_records_under_each_policy(s: Session) -> None:
+    for policy in ("compact,delete", ""):
+        topic = s.topic(2, {"cleanup.policy": policy})
+        produce(s, topic, batch([Record(key=b"k")] * 5))
+        wanted = [{"partition_index": n, "offset": to} for n, to in [(0, 3), (1, -1), (0, 2)]]
+        topics = [{"name": topic.name, "partitions": wanted}]
+        s.call("DeleteRecords", topics=topics, timeout_ms=30_000)
+        fetch(s, at(topic, offset=2))
 
 
 @case

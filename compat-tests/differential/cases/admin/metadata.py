@@ -49,6 +49,12 @@ def creation_on_demand(s: Session, version: int) -> None:
     s.until(succeeded, "Metadata", version, topics=topics, allow_auto_topic_creation=True)
 
 
+@case
+def names_that_are_not_created_on_demand(s: Session) -> None:
+    for name in ("bad name", "..", "x" * 250):
+        s.call("Metadata", topics=[{"name": name}], allow_auto_topic_creation=True)
+
+
 @each_version("DescribeTopicPartitions")
 def pages(s: Session, version: int) -> None:
     a, c = s.topic(3, label="a").name, s.topic(2, label="c").name

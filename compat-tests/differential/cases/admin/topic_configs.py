@@ -2,6 +2,7 @@
 
 from ...case import case, each_version
 from ...session import Session
+from ...wire import Struct
 from .configuring import (
     APPEND,
     BROKER,
@@ -27,6 +28,17 @@ from .configuring import (
 SETTINGS = {"log.roll.jitter.hours": "1"}
 
 GOOD: Edit = ("retention.ms", SET, "6000000000")
+OWN_VALUE = 1
+BOOLEAN, STRING, INT, LONG, DOUBLE, LIST = 1, 2, 3, 5, 6, 7
+NUMBERS = ["", "-3", "-2", "-1", "0", " +01 ", "1.0", "4", "10", "18", "23", "1048576"]
+TEXTS = {
+    BOOLEAN: ["", " TRUE ", "false", "1"],
+    STRING: ["", " gzip ", "GZIP", "none", "LogAppendTime", "createtime"],
+    INT: [*NUMBERS, str(2**31 - 1), str(2**31)],
+    LONG: [*NUMBERS, str(2**63 - 1), str(2**63)],
+    DOUBLE: ["", "-0.1", "0", ".5", "1e-4", "1", "1.1", "Infinity"],
+    LIST: ["", ",", "delete , compact", "delete,delete", "delete,", "*", "0:1, 1:1", "0:1,*", "0:"],
+}
 
 
 @each_version("DescribeConfigs")
@@ -108,3 +120,33 @@ def lists(s: Session) -> None:
     for key in ("retention.ms", "unknown"):
         for how in (APPEND, SUBTRACT, DELETE):
             alter(s, topic, (key, how, "1"))
+
+
+@case
+def the_offsets_topic(s: Session) -> None:
+    describe(s, (TOPIC, "__consumer_offsets"))
+
+
+@case
+def values_of_every_key(s: Session) -> None:
+    """Validating a new topic shows both whether a value is accepted and how it is spelt."""
+
+    def outcomes(reply: Struct) -> object:
+        return {
+            each.name.removeprefix(s.prefix): each.error_code
+            or [config.value for config in each.configs if config.config_source == OWN_VALUE]
+            for each in reply.topics
+        }
+
+    described = s.quiet("DescribeConfigs", resources=[asking((TOPIC, s.topic().name))])
+    for config in sorted(described.results[0].configs, key=lambda each: each.name):
+        topics = [
+            {
+                "name": s.name(f"{config.name}-{number}"),
+                "num_partitions": 1,
+                "replication_factor": 1,
+                "configs": [{"name": config.name, "value": text}],
+            }
+            for number, text in enumerate(TEXTS[config.config_type])
+        ]
+        s.call("CreateTopics", view=outcomes, topics=topics, validate_only=True, timeout_ms=30_000)

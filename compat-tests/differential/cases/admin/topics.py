@@ -3,9 +3,10 @@
 from typing import Any
 from uuid import UUID
 
-from ...case import each_version
+from ...case import case, each_version
 from ...data import missing_topic
 from ...session import Session
+from ...wire import Struct
 from .configuring import catch_up, node
 
 PATIENT = {"timeout_ms": 30_000}
@@ -59,6 +60,32 @@ def refused_creation(s: Session, version: int) -> None:
     ):
         s.call("CreateTopics", version, topics=topics, **PATIENT)
     show(s, name)
+
+
+@case
+def creation_of_unusual_batches(s: Session) -> None:
+    def outcomes(reply: Struct) -> object:
+        return {each.name: each.error_code for each in reply.topics}
+
+    name, twice = s.name("new"), [{"name": "retention.ms", "value": text} for text in ("x", "1")]
+    for topics in (
+        [new("__consumer_offsets")],
+        [new(s.name("a.b")), new(s.name("a_b"))],
+        [new(name, configs=twice)],
+        [new(name, configs=twice[::-1])],
+        [new(name, 1, 1, assignments=[{"partition_index": 0, "broker_ids": [77]}])],
+        [placed(name, (-1, [node(s)]))],
+    ):
+        s.call("CreateTopics", view=outcomes, topics=topics, validate_only=True, **PATIENT)
+
+
+@case
+def many_partitions_at_once(s: Session) -> None:
+    def code(reply: Struct) -> object:
+        return Struct(error_code=reply.topics[0].error_code)
+
+    topics = [new(s.name("large"), 10_001)]
+    s.call("CreateTopics", view=code, topics=topics, validate_only=True, **PATIENT)
 
 
 @each_version("CreatePartitions")
