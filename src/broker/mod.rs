@@ -48,6 +48,8 @@ pub struct Broker {
     pub settings: Settings,
     pub store: Arc<Store<State>>,
     pub clock: Arc<dyn Clock>,
+    /// On the wall clock.
+    pub started_ms: i64,
     coordinator: groups::Coordinator,
     shares: shares::ShareCoordinator,
     transaction_timer: transactions::Timer,

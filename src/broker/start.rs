@@ -39,7 +39,16 @@ impl Broker {
         drop(log);
         store.sync()?;
         let (coordinator, shares, transaction_timer) = Default::default();
-        Ok(Self { settings, store: Arc::new(store), clock, coordinator, shares, transaction_timer })
+        let started_ms = clock.wall_ms();
+        Ok(Self {
+            settings,
+            store: Arc::new(store),
+            clock,
+            started_ms,
+            coordinator,
+            shares,
+            transaction_timer,
+        })
     }
 }
 

@@ -68,18 +68,22 @@ impl Groups {
         consumer.map_or(Ok(()), |consumer| consumer.admit_fetch(member_id, epoch))
     }
 
-    /// The records that make a producer's pending offsets count, or forget them, in the chosen groups.
+    /// The records that make a producer's pending offsets count, or forget them, in the chosen groups. Those of
+    /// one partition come together, and belong in one unit.
     pub fn end_transaction(
         &self,
         producer_id: i64,
         commits: bool,
         is_chosen: impl Fn(&str) -> bool,
-    ) -> Vec<GroupRecord> {
-        let mut records = Vec::new();
-        for id in self.in_transaction.get(&producer_id).into_iter().flatten().filter(|id| is_chosen(id)) {
-            self.groups[id].pending.end(id, producer_id, commits, &mut records);
-        }
-        records
+    ) -> impl Iterator<Item = Vec<GroupRecord>> {
+        let ids = self.in_transaction.get(&producer_id).into_iter().flatten();
+        ids.filter(move |id| is_chosen(id))
+            .flat_map(move |id| self.groups[id].pending.end(id, producer_id, commits))
+    }
+
+    /// Whether so many open transactions have sent an offset for the partition that the next must wait.
+    pub fn is_crowded(&self, group: &str, topic: &str, partition: i32) -> bool {
+        self.groups.get(group).is_some_and(|group| group.pending.is_crowded(topic, partition))
     }
 
     pub fn offsets(&self, group: &str) -> Option<&Offsets> {

@@ -14,6 +14,9 @@ use smallvec::SmallVec;
 use super::record::Key;
 use super::{Committed, GroupRecord};
 
+/// A commit may write all of a partition's pending offsets in one unit.
+const MAX_CONTENDERS: usize = 1000;
+
 /// Holds no producer, topic or partition without an offset.
 #[derive(Default)]
 pub(super) struct PendingOffsets {
@@ -43,6 +46,10 @@ impl PendingOffsets {
 
     pub fn contains(&self, topic: &str, partition: i32) -> bool {
         !self.contenders(topic, partition).is_empty()
+    }
+
+    pub fn is_crowded(&self, topic: &str, partition: i32) -> bool {
+        self.contenders(topic, partition).len() >= MAX_CONTENDERS
     }
 
     pub fn has_producer(&self, producer_id: i64) -> bool {
@@ -82,20 +89,26 @@ impl PendingOffsets {
         contenders.into_iter().flatten().for_each(|contender| contender.is_overtaken = true);
     }
 
-    /// Adds the records that end a producer's transaction here.
-    pub fn end(&self, group: &Arc<str>, producer_id: i64, commits: bool, records: &mut Vec<GroupRecord>) {
-        for (topic, partition) in self.producers.get(&producer_id).into_iter().flatten() {
-            let (topic, partition) = (&**topic, *partition);
+    /// The records that end a producer's transaction here. Those of one partition belong in one unit.
+    pub fn end<'a>(
+        &'a self,
+        group: &'a Arc<str>,
+        producer_id: i64,
+        commits: bool,
+    ) -> impl Iterator<Item = Vec<GroupRecord>> {
+        self.producers.get(&producer_id).into_iter().flatten().filter_map(move |(topic, partition)| {
+            let (topic, partition, mut records) = (&**topic, *partition, Vec::new());
             let contenders = self.contenders(topic, partition).iter();
             let mut from_own = contenders.skip_while(|contender| contender.producer_id != producer_id);
-            let Some(own) = from_own.next() else { continue };
+            let own = from_own.next()?;
             if commits && !own.is_overtaken {
                 records.push(own.committed.under(Key::Offset { topic, partition }, group));
                 records
                     .extend(from_own.map(|later| later.committed.under(later.key(topic, partition), group)));
             }
             records.push(own.key(topic, partition).tombstone(group));
-        }
+            Some(records)
+        })
     }
 
     pub fn keys_of<'a>(&'a self, topic: &'a str, partition: i32) -> impl Iterator<Item = Key<'a>> {

@@ -18,6 +18,9 @@ use crate::store::Aborted;
 /// A client has at most this many requests in flight, so any retry is of one of these.
 pub const REMEMBERED_BATCHES: usize = 5;
 
+/// What one producer takes in one queue.
+pub const ENTRY_BYTES: usize = size_of::<Producer>();
+
 /// What to do with a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {

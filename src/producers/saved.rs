@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::producer::{Last, Producer};
-use super::{Producers, REMEMBERED_BATCHES};
+use super::{ENTRY_BYTES, Producers, REMEMBERED_BATCHES};
 use crate::batch::Offset;
 use crate::store::QueueState;
 
@@ -88,6 +88,6 @@ impl QueueState for Producers {
     }
 
     fn heap_bytes(&self) -> usize {
-        self.producers.len() * size_of::<Producer>() + self.open.heap_bytes()
+        self.producers.len() * ENTRY_BYTES + self.open.heap_bytes()
     }
 }

@@ -31,6 +31,7 @@ pub struct Transactions {
     ids: HashMap<Arc<str>, Transactor>,
     /// For each id that has a status, when it next needs [`Transactions::advance`], on the wall clock.
     deadlines: BTreeSet<(i64, Arc<str>)>,
+    enrolled_count: usize,
 }
 
 /// All that is known of one transactional id. Replay may meet its enrolments before its status.
@@ -41,6 +42,16 @@ struct Transactor {
     /// The queues of all its enrolments, each with the latest that names it: replay may meet that one before
     /// an older one is replaced. A group takes part through the queue that holds its offsets.
     queues: BTreeMap<QueueId, u32>,
+}
+
+/// The queues of a producer's open transaction, if it has one.
+#[derive(Clone, Copy)]
+pub struct Enrolled<'a>(Option<&'a BTreeMap<QueueId, u32>>);
+
+impl Enrolled<'_> {
+    pub fn contains(self, queue: QueueId) -> bool {
+        self.0.is_some_and(|queues| queues.contains_key(&queue))
+    }
 }
 
 /// What to append next for an id: the markers, and after them the changes.
@@ -56,6 +67,7 @@ impl Transactions {
             id_expiration_ms: settings.id_expiration_ms,
             ids: HashMap::default(),
             deadlines: BTreeSet::new(),
+            enrolled_count: 0,
         }
     }
 
@@ -64,6 +76,7 @@ impl Transactions {
         let (id, change) = Change::decode(key, value)?;
         let (id, mut transactor) =
             self.ids.remove_entry(id).unwrap_or_else(|| (id.into(), Transactor::default()));
+        self.enrolled_count -= transactor.queues.len();
         match change {
             Change::Status(status) => {
                 if let Some(old) = std::mem::replace(&mut transactor.status, status) {
@@ -88,6 +101,7 @@ impl Transactions {
                 }
             }
         }
+        self.enrolled_count += transactor.queues.len();
         if transactor.status.is_some() || !transactor.enrolments.is_empty() {
             self.ids.insert(id, transactor);
         }
@@ -121,11 +135,15 @@ impl Transactions {
         status.check(producer).map(|()| (transactor, status))
     }
 
-    /// Checks that a queue is in the producer's open transaction.
-    pub fn verify(&self, id: &str, producer: Producer, queue: QueueId) -> Result<(), ResponseError> {
+    /// The queues that this producer may write to.
+    pub fn enrolled(&self, id: &str, producer: Producer) -> Result<Enrolled<'_>, ResponseError> {
         let (transactor, status) = self.find(id, producer)?;
-        let is_enrolled = status.phase == Phase::Ongoing && transactor.queues.contains_key(&queue);
-        is_enrolled.then_some(()).ok_or(ResponseError::TransactionAbortable)
+        Ok(Enrolled((status.phase == Phase::Ongoing).then_some(&transactor.queues)))
+    }
+
+    /// How many markers are owed, by all transactions.
+    pub fn enrolled_count(&self) -> usize {
+        self.enrolled_count
     }
 
     /// Adds queues to the producer's transaction, which it opens if need be.

@@ -6,11 +6,12 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use kafka_protocol::ResponseError::KafkaStorageError;
+use kafka_protocol::ResponseError::{CoordinatorNotAvailable, KafkaStorageError};
 use tempfile::TempDir;
 
 use super::{FOR_EVER, MIB, log_dirs, numbered};
-use crate::harness::{Broker, Client, Launch, batch_of, error, produce_request, produced, wait_until};
+use crate::harness::{Broker, Client, Launch, Topic, batch_of, error, produce_request, produced, wait_until};
+use crate::transactions::producer::{Producer, Protocol};
 
 const KEPT_BYTES: usize = 16 << 10;
 const BULK_BYTES: usize = 9 * KEPT_BYTES;
@@ -177,4 +178,18 @@ fn writes_resume_when_another_program_gives_space_back() {
     std::fs::remove_file(ballast).unwrap();
     it.resume();
     it.expect_everything();
+}
+
+#[test]
+#[ignore = "mounts a file system, which takes root"]
+fn an_open_transaction_ends_in_the_reserve_and_an_empty_one_does_not() {
+    let mut it = Filling::start();
+    let topic = Topic::create(&mut it.client, 1, &[]);
+    let mut producer = Producer::new(&mut it.client, Protocol::Second);
+    let mut idle = Producer::new(&mut it.client, Protocol::Second);
+    producer.write(&mut it.client, &topic, "a=1");
+    it.fill();
+    std::fs::write(it.disk.root.join("ballast"), vec![1; (it.disk.free_bytes() - MIB) as usize]).unwrap();
+    wait_until("a refusal", || idle.try_end(&mut it.client, false) == Err(CoordinatorNotAvailable));
+    producer.commit(&mut it.client);
 }

@@ -66,7 +66,7 @@ impl Client {
 
     /// Returns the new start.
     #[track_caller]
-    pub(super) fn trim(&mut self, topic: &str, partition: i32, offset: i64) -> Result<i64, ResponseError> {
+    pub fn trim(&mut self, topic: &str, partition: i32, offset: i64) -> Result<i64, ResponseError> {
         let result =
             self.call(2, &deleting(&[(topic, partition, offset)])).topics.remove(0).partitions.remove(0);
         error(result.error_code).map_or(Ok(result.low_watermark), Err)
@@ -74,7 +74,7 @@ impl Client {
 
     /// The start and the end of partition 0.
     #[track_caller]
-    pub(super) fn bounds(&mut self, topic: &str) -> (i64, i64) {
+    pub fn bounds(&mut self, topic: &str) -> (i64, i64) {
         let [start, end] = [-2, -1].map(|timestamp| {
             let partitions = vec![ListOffsetsPartition::default().with_timestamp(timestamp)];
             let topics =

@@ -34,7 +34,7 @@ pub fn pending_offsets(state: &State) -> PendingOffsets {
     let (mut copy, mut pending) = (Groups::new(&GROUP_SETTINGS), PendingOffsets::new());
     for id in TRANSACTIONAL_IDS {
         let Some(status) = state.transactions.status(id) else { continue };
-        for record in state.groups.end_transaction(status.producer.id, true, |_| true) {
+        for record in state.groups.end_transaction(status.producer.id, true, |_| true).flatten() {
             copy.apply(&record.key, record.value.as_deref()).unwrap();
         }
         for (topic, partitions) in copy.offsets(id).into_iter().flat_map(|offsets| offsets.topics()) {

@@ -3,7 +3,8 @@
 mod compaction;
 mod fencing;
 mod isolation;
-mod producer;
+mod limits;
+pub mod producer;
 mod reader;
 mod restart;
 

@@ -5,9 +5,12 @@ use std::collections::HashMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
+use kafka_protocol::messages::txn_offset_commit_request::{
+    TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
+};
 use kafka_protocol::messages::{
     AddPartitionsToTxnRequest, DescribeTransactionsRequest, EndTxnRequest, InitProducerIdRequest,
-    TransactionalId,
+    TransactionalId, TxnOffsetCommitRequest,
 };
 use trunkline::unstable::batch::Builder;
 pub use trunkline::unstable::transactions::Protocol;
@@ -53,6 +56,17 @@ impl Producer {
         }
     }
 
+    pub fn add(&self, client: &mut Client, topic: &Topic, partitions: &[i32]) -> Result<(), ResponseError> {
+        let topic = AddPartitionsToTxnTopic::default().with_name(topic_name(&topic.name));
+        let request = AddPartitionsToTxnRequest::default()
+            .with_v3_and_below_transactional_id(self.name.clone())
+            .with_v3_and_below_producer_id(self.id.into())
+            .with_v3_and_below_producer_epoch(self.epoch)
+            .with_v3_and_below_topics(vec![topic.with_partitions(partitions.to_vec())]);
+        let added = client.call(3, &request).results_by_topic_v3_and_below.remove(0);
+        outcome(added.results_by_partition[0].partition_error_code)
+    }
+
     /// Adds the partitions as its protocol demands, and writes `key=value` to each.
     pub fn try_write(
         &mut self,
@@ -62,14 +76,7 @@ impl Producer {
         record: &str,
     ) -> Result<(), ResponseError> {
         if self.protocol == Protocol::Older {
-            let topic = AddPartitionsToTxnTopic::default().with_name(topic_name(&topic.name));
-            let request = AddPartitionsToTxnRequest::default()
-                .with_v3_and_below_transactional_id(self.name.clone())
-                .with_v3_and_below_producer_id(self.id.into())
-                .with_v3_and_below_producer_epoch(self.epoch)
-                .with_v3_and_below_topics(vec![topic.with_partitions(partitions.to_vec())]);
-            let added = client.call(3, &request).results_by_topic_v3_and_below.remove(0);
-            outcome(added.results_by_partition[0].partition_error_code)?;
+            self.add(client, topic, partitions)?;
         }
         self.send(client, topic, partitions, record)
     }
@@ -102,6 +109,28 @@ impl Producer {
             *self.sequences.entry((topic.name.clone(), answer.index)).or_default() += 1;
         }
         Ok(())
+    }
+
+    /// One offset for the topic's first partitions, in the second protocol.
+    pub fn send_offsets(
+        &self,
+        client: &mut Client,
+        group: &str,
+        topic: &Topic,
+        partitions: i32,
+        offset: i64,
+    ) {
+        let sent = TxnOffsetCommitRequestPartition::default().with_committed_offset(offset);
+        let topic = TxnOffsetCommitRequestTopic::default()
+            .with_name(topic_name(&topic.name))
+            .with_partitions((0..partitions).map(|index| sent.clone().with_partition_index(index)).collect());
+        let request = TxnOffsetCommitRequest::default()
+            .with_transactional_id(self.name.clone())
+            .with_group_id(text(group).into())
+            .with_producer_id(self.id.into())
+            .with_producer_epoch(self.epoch)
+            .with_topics(vec![topic]);
+        assert!(client.call(5, &request).topics[0].partitions.iter().all(|answer| answer.error_code == 0));
     }
 
     pub fn try_end(&mut self, client: &mut Client, commits: bool) -> Result<(), ResponseError> {

@@ -45,6 +45,25 @@ fn an_open_transaction_goes_on_and_an_ended_one_keeps_its_outcome() {
 }
 
 #[test]
+fn an_open_transaction_goes_on_though_its_records_were_deleted() {
+    let mut broker = Broker::start();
+    for (protocol, end) in PROTOCOLS.into_iter().flat_map(|protocol| RESTARTS.map(|end| (protocol, end))) {
+        let client = &mut broker.connect();
+        let topic = Topic::create(client, 1, &[]);
+        let mut producer = Producer::new(client, protocol);
+        producer.write(client, &topic, "a=1");
+        assert_eq!(client.trim(&topic.name, 0, 1), Ok(1));
+        end(&mut broker);
+        broker.restart();
+
+        let client = &mut broker.connect();
+        producer.write(client, &topic, "a=2");
+        producer.commit(client);
+        assert_eq!(client.bounds(&topic.name), (1, 3));
+    }
+}
+
+#[test]
 fn a_transaction_that_nobody_returns_to_times_out_after_the_restart() {
     let mut broker = Broker::start();
     let client = &mut broker.connect();

@@ -2,11 +2,15 @@
 
 use kafka_protocol::ResponseError;
 
+use crate::batch::{Marker, Outcome};
 use crate::broker::catalog::{group_queue, to_group_record};
 use crate::broker::transactions::Transactor;
 use crate::broker::{Broker, Pending, Sequencer, State};
 use crate::groups::{Caller, Commit, CommitKind, GroupRecord};
-use crate::store::{QueueId, Record};
+use crate::store::QueueId;
+
+/// How much of a transaction's offsets is ended in one hold of the store's lock.
+const STEP_BYTES: usize = 1 << 20;
 
 /// One partition of a commit.
 pub struct OffsetCommit<'a> {
@@ -18,17 +22,29 @@ pub struct OffsetCommit<'a> {
 
 type Outcomes = Vec<Result<(), ResponseError>>;
 
-/// The records that end what a producer's transaction has committed to the groups of one group queue: they
-/// make its offsets count, or forget them. They must be appended before anything else touches the groups.
+/// Ends what a producer's transaction has committed to the groups of these group queues: its offsets come to
+/// count, or are forgotten. Returns false if some are left for another step.
 pub(in crate::broker) fn end_transaction(
-    state: &State,
-    queue: QueueId,
-    producer_id: i64,
-    commits: bool,
-) -> Vec<Record> {
-    let is_in_queue = |group: &str| group_queue(&state.catalog, group) == queue;
-    let records = state.groups.end_transaction(producer_id, commits, is_in_queue);
-    records.into_iter().map(|record| to_group_record(&state.catalog, record)).collect()
+    log: &mut Sequencer<'_>,
+    queues: &[QueueId],
+    marker: Marker,
+    now_ms: i64,
+) -> bool {
+    let State { catalog, groups, .. } = log.machine();
+    let is_chosen = |group: &str| queues.contains(&group_queue(catalog, group));
+    let (mut records, mut bytes, mut is_complete) = (Vec::new(), 0, true);
+    for ending in groups.end_transaction(marker.producer_id, marker.outcome == Outcome::Commit, is_chosen) {
+        if bytes >= STEP_BYTES {
+            is_complete = false;
+            break;
+        }
+        for record in ending {
+            bytes += record.key.len() + record.value.as_ref().map_or(0, Vec::len);
+            records.push(to_group_record(catalog, record));
+        }
+    }
+    log.append_records(records, now_ms);
+    is_complete
 }
 
 impl Broker {
@@ -74,6 +90,11 @@ impl Broker {
         let judge = |commit: OffsetCommit<'_>| {
             let topic = log.machine().catalog.topic(commit.topic);
             let topic = topic.filter(|topic| topic.queue(commit.partition).is_some())?;
+            if kind == CommitKind::Transactional
+                && log.machine().groups.is_crowded(caller.group, commit.topic, commit.partition)
+            {
+                return Some(Err(ResponseError::CoordinatorLoadInProgress));
+            }
             Some(commit.record.map(|record| {
                 partitions.push((topic.id, commit.partition));
                 records.push(record);

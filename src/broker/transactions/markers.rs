@@ -10,15 +10,18 @@ use crate::store::QueueId;
 ///
 /// After a crash a queue may get its marker again. That ends nothing, since its producer cannot begin another
 /// transaction before this one is complete.
-pub(super) fn append(log: &mut Sequencer<'_>, marker: Marker, queues: &[QueueId], now_ms: i64) {
+///
+/// Returns false, with no marker written, if the transaction has more offsets than one step ends.
+#[must_use]
+pub(super) fn append(log: &mut Sequencer<'_>, marker: Marker, queues: &[QueueId], now_ms: i64) -> bool {
+    let of_groups: Vec<_> = queues.iter().copied().filter(|queue| queue.is_group()).collect();
+    if !of_groups.is_empty() && !groups::end_transaction(log, &of_groups, marker, now_ms) {
+        return false;
+    }
     let time_ms = log.time_ms(now_ms);
     let (batch, mut unit) = (marker.encode(time_ms), Vec::new());
     for &queue in queues {
-        if queue.is_group() {
-            let commits = marker.outcome == Outcome::Commit;
-            let records = groups::end_transaction(log.machine(), queue, marker.producer_id, commits);
-            log.append_records(records, now_ms);
-        } else if let Some(topic) = log.machine().catalog.topic_of(queue).filter(|_| !queue.is_internal()) {
+        if let Some(topic) = log.machine().catalog.topic_of(queue).filter(|_| !queue.is_internal()) {
             let mut batch = batch.clone();
             if topic.config.log_append_time {
                 set_max_timestamp(&mut batch, time_ms, true);
@@ -31,6 +34,7 @@ pub(super) fn append(log: &mut Sequencer<'_>, marker: Marker, queues: &[QueueId]
         }
     }
     log.append_unit(&unit, now_ms);
+    true
 }
 
 impl Broker {
@@ -54,8 +58,9 @@ impl Broker {
                 return Err(ResponseError::KafkaStorageError);
             }
             _ if !self.store.has_space_for_records() => return Err(ResponseError::KafkaStorageError),
-            _ => append(log, marker, &[queue], now_ms),
+            _ => {}
         }
-        Ok(())
+        // Each retry takes another step.
+        append(log, marker, &[queue], now_ms).then_some(()).ok_or(ResponseError::RequestTimedOut)
     }
 }

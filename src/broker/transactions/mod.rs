@@ -13,6 +13,7 @@ use super::catalog::group_queue;
 use super::{Broker, Pending, Sequencer};
 use crate::batch::{Marker, Outcome};
 use crate::groups::partition_of;
+use crate::producers;
 use crate::store::{QueueId, Record};
 use crate::transactions::{self, Advance, Change, Phase, Producer, Protocol, Status};
 pub(super) use timer::Timer;
@@ -38,9 +39,15 @@ fn check_id(id: &str) -> Result<(), ResponseError> {
     (1..=MAX_ID_BYTES).contains(&id.len()).then_some(()).ok_or(ResponseError::InvalidRequest)
 }
 
-/// Checks that a queue is in the producer's open transaction.
-pub fn verify(log: &Sequencer<'_>, transactor: Transactor<'_>, queue: QueueId) -> Result<(), ResponseError> {
-    log.machine().transactions.verify(transactor.transactional_id, transactor.producer()?, queue)
+/// What checks that a queue is in the producer's open transaction. It looks the id up only once.
+pub fn verifier<'a>(
+    log: &'a Sequencer<'_>,
+    transactor: Transactor<'_>,
+) -> impl Fn(QueueId) -> Result<(), ResponseError> + use<'a> {
+    let transactions = &log.machine().transactions;
+    let enrolled =
+        transactor.producer().and_then(|it| transactions.enrolled(transactor.transactional_id, it));
+    move |queue| enrolled?.contains(queue).then_some(()).ok_or(ResponseError::TransactionAbortable)
 }
 
 impl Broker {
@@ -76,6 +83,7 @@ impl Broker {
         let changes = log.machine().transactions.enrol(id, transactor.producer()?, queues, now_ms)?;
         if !changes.is_empty() {
             self.check_space_for_transactions()?;
+            self.check_memory_for_markers(log, transactor.producer_id, &changes)?;
             self.change_transactor(log, id, &changes, now_ms);
             self.transaction_timer.look_at(log);
         }
@@ -98,7 +106,7 @@ impl Broker {
     ) -> Result<(), ResponseError> {
         let queue = group_queue(&log.machine().catalog, group);
         let admitted =
-            if enrols { self.enrol(log, transactor, [queue]) } else { verify(log, transactor, queue) };
+            if enrols { self.enrol(log, transactor, [queue]) } else { verifier(log, transactor)(queue) };
         admitted.map_err(|error| match error {
             ResponseError::ProducerFenced => ResponseError::InvalidProducerEpoch,
             ResponseError::ConcurrentTransactions if !enrols => ResponseError::CoordinatorLoadInProgress,
@@ -106,7 +114,7 @@ impl Broker {
         })
     }
 
-    /// Says who the producer is from now on. It is served on a full disk too, so that consumers can go on.
+    /// Says who the producer is from now on. An open transaction ends on a full disk too, so that consumers can go on.
     pub fn end_transaction(
         &self,
         transactor: Transactor<'_>,
@@ -119,6 +127,9 @@ impl Broker {
                 log.machine().transactions.status(id).ok_or(ResponseError::InvalidProducerIdMapping)?;
             let (status, answer) =
                 found.end(producer, outcome, protocol, now_ms, || producer_ids::take(log, now_ms));
+            if status.is_some() && found.phase != Phase::Ongoing {
+                self.check_space_for_transactions()?;
+            }
             self.settle_on(log, id, status, now_ms);
             answer
         })
@@ -145,7 +156,9 @@ impl Broker {
         let Advance { markers, changes } = log.machine().transactions.advance(id, now_ms);
         if let Some((Producer { id: producer_id, epoch }, outcome, queues)) = markers {
             let marker = Marker { producer_id, epoch, outcome, coordinator_epoch: log.epoch().0 };
-            markers::append(log, marker, &queues, now_ms);
+            if !markers::append(log, marker, &queues, now_ms) {
+                return;
+            }
         }
         self.change_transactor(log, id, &changes, now_ms);
     }
@@ -155,6 +168,26 @@ impl Broker {
         let queue = QueueId::FIRST_TRANSACTION.plus(number.into());
         let records = changes.iter().map(|change| change.encode(id));
         log.append_records(records.map(|(key, value)| Record { queue, key, value }), now_ms);
+    }
+
+    /// A marker makes its queue remember the producer, even one that wrote nothing there.
+    fn check_memory_for_markers(
+        &self,
+        log: &Sequencer<'_>,
+        producer_id: i64,
+        changes: &[Change],
+    ) -> Result<(), ResponseError> {
+        let promised_bytes = log.machine().transactions.enrolled_count() * producers::ENTRY_BYTES;
+        if log.queue_state_bytes() + promised_bytes < self.settings.producer_state_max_bytes {
+            return Ok(());
+        }
+        let mut queues = changes.iter().flat_map(|change| match change {
+            Change::Enrolment(_, Some(queues)) => &queues[..],
+            _ => &[],
+        });
+        let knows = |queue| log.queue_state(queue).describe(producer_id, i64::MIN).is_some();
+        let is_free = queues.all(|&queue| queue.is_group() || knows(queue));
+        is_free.then_some(()).ok_or(ResponseError::CoordinatorNotAvailable)
     }
 
     /// Clients retry this error.

@@ -87,7 +87,7 @@ fn an_offset_that_a_transaction_may_replace_does_not_expire() {
     let pending = Committed::new(9, -1, "", 0, None).pending_record(&GROUP.into(), 7, "t", 0, &settings());
     bench.append(vec![pending.unwrap()]);
     assert_eq!(bench.sweep_after(RETENTION_MS), ["t"]);
-    bench.append(bench.groups.end_transaction(7, false, |_| true));
+    bench.append(bench.groups.end_transaction(7, false, |_| true).flatten().collect());
     assert_eq!(bench.sweep_after(0), NOTHING);
 }
 

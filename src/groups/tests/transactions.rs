@@ -9,7 +9,7 @@ impl Bench {
     }
 
     fn end(&mut self, producer_id: i64, commits: bool) {
-        self.append(self.groups.end_transaction(producer_id, commits, |_| true));
+        self.append(self.groups.end_transaction(producer_id, commits, |_| true).flatten().collect());
     }
 
     /// A partition's offset, and whether it is stable.
@@ -29,6 +29,18 @@ fn a_pending_offset_counts_only_once_its_transaction_commits() {
     bench.end(2, false);
     assert_eq!([bench.place(0), bench.place(1)], [(Some(10), true), (None, true)]);
     assert!(bench.groups.in_transaction.is_empty());
+}
+
+#[test]
+fn a_partition_holds_the_offsets_of_a_thousand_open_transactions() {
+    let mut bench = Bench::new();
+    for producer_id in 0..1000 {
+        assert!(!bench.groups.is_crowded(GROUP, "t", 0));
+        bench.send(producer_id, 0, 10);
+    }
+    assert!(bench.groups.is_crowded(GROUP, "t", 0) && !bench.groups.is_crowded(GROUP, "t", 1));
+    bench.end(999, false);
+    assert!(!bench.groups.is_crowded(GROUP, "t", 0));
 }
 
 #[test]

@@ -3,10 +3,11 @@
 //! A transaction's first batch in a queue is checked with the coordinator, or a late one would open a transaction
 //! that nobody ends. That happens under the lock that appends it, so no marker can come in between.
 
+use foldhash::{HashMap, HashSet};
 use kafka_protocol::ResponseError;
 
 use crate::batch::Batch;
-use crate::broker::transactions::{Transactor, verify};
+use crate::broker::transactions::{Transactor, verifier};
 use crate::broker::{Broker, Sequencer};
 use crate::store::QueueId;
 
@@ -17,8 +18,10 @@ pub(super) struct Admission<'a> {
     transactor: Transactor<'a>,
     version: i16,
     live_since_ms: i64,
-    /// In the second protocol, where a batch adds its partition to the transaction: how that went.
-    enrolment: Option<Result<(), ResponseError>>,
+    /// The coordinator's refusals, of queues that hold no batch of this transaction yet.
+    refusals: HashMap<QueueId, ResponseError>,
+    /// Where a rebuild may have forgotten the transaction's batches, because all of them were deleted.
+    forgetful: HashSet<QueueId>,
 }
 
 fn is_transactional(batch: &Batch<'_>) -> bool {
@@ -47,14 +50,34 @@ impl<'a> Admission<'a> {
         }
         let transactor = Transactor { transactional_id, producer_id, epoch };
         let live_since_ms = log.machine().producers_live_since_ms(log.time_ms(now_ms));
-        let mut admission = Self { transactor, version, live_since_ms, enrolment: None };
-        if version >= FIRST_OF_SECOND_PROTOCOL {
-            let queues = batches.map(|(queue, _)| queue);
-            let new: Vec<_> = queues.filter(|&queue| admission.has_begun(log, queue) == Ok(false)).collect();
-            admission.enrolment =
-                Some(if new.is_empty() { Ok(()) } else { broker.enrol(log, transactor, new) });
+        let (refusals, forgetful) = Default::default();
+        let mut admission = Self { transactor, version, live_since_ms, refusals, forgetful };
+        let queues = batches.map(|(queue, _)| queue);
+        let new: Vec<_> = queues.filter(|&queue| admission.has_begun(log, queue) == Ok(false)).collect();
+        if !new.is_empty() {
+            admission.ask_coordinator(broker, log, new);
         }
         Ok(Some(admission))
+    }
+
+    fn is_second_protocol(&self) -> bool {
+        self.version >= FIRST_OF_SECOND_PROTOCOL
+    }
+
+    /// In the second protocol a batch adds its partition to the transaction.
+    fn ask_coordinator(&mut self, broker: &Broker, log: &mut Sequencer<'_>, queues: Vec<QueueId>) {
+        let verdicts: Vec<_> = queues.iter().copied().map(verifier(log, self.transactor)).collect();
+        let status = log.machine().transactions.status(self.transactor.transactional_id);
+        let spans_a_start = status.is_some_and(|status| status.started_ms <= broker.started_ms);
+        let enrolment =
+            self.is_second_protocol().then(|| broker.enrol(log, self.transactor, queues.iter().copied()));
+        for (queue, verdict) in queues.into_iter().zip(verdicts) {
+            if let Err(error) = enrolment.unwrap_or(verdict) {
+                self.refusals.insert(queue, error);
+            } else if spans_a_start && verdict.is_ok() && log.queue_start(queue).0 > 0 {
+                self.forgetful.insert(queue);
+            }
+        }
     }
 
     /// Whether the queue holds a batch of this transaction already.
@@ -71,9 +94,9 @@ impl<'a> Admission<'a> {
         if !is_transactional(&batch) || self.has_begun(log, queue)? {
             return Ok(());
         }
-        self.enrolment
-            .unwrap_or_else(|| verify(log, self.transactor, queue))
-            .map_err(|error| self.as_known(error))?;
+        if let Some(&error) = self.refusals.get(&queue) {
+            return Err(self.as_known(error));
+        }
         if batch.base_sequence() > 0 && self.must_be_first(log, queue) {
             return Err(ResponseError::OutOfOrderSequenceNumber);
         }
@@ -83,7 +106,7 @@ impl<'a> Admission<'a> {
     /// Whether the producer can have sent no earlier batch of its epoch here, though the queue does not know it
     /// by any. In the second protocol each transaction has an epoch of its own.
     fn must_be_first(&self, log: &Sequencer<'_>, queue: QueueId) -> bool {
-        let is_second = self.enrolment.is_some();
+        let is_second = self.is_second_protocol() && !self.forgetful.contains(&queue);
         let known = log.queue_state(queue).describe(self.transactor.producer_id, self.live_since_ms);
         known.map_or(is_second, |it| it.last_sequence == -1 && (is_second || log.queue_start(queue).0 == 0))
     }
@@ -95,7 +118,7 @@ impl<'a> Admission<'a> {
             ResponseError::TransactionAbortable if self.version < FIRST_WITH_ABORTABLE => {
                 ResponseError::InvalidTxnState
             }
-            ResponseError::ConcurrentTransactions if self.enrolment.is_none() => {
+            ResponseError::ConcurrentTransactions if !self.is_second_protocol() => {
                 ResponseError::NotEnoughReplicas
             }
             ResponseError::CoordinatorNotAvailable => ResponseError::NotEnoughReplicas,

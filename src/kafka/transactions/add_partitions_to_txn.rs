@@ -12,7 +12,7 @@ use kafka_protocol::protocol::VersionRange;
 
 use super::{error_code, transactor};
 use crate::broker::Pending;
-use crate::broker::transactions::{Transactor, verify};
+use crate::broker::transactions::{Transactor, verifier};
 use crate::kafka::Call;
 use crate::store::Position;
 
@@ -61,9 +61,10 @@ fn add(
             false if only_verifies => None,
             false => Some(call.broker().enrol(log, transactor, queues.iter().flatten().copied())),
         };
+        let verify = verifier(log, transactor);
         let outcome = |queue: Option<_>| {
             let queue = queue.ok_or(ResponseError::UnknownTopicOrPartition)?;
-            whole.unwrap_or_else(|| verify(log, transactor, queue))
+            whole.unwrap_or_else(|| verify(queue))
         };
         queues.into_iter().map(outcome).collect::<Vec<_>>()
     });

@@ -16,13 +16,14 @@ pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
 pub fn handle(call: Call, request: DescribeTransactionsRequest) -> Result<Reply, Violation> {
     let (mut inspection, mut response) = (Inspection::new(call), DescribeTransactionsResponse::default());
     for id in request.transactional_ids {
-        let described = inspection.read(|log, _| describe(log.machine(), &id));
+        let (described, queue_count) = inspection
+            .read(|log, _| (describe(log.machine(), &id), log.machine().transactions.queues(&id).count()));
         let described =
             described.unwrap_or_else(|error| TransactionState::default().with_error_code(error.code()));
-        let size_bytes = |topic: &TopicData| {
-            size_of::<TopicData>() + topic.topic.len() + size_of_val(&topic.partitions[..])
-        };
-        inspection.grow(described.topics.iter().map(size_bytes).sum())?;
+        // Queues of deleted topics count too, since they are as much work.
+        let size_bytes = |topic: &TopicData| size_of::<TopicData>() + topic.topic.len();
+        inspection
+            .grow(described.topics.iter().map(size_bytes).sum::<usize>() + queue_count * size_of::<i32>())?;
         response.transaction_states.push(described.with_transactional_id(id));
     }
     inspection.reply(&response)

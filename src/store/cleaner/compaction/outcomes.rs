@@ -10,9 +10,6 @@ use crate::store::error::StoreError;
 use crate::store::read::{Reach, aborted};
 use crate::store::{Aborted, LogView, QueueView};
 
-/// A pass stops short in a queue where it would have to remember more aborts than this.
-const MAX_ABORTS: usize = 100_000;
-
 #[derive(Default)]
 pub struct Outcomes {
     /// By producer, then by offset.
@@ -26,20 +23,23 @@ pub struct Outcomes {
 }
 
 impl Outcomes {
-    /// Also says how far they hold, which may be less than `offsets`.
+    /// Also says how far they hold, which is less than `offsets` if they would take more than `room_bytes`.
+    /// The first abort is taken regardless, so that every queue makes progress.
     pub fn load(
         log: &LogView,
         queue: &QueueView,
         offsets: Range<Offset>,
+        room_bytes: &mut u64,
     ) -> Result<(Outcomes, Offset), Arc<StoreError>> {
         let mut end = offsets.end;
         let found = aborted::until(log, queue, offsets.clone(), Reach::Disk, |last, count| {
-            if count >= MAX_ABORTS && last.stable > offsets.start {
+            if (count * size_of::<Aborted>()) as u64 >= *room_bytes && last.stable > offsets.start {
                 end = end.min(last.stable);
             }
             last.stable >= end
         });
         let mut aborted = found.expect("a read that may use the disk does not ask for it")?;
+        *room_bytes = room_bytes.saturating_sub(size_of_val(&aborted[..]) as u64);
         aborted.sort_unstable_by_key(|it| (it.producer_id, it.marker));
         Ok((Outcomes { aborted, ..Outcomes::default() }, end))
     }

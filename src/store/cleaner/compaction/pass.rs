@@ -22,6 +22,8 @@ use crate::store::{QueueId, Store, starts};
 
 /// A segment below this fraction of the full size is rewritten for any garbage at all.
 const SMALL_FRACTION: u64 = 64;
+/// Beside the key map, a pass takes this fraction of its size for the aborts of all queues.
+const ABORTS_FRACTION: u64 = 4;
 
 pub struct Pass<'a, M: Machine> {
     store: &'a Store<M>,
@@ -37,6 +39,7 @@ fn unreadable(segment: &SealedSegment, entry: &Entry<'_>) -> impl FnOnce(BatchEr
 
 impl<'a, M: Machine> Pass<'a, M> {
     pub fn new(store: &'a Store<M>, backlogs: &HashMap<QueueId, Backlog>, now_ms: i64) -> Self {
+        let mut room_bytes = store.settings.key_map_bytes / ABORTS_FRACTION;
         let subjects = backlogs.iter().map(|(&id, &Backlog { rules, clean, limit, .. })| {
             let log = store.lock();
             let mut remembered = log.machine().remembered_offsets(log.queue_state(id), now_ms);
@@ -44,8 +47,9 @@ impl<'a, M: Machine> Pass<'a, M> {
             drop(log);
             remembered.sort_unstable();
             // Notes that cannot be read have been reported. Without them, no record may supersede another.
-            let (outcomes, limit) = Outcomes::load(&view, &queue, clean.max(queue.start())..limit)
-                .unwrap_or((Outcomes::default(), clean));
+            let (outcomes, limit) =
+                Outcomes::load(&view, &queue, clean.max(queue.start())..limit, &mut room_bytes)
+                    .unwrap_or((Outcomes::default(), clean));
             let subject = Subject {
                 rules,
                 clean,
