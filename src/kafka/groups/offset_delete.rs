@@ -22,15 +22,20 @@ pub async fn handle(call: Call, request: OffsetDeleteRequest) -> OffsetDeleteRes
         Ok(outcomes) => outcomes.into_iter().map(error_code),
         Err(error) => return OffsetDeleteResponse::default().with_error_code(error.code()),
     };
-    let topics = request.topics.iter().filter(|topic| !topic.partitions.is_empty()).map(|topic| {
+    let mut topics = Vec::new();
+    for topic in &request.topics {
+        // Kafka leaves out a topic that exists and has no partitions named.
+        let exists = || broker.read_catalog(|catalog| catalog.topic(&topic.name).is_some());
+        if topic.partitions.is_empty() && broker.settle(exists()).await {
+            continue;
+        }
         let partitions = topic.partitions.iter().zip(&mut codes).map(|(partition, code)| {
             OffsetDeleteResponsePartition::default()
                 .with_partition_index(partition.partition_index)
                 .with_error_code(code)
         });
-        OffsetDeleteResponseTopic::default()
-            .with_name(topic.name.clone())
-            .with_partitions(partitions.collect())
-    });
-    OffsetDeleteResponse::default().with_topics(topics.collect())
+        let answer = OffsetDeleteResponseTopic::default().with_name(topic.name.clone());
+        topics.push(answer.with_partitions(partitions.collect()));
+    }
+    OffsetDeleteResponse::default().with_topics(topics)
 }
