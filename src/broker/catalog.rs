@@ -37,6 +37,7 @@ impl Broker {
     }
 
     /// Appends what `decide` returns as one unit, with the removal of the offsets of any topic it deletes.
+    /// [`Broker::shed_offsets`] sees to it that those are few.
     pub fn change_catalog<T>(&self, decide: impl FnOnce(&Catalog) -> (T, Vec<CatalogRecord>)) -> Pending<T> {
         let mut log = self.store.lock();
         let state = log.machine();

@@ -1,11 +1,25 @@
 //! Committing and reading offsets, in transactions and outside them.
 
-use foldhash::HashSet;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
-use super::record::{self, Generation, Key};
-use super::{Caller, Committed, GroupRecord, Groups, MAX_STRING_BYTES, Offsets, Visit};
+use super::record::{self, Generation};
+use super::{
+    Caller, Committed, Group, GroupRecord, Groups, MAX_STRING_BYTES, OFFSET_OVERHEAD_BYTES, Offsets, Visit,
+};
+
+/// The most that the records of a transaction's pending offsets may take, and those of a group's.
+const MAX_PENDING_BYTES: usize = 128 << 20;
+
+/// What one open transaction has sent.
+#[derive(Default)]
+pub(super) struct Sent {
+    groups: BTreeSet<Arc<str>>,
+    size_bytes: usize,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CommitKind {
@@ -76,7 +90,7 @@ impl Groups {
         commits: bool,
         is_chosen: impl Fn(&str) -> bool,
     ) -> impl Iterator<Item = Vec<GroupRecord>> {
-        let ids = self.in_transaction.get(&producer_id).into_iter().flatten();
+        let ids = self.in_transaction.get(&producer_id).into_iter().flat_map(|sent| &sent.groups);
         ids.filter(move |id| is_chosen(id))
             .flat_map(move |id| self.groups[id].pending.end(id, producer_id, commits))
     }
@@ -90,22 +104,18 @@ impl Groups {
         self.groups.get(group).map(|group| &group.offsets)
     }
 
-    /// Whether an open transaction has sent an offset for the partition.
-    pub fn is_pending(&self, group: &str, topic: &str, partition: i32) -> bool {
-        self.groups.get(group).is_some_and(|group| group.pending.contains(topic, partition))
+    /// Tells of a topic's partition whether an open transaction has sent an offset for it.
+    pub fn pending_in<'a>(&'a self, group: &str) -> impl Fn(&str, i32) -> bool + use<'a> {
+        let group = self.groups.get(group);
+        move |topic, partition| group.is_some_and(|group| group.pending.contains(topic, partition))
     }
 
-    /// The tombstones for every offset committed to a deleted topic, each group's together.
-    pub fn forget_topics(&self, deleted: &HashSet<&str>) -> Vec<GroupRecord> {
-        let mut records = Vec::new();
-        for (id, group) in &self.groups {
-            records.extend(group.pending.keys(Some(deleted)).map(|key| key.tombstone(id)));
-            for (topic, partitions) in group.offsets.topics_among(deleted) {
-                records
-                    .extend(partitions.map(|(partition, _)| Key::Offset { topic, partition }.tombstone(id)));
-            }
-        }
-        records
+    /// Whether the producer's transaction may send more offsets to the group.
+    pub fn admit_pending(&self, group: &str, producer_id: i64) -> Result<(), ResponseError> {
+        let in_group = self.groups.get(group).map_or(0, |group| group.pending_bytes);
+        let in_transaction = self.in_transaction.get(&producer_id).map_or(0, |sent| sent.size_bytes);
+        let has_room = in_group.max(in_transaction) < MAX_PENDING_BYTES;
+        has_room.then_some(()).ok_or(ResponseError::InvalidCommitOffsetSize)
     }
 
     pub(super) fn set_offset(&mut self, id: &str, topic: &str, partition: i32, committed: Option<Committed>) {
@@ -130,22 +140,30 @@ impl Groups {
         partition: i32,
         committed: Option<Committed>,
     ) {
-        let pending = match self.groups.get_mut(id) {
-            Some(group) => &mut group.pending,
-            None => &mut self.create(id).pending,
+        let Group { pending, pending_bytes, .. } = match self.groups.get_mut(id) {
+            Some(group) => group,
+            None => self.create(id),
         };
+        let size_bytes = |committed: &Committed| {
+            OFFSET_OVERHEAD_BYTES + id.len() + topic.len() + committed.metadata().len()
+        };
+        let old_bytes = pending.get(producer_id, topic, partition).map_or(0, size_bytes);
+        let new_bytes = committed.as_ref().map_or(0, size_bytes);
         let had_producer = pending.has_producer(producer_id);
         match committed {
             Some(committed) => pending.insert(producer_id, topic, partition, committed),
             None => pending.remove(producer_id, topic, partition),
         }
-        if pending.has_producer(producer_id) == had_producer {
-            return;
+        *pending_bytes = *pending_bytes + new_bytes - old_bytes;
+        let has_producer = pending.has_producer(producer_id);
+        let sent = self.in_transaction.entry(producer_id).or_default();
+        sent.size_bytes = sent.size_bytes + new_bytes - old_bytes;
+        if has_producer && !had_producer {
+            sent.groups.insert(id.into());
+        } else if !has_producer {
+            sent.groups.remove(id);
         }
-        let groups = self.in_transaction.entry(producer_id).or_default();
-        if !had_producer {
-            groups.insert(id.into());
-        } else if groups.remove(id) && groups.is_empty() {
+        if sent.groups.is_empty() {
             self.in_transaction.remove(&producer_id);
         }
     }

@@ -9,6 +9,7 @@
 
 use foldhash::HashSet;
 
+use super::deletion::Slice;
 use super::record::Key;
 use super::{Committed, Group, Visit};
 
@@ -65,11 +66,11 @@ impl Visit<'_> {
         let (_, classic_topics) =
             sweep.classic_topics.get_or_insert_with(|| (generation, group.classic.subscribed_topics()));
 
-        let (mut records, mut room, mut next) = (Vec::new(), PAGE_OFFSETS, None);
+        let (mut slice, mut room, mut next) = (Slice::default(), PAGE_OFFSETS, None);
         'page: for (topic, partitions) in group.offsets.topics_from(&sweep.next.0, sweep.next.1) {
             let is_read = group.reads(topic, classic_topics.as_ref());
             for (partition, committed) in partitions.take(if is_read { 1 } else { usize::MAX }) {
-                if room == 0 {
+                if room == 0 || slice.is_full() {
                     next = Some((topic.to_owned(), partition));
                     break 'page;
                 }
@@ -78,11 +79,11 @@ impl Visit<'_> {
                     && retention.has_ended(committed, groups.settings.offsets_retention_ms, self.now.wall_ms)
                     && !group.pending.contains(topic, partition)
                 {
-                    records.push(Key::Offset { topic, partition }.tombstone(id));
+                    slice.push(Key::Offset { topic, partition }.tombstone(id));
                 }
             }
         }
-        self.write(records);
+        self.write(slice.records);
         let Some(next) = next else {
             self.delete_if_unused();
             return false;

@@ -24,7 +24,6 @@ mod timers;
 mod topics;
 mod visit;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -33,6 +32,7 @@ use kafka_protocol::ResponseError;
 use crate::settings::GroupSettings;
 use classic::Classic;
 pub use classic::{Assigned, Description, Join, JoinRefused, Joined, MemberDescription, Protocol, Sync};
+use commits::Sent;
 pub use commits::{Commit, CommitKind};
 pub use consumer::{Beat, ConsumerDescription, ConsumerMember, Heartbeat, Pattern, Refusal};
 use consumer::{Consumer, Update};
@@ -41,7 +41,7 @@ pub use offsets::{Committed, Offsets};
 pub use partitions::Partitions;
 use pending::PendingOffsets;
 use record::Key;
-pub use record::{GroupRecord, MAX_STRING_BYTES, RecordError};
+pub use record::{GroupRecord, MAX_STRING_BYTES, OFFSET_OVERHEAD_BYTES, RecordError};
 use timers::Timers;
 use topics::Changes;
 pub use topics::{TopicShape, Topics};
@@ -108,8 +108,8 @@ pub struct Listing {
 pub struct Groups {
     settings: GroupSettings,
     groups: HashMap<Arc<str>, Group>,
-    /// The groups in which each producer has pending offsets.
-    in_transaction: HashMap<i64, BTreeSet<Arc<str>>>,
+    /// By producer, for those that have pending offsets.
+    in_transaction: HashMap<i64, Sent>,
     timers: Timers,
     changes: Changes,
 }
@@ -121,6 +121,8 @@ struct Group {
     consumer: Option<Box<Consumer>>,
     offsets: Offsets,
     pending: PendingOffsets,
+    /// What the records of the pending offsets take.
+    pending_bytes: usize,
 }
 
 impl Group {
@@ -237,6 +239,7 @@ impl Groups {
             consumer: None,
             offsets: Offsets::default(),
             pending: PendingOffsets::default(),
+            pending_bytes: 0,
         })
     }
 

@@ -52,6 +52,11 @@ impl PendingOffsets {
         self.contenders(topic, partition).len() >= MAX_CONTENDERS
     }
 
+    pub fn get(&self, producer_id: i64, topic: &str, partition: i32) -> Option<&Committed> {
+        let own = self.contenders(topic, partition).iter().find(|it| it.producer_id == producer_id);
+        own.map(|own| &own.committed)
+    }
+
     pub fn has_producer(&self, producer_id: i64) -> bool {
         self.producers.contains_key(&producer_id)
     }

@@ -7,6 +7,7 @@ use kafka_protocol::messages::offset_delete_request::{
 use super::consumers::Consumer;
 use super::*;
 
+const INVALID_REQUEST: i16 = 42;
 const NON_EMPTY_GROUP: i16 = 68;
 const GROUP_SUBSCRIBED_TO_TOPIC: i16 = 86;
 
@@ -89,4 +90,44 @@ fn unread_offsets_expire_and_a_group_goes_with_its_last() {
     wait_until("the group to expire", || listed(&broker) == ["lasting"]);
     crash(&mut broker, &mut [&mut member, &mut lasting]);
     assert_eq!((member.fetch(9, None), lasting.fetch(9, None)), (vec![], vec![plain("unread", 0, 3)]));
+}
+
+/// Has offsets in all partitions of a new topic, whose tombstones take several slices.
+fn long_named(broker: &Broker, topic: &str) -> Member {
+    broker.connect().create_topic(topic, 600);
+    let mut member = Member::new(broker, &"g".repeat(32_767));
+    let offsets = (0..600).map(|partition| at(partition, 1)).collect();
+    assert_eq!(member.commit_all(9, &[(topic, offsets)]), [0; 600]);
+    member
+}
+
+#[test]
+fn a_deletion_of_offsets_in_slices_answers_every_repeat() {
+    let broker = start();
+    let mut member = long_named(&broker, "wide");
+    let indexes = || std::iter::repeat_n(0, 40_000).chain(2..=600);
+    let partitions =
+        indexes().map(|index| OffsetDeleteRequestPartition::default().with_partition_index(index));
+    let topic = OffsetDeleteRequestTopic::default()
+        .with_name(topic_name("wide"))
+        .with_partitions(partitions.collect());
+    let request = OffsetDeleteRequest::default().with_group_id(member.group.clone()).with_topics(vec![topic]);
+    let answers = member.client.call(0, &request).topics.remove(0).partitions;
+    let expected = indexes().map(|index| (index, if index == 600 { UNKNOWN_TOPIC_OR_PARTITION } else { 0 }));
+    assert!(answers.iter().map(|answer| (answer.partition_index, answer.error_code)).eq(expected));
+    assert_eq!(member.fetch(9, None), [plain("wide", 1, 1)]);
+}
+
+#[test]
+fn a_topic_with_very_many_offsets_loses_them_only_if_it_is_deleted() {
+    let mut broker = with_topics(start());
+    let mut member = long_named(&broker, "wide");
+    assert_eq!(member.commit(9, "read", 0, 2), 0);
+    let twice = DeleteTopicsRequest::default().with_topic_names(vec![topic_name("wide"); 2]);
+    assert_eq!(member.client.call(5, &twice).responses[0].error_code, INVALID_REQUEST);
+    assert_eq!(member.fetch(9, None).len(), 601);
+    member.client.delete_topic("wide");
+    member.client.create_topic("wide", 600);
+    crash(&mut broker, &mut [&mut member]);
+    assert_eq!(member.fetch(9, None), [plain("read", 0, 2)]);
 }

@@ -71,7 +71,9 @@ impl Broker {
             if caller.group.is_empty() {
                 return Pending::now(Err(ResponseError::InvalidGroupId));
             }
-            let value = self.admit_transactional_offsets(log, transactor, caller.group, enrols);
+            let value = self
+                .admit_transactional_offsets(log, transactor, caller.group, enrols)
+                .and_then(|()| log.machine().groups.admit_pending(caller.group, transactor.producer_id));
             Pending { value, after: log.end() }
         })
     }

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use tokio::task::coop::consume_budget;
+use uuid::Uuid;
 
+use super::ledger::LogLedger;
 use crate::broker::{Broker, Pending};
-use crate::groups::Sweep;
-
-/// The most partitions of a request that are looked at in one hold of the lock.
-const SLICE_PARTITIONS: usize = 32_768;
+use crate::groups::{Ledger, Sweep};
 
 impl Broker {
     /// Deletes an empty group of any kind.
@@ -36,16 +35,35 @@ impl Broker {
     ) -> Pending<Result<Vec<Result<(), ResponseError>>, ResponseError>> {
         let mut outcomes = Vec::new();
         loop {
-            let slice;
-            (slice, partitions) = partitions.split_at(partitions.len().min(SLICE_PARTITIONS));
-            let done = self
-                .visit_group(group, |visit| visit.delete_offsets(slice))
-                .map(|judged| judged.map(|judged| outcomes.extend(judged)));
+            let done = self.visit_group(group, |visit| visit.delete_offsets(partitions)).map(|judged| {
+                let judged = judged?;
+                partitions = &partitions[judged.len()..];
+                outcomes.extend(judged);
+                Ok(())
+            });
             if done.value.is_err() || partitions.is_empty() {
                 return done.map(|outcome| outcome.map(|()| outcomes));
             }
             self.pause().await;
         }
+    }
+
+    /// Deletes offsets in topics that are about to be deleted, until the rest are few enough to go with them. In
+    /// this order no offset outlives its topic, to be taken for one in a new topic of the same name.
+    pub async fn shed_offsets(&self, doomed: &[Uuid]) {
+        // Not `room`: a log that is full must not hold up the deletion that would help it.
+        while let Some(slice) = self.shed_slice(doomed) {
+            self.settle(slice).await;
+        }
+    }
+
+    fn shed_slice(&self, doomed: &[Uuid]) -> Option<Pending<()>> {
+        let mut log = self.store.lock();
+        let state = log.machine();
+        let names = doomed.iter().filter_map(|&id| Some(&*state.catalog.topic_by_id(id)?.name)).collect();
+        let tombstones = state.groups.excess_tombstones(&names)?;
+        LogLedger { log: &mut log, now: self.now() }.write(tombstones);
+        Some(Pending { value: (), after: log.end() })
     }
 
     pub(super) async fn expire_offsets(&self) {

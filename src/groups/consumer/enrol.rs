@@ -22,7 +22,20 @@ pub(super) fn full(limit: String) -> Refusal {
     Refusal::new(ResponseError::GroupMaxSizeReached, format!("The group has reached its limit of {limit}."))
 }
 
+pub(super) fn too_large() -> Refusal {
+    full(format!("{} MiB of subscriptions", MAX_GROUP_BYTES >> 20))
+}
+
+/// What the group's id takes in the keys of so many members, which one unit may have to write.
+pub(super) fn key_bytes(group: &str, members: usize) -> usize {
+    members * keys_of_member("").len() * group.len()
+}
+
 impl Consumer {
+    pub(super) fn size_bytes(&self) -> usize {
+        self.members.size_bytes + key_bytes(&self.id, self.members.len())
+    }
+
     pub(super) fn check_room(&self, identity: Identity<'_>, step: &Step<'_>) -> Result<(), Refusal> {
         let max_size = step.settings.consumer.max_size;
         let has_seat =
@@ -87,8 +100,8 @@ impl Consumer {
     }
 
     fn check_size(&self, old: &Terms, new: &Terms) -> Result<(), Refusal> {
-        if self.members.size_bytes + self.members.growth_bytes(new) > MAX_GROUP_BYTES + old.size_bytes() {
-            return Err(full(format!("{} MiB of subscriptions", MAX_GROUP_BYTES >> 20)));
+        if self.size_bytes() + self.members.growth_bytes(new) > MAX_GROUP_BYTES + old.size_bytes() {
+            return Err(too_large());
         }
         let patterns = &self.members.patterns;
         if !new.pattern.is_empty()

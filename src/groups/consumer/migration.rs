@@ -6,14 +6,14 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::enrol::full;
+use super::enrol::{full, key_bytes, too_large};
 use super::member::Member;
 use super::tally::{Held, Tally};
 use super::{ClassicTerms, Consumer, FIRST, Heartbeat, Holding, Refusal, Stamp, Step, Terms};
 use crate::groups::classic::Classic;
 use crate::groups::embedded::{self, CONSUMER_PROTOCOL};
 use crate::groups::record::{self, Generation, Key, Seat, Value};
-use crate::groups::{GroupRecord, Protocol, Topics, Visit};
+use crate::groups::{GroupRecord, MAX_GROUP_BYTES, Protocol, Topics, Visit};
 use crate::settings::GroupSettings;
 
 impl Visit<'_> {
@@ -85,6 +85,8 @@ fn upgrade(
         return Err(refusal("its members are not consumers"));
     } else if members > max_size {
         return Err(refusal("it has more members than group.consumer.max.size"));
+    } else if key_bytes(id, members) > MAX_GROUP_BYTES {
+        return Err(too_large());
     }
     let stamp = Stamp { epoch: classic.generation().max(FIRST.epoch), mark: 0 };
     let mut records =

@@ -20,6 +20,8 @@ pub(super) use offset::{decode_offset, encode_offset};
 
 /// A string's length is stored in 16 signed bits. Requests are checked against this before they get here.
 pub const MAX_STRING_BYTES: usize = i16::MAX as usize;
+/// About what an offset's record takes besides its group, topic and metadata.
+pub const OFFSET_OVERHEAD_BYTES: usize = 40;
 
 const OFFSET_KEY: i16 = 1;
 const GROUP_KEY: i16 = 2;

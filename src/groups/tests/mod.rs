@@ -13,7 +13,7 @@ mod sessions;
 mod static_members;
 mod transactions;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::mem;
 

@@ -106,3 +106,61 @@ fn a_large_group_is_deleted_in_slices() {
     assert_eq!([(); 2].map(|()| bench.visit(|visit| visit.delete_group())), [Ok(false), Ok(true)]);
     assert_eq!((bench.state(), compact(&bench.log).len()), ("absent".into(), 0));
 }
+
+/// A group with the longest id, offsets in 600 partitions of t, and three pending ones in the first.
+fn long_named() -> (Bench, Arc<str>) {
+    let settings = GroupSettings { offsets_retention_ms: 0, ..consumer_settings() };
+    let (mut bench, id) = (Bench::with_topic(settings.clone(), 600), "g".repeat(MAX_STRING_BYTES).into());
+    let committed = Committed::new(1, -1, "", 0, None);
+    let plain = (0..600).map(|partition| committed.record(&id, "t", partition, &settings));
+    let pending = (0..3).map(|producer_id| committed.pending_record(&id, producer_id, "t", 0, &settings));
+    bench.append(plain.chain(pending).map(Result::unwrap).collect());
+    (bench, id)
+}
+
+impl Bench {
+    /// Repeats a step until it says that it is done. Returns how many records each one wrote.
+    fn slices(&mut self, group: &str, mut step: impl FnMut(&mut Visit<'_>) -> bool) -> Vec<usize> {
+        let (now, mut counts) = (self.now(), Vec::new());
+        loop {
+            let before = self.log.len();
+            let is_done = step(&mut Visit::new(self, group, now));
+            counts.push(self.log.len() - before);
+            if is_done {
+                return counts;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_partition_that_is_named_many_times_is_deleted_once() {
+    let (mut bench, id) = long_named();
+    let delete = |visit: &mut Visit<'_>| visit.delete_offsets(&[("t", 0); 100]) == Ok(vec![Ok(()); 100]);
+    assert_eq!(bench.slices(&id, delete), [4]);
+}
+
+#[test]
+fn long_keys_make_every_kind_of_removal_take_shorter_slices() {
+    let (mut bench, id) = long_named();
+    let mut rest: Vec<_> = (0..600).map(|partition| ("t", partition)).collect();
+    let delete = |visit: &mut Visit<'_>| {
+        rest.drain(..visit.delete_offsets(&rest).unwrap().len());
+        rest.is_empty()
+    };
+    assert_eq!(bench.slices(&id, delete), [256, 256, 91]);
+    assert_eq!(long_named().0.slices(&id, |visit| visit.delete_group().unwrap()), [256, 256, 92]);
+    let mut sweep = Sweep::default();
+    assert_eq!(long_named().0.slices(&id, |visit| !visit.sweep(&mut sweep)), [256, 256, 87]);
+}
+
+#[test]
+fn a_doomed_topic_sheds_offsets_until_the_rest_fit_into_a_slice() {
+    let (mut bench, doomed) = (long_named().0, ["t"].into_iter().collect());
+    let mut slices = Vec::new();
+    while let Some(tombstones) = bench.groups.excess_tombstones(&doomed) {
+        slices.push(tombstones.len());
+        bench.append(tombstones);
+    }
+    assert_eq!((slices, bench.groups.forget_topics(&doomed).len()), (vec![256, 256], 91));
+}

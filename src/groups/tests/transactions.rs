@@ -15,7 +15,7 @@ impl Bench {
     /// A partition's offset, and whether it is stable.
     fn place(&self, partition: i32) -> (Option<i64>, bool) {
         let committed = self.groups.offsets(GROUP).and_then(|offsets| offsets.get("t", partition));
-        (committed.map(|committed| committed.offset), !self.groups.is_pending(GROUP, "t", partition))
+        (committed.map(|committed| committed.offset), !self.groups.pending_in(GROUP)("t", partition))
     }
 }
 
@@ -100,4 +100,25 @@ fn the_later_write_wins_across_compaction_and_restarts() {
             assert_eq!(bench.place(partition as i32), (counted[partition], is_stable), "seed {seed}");
         }
     }
+}
+
+#[test]
+fn pending_offsets_are_bounded_for_each_transaction_and_for_each_group() {
+    let mut groups = Groups::new(&settings());
+    let [first, second] = ["a", "b"].map(|letter| Arc::<str>::from(letter.repeat(MAX_STRING_BYTES)));
+    let mut send = |group, producer_id| {
+        for partition in 0..2100 {
+            let committed = Committed::new(1, -1, "", 0, None);
+            let record = committed.pending_record(group, producer_id, "t", partition, &settings()).unwrap();
+            groups.apply(&record.key, record.value.as_deref()).unwrap();
+        }
+        [(&*first, 1), ("other", 1), (&*first, 3)].map(|(group, id)| groups.admit_pending(group, id).is_ok())
+    };
+    assert_eq!([send(&first, 1), send(&first, 1)], [[true; 3]; 2], "a repeat takes no more room");
+    assert_eq!(send(&second, 1), [false, false, true]);
+    assert_eq!(send(&first, 2), [false; 3]);
+    for record in groups.end_transaction(1, false, |_| true) {
+        groups.apply(&record.key, None).unwrap();
+    }
+    assert_eq!(groups.admit_pending(&first, 1), Ok(()));
 }

@@ -7,21 +7,29 @@ use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicN
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
-use super::topic_changes::{code_and_message, decide_each, refuse_repeats, unknown_topic};
+use super::topic_changes::{TOPICS_PER_UNIT, code_and_message, decide_each, refuse_repeats, unknown_topic};
 use crate::broker::Pending;
 use crate::catalog::{Catalog, Plan, Refusal, Topic};
-use crate::kafka::Call;
+use crate::kafka::reply::encode;
+use crate::kafka::{Call, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 6 };
 
 /// A topic as a request or a response names it. No id is a nil one.
 type Target = (Option<TopicName>, Uuid);
 
-pub fn handle(call: &Call, request: DeleteTopicsRequest) -> Pending<DeleteTopicsResponse> {
+pub fn handle(call: Call, request: DeleteTopicsRequest) -> Result<Reply, Violation> {
+    Ok(Reply::Writing(Box::pin(async move {
+        let response = call.broker().settle(respond(&call, request).await).await;
+        encode(&response, call.version, call.correlation_id)
+    })))
+}
+
+async fn respond(call: &Call, request: DeleteTopicsRequest) -> Pending<DeleteTopicsResponse> {
     let named = request.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
     let targets: Vec<_> = named.chain(request.topics.into_iter().map(|it| (it.name, it.topic_id))).collect();
     let results = if call.broker().settings.delete_topic_enable {
-        delete_all(call, &targets)
+        delete_all(call, &targets).await
     } else {
         let error = match call.version {
             3.. => ResponseError::TopicDeletionDisabled,
@@ -33,17 +41,29 @@ pub fn handle(call: &Call, request: DeleteTopicsRequest) -> Pending<DeleteTopics
     results.map(|results| DeleteTopicsResponse::default().with_responses(results))
 }
 
-fn delete_all(call: &Call, targets: &[Target]) -> Pending<Vec<DeletableTopicResult>> {
+async fn delete_all(call: &Call, targets: &[Target]) -> Pending<Vec<DeletableTopicResult>> {
     let targets = refuse_repeats(targets, |target| target);
     let distinct: HashSet<&Target> = targets.iter().map(|(target, _)| *target).collect();
-    let results =
-        decide_each(call.broker(), &targets, false, |catalog, plan, (target, verdict)| {
-            match verdict.clone().and_then(|()| find(catalog, target)) {
-                Ok(topic) => delete(plan, topic, target, &distinct),
-                Err(refusal) => Some(result((*target).clone(), Err(refusal))),
-            }
-        });
-    results.map(|results| results.into_iter().flatten().collect())
+    let decide = |targets: &[(&Target, Result<(), Refusal>)], validate_only| {
+        let results =
+            decide_each(call.broker(), targets, validate_only, |catalog, plan, (target, verdict)| {
+                match verdict.clone().and_then(|()| find(catalog, target)) {
+                    Ok(topic) => delete(plan, topic, target, &distinct),
+                    Err(refusal) => Some(result((*target).clone(), Err(refusal))),
+                }
+            });
+        results.map(|results| results.into_iter().flatten())
+    };
+    let mut results = Pending::now(Vec::new());
+    for targets in targets.chunks(TOPICS_PER_UNIT) {
+        let doomed = decide(targets, true).value.filter(|result| result.error_code == 0);
+        let doomed: Vec<_> = doomed.map(|result| result.topic_id).collect();
+        call.broker().shed_offsets(&doomed).await;
+        let deleted = decide(targets, false);
+        results.value.extend(deleted.value);
+        results.after = deleted.after;
+    }
+    results
 }
 
 fn find<'a>(catalog: &'a Catalog, (name, id): &Target) -> Result<&'a Topic, Refusal> {

@@ -30,7 +30,7 @@ super::apis::apis! {
     describe_cluster: DescribeCluster, DescribeClusterRequest, immediate, Reads;
     create_topics: CreateTopics, CreateTopicsRequest, custom, Appends;
     create_partitions: CreatePartitions, CreatePartitionsRequest, immediate, Appends;
-    delete_topics: DeleteTopics, DeleteTopicsRequest, immediate, Urgent;
+    delete_topics: DeleteTopics, DeleteTopicsRequest, custom, Urgent;
     describe_configs: DescribeConfigs, DescribeConfigsRequest, custom, Reads;
     alter_configs: AlterConfigs, AlterConfigsRequest, immediate, Appends;
     incremental_alter_configs: IncrementalAlterConfigs, IncrementalAlterConfigsRequest, immediate, Appends;

@@ -14,7 +14,7 @@ use crate::broker::{Broker, Pending};
 use crate::catalog::{Catalog, Plan, Refusal};
 
 /// Producers wait while the store's lock is held, so a long request takes it several times.
-const TOPICS_PER_UNIT: usize = 1000;
+pub const TOPICS_PER_UNIT: usize = 1000;
 
 pub const UNKNOWN_PARTITION: (ResponseError, &str) =
     (ResponseError::UnknownTopicOrPartition, "The partition does not exist.");

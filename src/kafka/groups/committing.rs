@@ -4,11 +4,10 @@
 use kafka_protocol::ResponseError;
 
 use crate::broker::Pending;
+use crate::groups::OFFSET_OVERHEAD_BYTES;
 use crate::kafka::{Call, Frame, Reply, Violation};
 
 const SLICE_BYTES: usize = 1 << 20;
-/// What a record takes besides its group, topic and metadata.
-const RECORD_OVERHEAD_BYTES: usize = 40;
 
 pub(super) type Outcomes = Vec<Result<(), ResponseError>>;
 
@@ -54,7 +53,7 @@ async fn commit_in_slices(call: Call, request: impl Commit) -> Result<Frame, Vio
 fn slice_length(group: &str, entries: &[Entry<'_>]) -> usize {
     let mut bytes = 0;
     let last = entries.iter().position(|entry| {
-        bytes += RECORD_OVERHEAD_BYTES + group.len() + entry.topic.len() + entry.metadata.len();
+        bytes += OFFSET_OVERHEAD_BYTES + group.len() + entry.topic.len() + entry.metadata.len();
         bytes >= SLICE_BYTES
     });
     last.map_or(entries.len(), |last| last + 1)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
-use crate::groups::Identity;
+use crate::groups::{Identity, MAX_STRING_BYTES};
 use crate::kafka::Call;
 
 /// With no authorizer, all that apply to a group: Read, Delete, Describe, DescribeConfigs and AlterConfigs.
@@ -17,7 +17,13 @@ pub fn client_host(call: &Call) -> Arc<str> {
 }
 
 pub(super) fn identity<'a>(member_id: &'a StrBytes, instance_id: &'a Option<StrBytes>) -> Identity<'a> {
-    Identity { member_id, instance_id: instance_id.as_deref() }
+    Identity { member_id: clip(member_id), instance_id: instance_id.as_deref().map(clip) }
+}
+
+/// Cuts an id or name that is too long to exist down to one that still is. A request is served in parts, and each
+/// part would otherwise copy and hash up to 100 MiB of it.
+pub(super) fn clip(name: &str) -> &str {
+    &name[..name.ceil_char_boundary(MAX_STRING_BYTES + 1)]
 }
 
 pub fn text(text: &str) -> StrBytes {

@@ -10,7 +10,7 @@ use kafka_protocol::protocol::VersionRange;
 
 pub(super) use super::committing::handle;
 use super::committing::{Commit, Entry, Outcomes};
-use super::fields::{error_code, identity};
+use super::fields::{clip, error_code, identity};
 use crate::broker::{OffsetCommit, Pending};
 use crate::groups::{Caller, CommitKind, Committed};
 use crate::kafka::reply::encode;
@@ -22,13 +22,13 @@ const DEFAULT_RETENTION: i64 = -1;
 
 impl Commit for OffsetCommitRequest {
     fn group(&self) -> &str {
-        &self.group_id
+        clip(&self.group_id)
     }
 
     fn entries(&self) -> Vec<Entry<'_>> {
         let entries = self.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|sent| Entry {
-                topic: &topic.name,
+                topic: clip(&topic.name),
                 partition: sent.partition_index,
                 offset: sent.committed_offset,
                 leader_epoch: sent.committed_leader_epoch,

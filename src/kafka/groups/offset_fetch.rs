@@ -10,7 +10,7 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicName};
 use kafka_protocol::protocol::VersionRange;
 
-use super::fields::{error_code, text};
+use super::fields::{clip, error_code, text};
 use crate::groups::{Committed, Groups};
 use crate::kafka::inspection::Inspection;
 use crate::kafka::{Call, Reply, Violation};
@@ -31,15 +31,19 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    fn partition(self, groups: &Groups, topic: &str, index: i32, committed: Option<&Committed>) -> Partition {
-        let is_refused = self.needs_stable && groups.is_pending(self.group, topic, index);
-        let committed = committed.filter(|_| !is_refused);
-        Partition::default()
-            .with_partition_index(index)
-            .with_error_code(if is_refused { ResponseError::UnstableOffsetCommit.code() } else { 0 })
-            .with_committed_offset(committed.map_or(-1, |committed| committed.offset))
-            .with_committed_leader_epoch(committed.map_or(-1, |committed| committed.leader_epoch))
-            .with_metadata(Some(text(committed.map_or("", Committed::metadata))))
+    /// Makes the answers about partitions. It looks the group up once, since its id may be long.
+    fn reader(self, groups: &Groups) -> impl Fn(&str, i32, Option<&Committed>) -> Partition {
+        let is_pending = groups.pending_in(self.group);
+        move |topic, index, committed| {
+            let is_refused = self.needs_stable && is_pending(topic, index);
+            let committed = committed.filter(|_| !is_refused);
+            Partition::default()
+                .with_partition_index(index)
+                .with_error_code(if is_refused { ResponseError::UnstableOffsetCommit.code() } else { 0 })
+                .with_committed_offset(committed.map_or(-1, |committed| committed.offset))
+                .with_committed_leader_epoch(committed.map_or(-1, |committed| committed.leader_epoch))
+                .with_metadata(Some(text(committed.map_or("", Committed::metadata))))
+        }
     }
 }
 
@@ -49,13 +53,14 @@ pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violatio
     let mut response = OffsetFetchResponse::default();
     if inspection.call.version < 8 {
         let wanted = request.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
-        response.topics = fetch(&mut inspection, Source { group: &request.group_id, needs_stable }, wanted)?
-            .into_iter()
-            .map(in_old_form)
-            .collect();
+        response.topics =
+            fetch(&mut inspection, Source { group: clip(&request.group_id), needs_stable }, wanted)?
+                .into_iter()
+                .map(in_old_form)
+                .collect();
     }
     for group in request.groups {
-        let id = &group.group_id;
+        let id = clip(&group.group_id);
         let admitted = inspection
             .read_group(id, |groups| groups.admit_fetch(id, group.member_id.as_deref(), group.member_epoch));
         let wanted = group.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
@@ -75,33 +80,41 @@ fn fetch(
     wanted: Option<impl Iterator<Item = (TopicName, Vec<i32>)>>,
 ) -> Result<Vec<Topic>, Violation> {
     match wanted {
-        Some(topics) => {
-            topics.map(|(name, indexes)| fetch_topic(inspection, source, name, &indexes)).collect()
-        }
+        Some(topics) => fetch_named(inspection, source, topics.collect()),
         None => fetch_all(inspection, source),
     }
 }
 
-fn fetch_topic(
+/// A page spans topics, so that many small ones do not each pay for finding the group.
+fn fetch_named(
     inspection: &mut Inspection,
     source: Source<'_>,
-    name: TopicName,
-    indexes: &[i32],
-) -> Result<Topic, Violation> {
-    let mut partitions = Vec::with_capacity(indexes.len());
-    for page in indexes.chunks(PAGE_OFFSETS) {
+    wanted: Vec<(TopicName, Vec<i32>)>,
+) -> Result<Vec<Topic>, Violation> {
+    let mut topics: Vec<_> =
+        wanted.iter().map(|(name, _)| Topic::default().with_name(name.clone())).collect();
+    let places = wanted.iter().enumerate();
+    let mut rest = places.flat_map(|(place, (_, indexes))| indexes.iter().map(move |&index| (place, index)));
+    loop {
+        let page: Vec<_> = rest.by_ref().take(PAGE_OFFSETS).collect();
+        if page.is_empty() {
+            return Ok(topics);
+        }
         let read: Vec<_> = inspection.read_group(source.group, |groups| {
-            let offsets = groups.offsets(source.group);
-            page.iter()
-                .map(|&index| {
-                    source.partition(groups, &name, index, offsets.and_then(|all| all.get(&name, index)))
-                })
-                .collect()
+            let (offsets, answer) = (groups.offsets(source.group), source.reader(groups));
+            let read = |&(place, index): &(usize, i32)| {
+                let name = wanted[place].0.as_str();
+                answer(name, index, offsets.and_then(|all| all.get(name, index)))
+            };
+            page.iter().map(read).collect()
         });
         inspection.grow(size_bytes(&read))?;
-        partitions.extend(read);
+        for ((place, _), partition) in page.into_iter().zip(read) {
+            let partitions = &mut topics[place].partitions;
+            partitions.reserve_exact(wanted[place].1.len() - partitions.len());
+            partitions.push(partition);
+        }
     }
-    Ok(Topic::default().with_name(name).with_partitions(partitions))
 }
 
 fn fetch_all(inspection: &mut Inspection, source: Source<'_>) -> Result<Vec<Topic>, Violation> {
@@ -128,15 +141,12 @@ fn read_page(
     topic: &str,
     index: i32,
 ) -> (Vec<Topic>, Option<(String, i32)>) {
-    let (mut page, mut room) = (Vec::new(), PAGE_OFFSETS);
+    let (mut page, mut room, answer) = (Vec::new(), PAGE_OFFSETS, source.reader(groups));
     for (name, mut committed) in
         groups.offsets(source.group).into_iter().flat_map(|all| all.topics_from(topic, index))
     {
-        let partitions: Vec<_> = committed
-            .by_ref()
-            .take(room)
-            .map(|(index, at)| source.partition(groups, name, index, Some(at)))
-            .collect();
+        let partitions: Vec<_> =
+            committed.by_ref().take(room).map(|(index, at)| answer(name, index, Some(at))).collect();
         room -= partitions.len();
         if !partitions.is_empty() {
             page.push(Topic::default().with_name(TopicName(text(name))).with_partitions(partitions));

@@ -11,7 +11,7 @@ use kafka_protocol::protocol::VersionRange;
 
 pub(super) use super::committing::handle;
 use super::committing::{Commit, Entry, Outcomes};
-use super::fields::{error_code, identity};
+use super::fields::{clip, error_code, identity};
 use crate::broker::transactions::Transactor;
 use crate::broker::{OffsetCommit, Pending};
 use crate::groups::{Caller, Committed};
@@ -26,13 +26,13 @@ const FIRST_ENROLLING_VERSION: i16 = 5;
 
 impl Commit for TxnOffsetCommitRequest {
     fn group(&self) -> &str {
-        &self.group_id
+        clip(&self.group_id)
     }
 
     fn entries(&self) -> Vec<Entry<'_>> {
         let entries = self.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|sent| Entry {
-                topic: &topic.name,
+                topic: clip(&topic.name),
                 partition: sent.partition_index,
                 offset: sent.committed_offset,
                 leader_epoch: sent.committed_leader_epoch,
@@ -58,8 +58,11 @@ impl Commit for TxnOffsetCommitRequest {
             generation: self.generation_id,
             identity: identity(&self.member_id, &self.group_instance_id),
         };
-        let transactor =
-            Transactor { transactional_id: &self.transactional_id, producer_id, epoch: self.producer_epoch };
+        let transactor = Transactor {
+            transactional_id: clip(&self.transactional_id),
+            producer_id,
+            epoch: self.producer_epoch,
+        };
         let enrols = call.version >= FIRST_ENROLLING_VERSION;
         broker.commit_transactional_offsets(transactor, enrols, caller, commits.collect())
     }
