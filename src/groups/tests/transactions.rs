@@ -117,7 +117,7 @@ fn pending_offsets_are_bounded_for_each_transaction_and_for_each_group() {
     assert_eq!([send(&first, 1), send(&first, 1)], [[true; 3]; 2], "a repeat takes no more room");
     assert_eq!(send(&second, 1), [false, false, true]);
     assert_eq!(send(&first, 2), [false; 3]);
-    for record in groups.end_transaction(1, false, |_| true) {
+    for record in Vec::from_iter(groups.end_transaction(1, false, |_| true).flatten()) {
         groups.apply(&record.key, None).unwrap();
     }
     assert_eq!(groups.admit_pending(&first, 1), Ok(()));
