@@ -54,7 +54,7 @@ impl Groups {
         (!slice.fill(self.tombstones_in(doomed))).then_some(slice.records)
     }
 
-    fn tombstones_in(&self, topics: &HashSet<&str>) -> impl Iterator<Item = GroupRecord> {
+    fn tombstones_in<'a>(&'a self, topics: &'a HashSet<&'a str>) -> impl Iterator<Item = GroupRecord> {
         self.groups.iter().flat_map(move |(id, group)| {
             let offsets = group.offsets.topics_among(topics).flat_map(|(topic, partitions)| {
                 partitions.map(move |(partition, _)| Key::Offset { topic, partition })
