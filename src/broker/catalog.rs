@@ -55,6 +55,7 @@ impl Broker {
             records.extend(super::shares::forget_topics(state, &deleted));
         }
         super::groups::notice_topics(log.machine_mut(), &decided);
+        self.wake_search(&log);
         // A crash could part a deletion from some of a vast number of tombstones. Kafka's can too.
         let mut records = records.into_iter().peekable();
         while records.peek().is_some() {

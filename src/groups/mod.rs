@@ -34,7 +34,7 @@ use classic::Classic;
 pub use classic::{Assigned, Description, Join, JoinRefused, Joined, MemberDescription, Protocol, Sync};
 use commits::Sent;
 pub use commits::{Commit, CommitKind};
-pub use consumer::{Beat, ConsumerDescription, ConsumerMember, Heartbeat, Pattern, Refusal};
+pub use consumer::{Beat, ConsumerDescription, ConsumerMember, Heartbeat, Page, Pattern, Refusal};
 use consumer::{Consumer, Update};
 pub use expiry::Sweep;
 pub use offsets::{Committed, Offsets};

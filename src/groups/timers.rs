@@ -1,4 +1,4 @@
-//! Every deadline of every group, in one ordered map.
+//! Every deadline of every group, in one ordered map, and the searches that wait for their turn, in another.
 //!
 //! A timer's owner keeps its [`TimerSlot`] and cancels it before it goes away, so no timer outlives
 //! the member or the phase that it watches.
@@ -18,8 +18,6 @@ pub(super) enum Event {
     SessionEnded(Arc<str>),
     /// This member of a consumer group has not given up partitions, joined or synced in time.
     Overdue(Arc<str>),
-    /// The next page of topics is to be matched against this pattern.
-    Search(Arc<str>),
 }
 
 /// The deadline, and a serial number that keeps equal deadlines apart and in order.
@@ -38,6 +36,8 @@ impl TimerSlot {
 #[derive(Default)]
 pub(super) struct Timers {
     pending: BTreeMap<TimerKey, Timer>,
+    /// A group and its pattern. In place of a deadline, the key has the count of changes of topics to wait for.
+    searches: BTreeMap<TimerKey, (Arc<str>, Arc<str>)>,
     serial: u64,
 }
 
@@ -54,7 +54,34 @@ impl Timers {
     pub fn cancel(&mut self, slot: &mut TimerSlot) {
         if let Some(key) = slot.0.take() {
             self.pending.remove(&key);
+            self.searches.remove(&key);
         }
+    }
+
+    /// Replaces the slot's turn by one behind all others that wait for as many changes.
+    pub fn queue_search(
+        &mut self,
+        slot: &mut TimerSlot,
+        after_changes: u64,
+        group: &Arc<str>,
+        text: Arc<str>,
+    ) {
+        self.cancel(slot);
+        self.serial += 1;
+        let key = (after_changes.cast_signed(), self.serial);
+        self.searches.insert(key, (group.clone(), text));
+        slot.0 = Some(key);
+    }
+
+    pub fn has_search(&self, changes: u64) -> bool {
+        self.searches.first_key_value().is_some_and(|(key, _)| key.0 <= changes.cast_signed())
+    }
+
+    pub fn pop_search(&mut self, changes: u64) -> Option<(Arc<str>, Arc<str>)> {
+        self.searches
+            .first_entry()
+            .filter(|first| first.key().0 <= changes.cast_signed())
+            .map(|it| it.remove())
     }
 
     pub fn next_deadline_ms(&self) -> Option<i64> {

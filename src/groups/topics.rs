@@ -48,7 +48,7 @@ impl Changes {
     }
 
     /// Those after the first `seen`, unless some are forgotten.
-    pub fn since(&self, seen: u64) -> Option<impl Iterator<Item = &Arc<str>> + Clone> {
+    pub fn since(&self, seen: u64) -> Option<impl Iterator<Item = &Arc<str>>> {
         let first = self.latest.len().checked_sub(usize::try_from(self.count - seen).ok()?)?;
         Some(self.latest.range(first..))
     }

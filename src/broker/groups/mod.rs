@@ -6,6 +6,7 @@
 mod ledger;
 mod offsets;
 mod removal;
+mod search;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -37,6 +38,7 @@ pub(super) struct Coordinator {
     joins: Parked<Result<Joined, JoinRefused>>,
     syncs: Parked<Result<Assigned, ResponseError>>,
     deadline_moved_up: Notify,
+    search_due: Notify,
 }
 
 /// The requests of one kind that the groups have yet to answer.
@@ -149,7 +151,7 @@ impl Broker {
     }
 
     pub(super) async fn expire_groups(self: Arc<Self>) {
-        tokio::join!(self.watch_deadlines(), self.expire_offsets());
+        tokio::join!(self.watch_deadlines(), self.expire_offsets(), self.search_topics());
     }
 
     /// Handles the groups' deadlines as they pass, one for each hold of the lock.
@@ -196,6 +198,7 @@ impl Broker {
         if next_deadline_ms(&log) < awaited_ms {
             self.coordinator.deadline_moved_up.notify_one();
         }
+        self.wake_search(&log);
         Pending { value, after: self.answer(log, group, replies) }
     }
 

@@ -134,7 +134,7 @@ impl Classic {
             }
             (Event::PhaseEnded, Phase::Joining) => self.end_joining(turn),
             (Event::PhaseEnded, Phase::Syncing | Phase::Stable) => self.end_syncing(turn),
-            (Event::PhaseEnded, Phase::Empty) | (Event::Overdue(_) | Event::Search(_), _) => {}
+            (Event::PhaseEnded, Phase::Empty) | (Event::Overdue(_), _) => {}
         }
     }
 

@@ -8,7 +8,7 @@ use super::{Consumer, Holding, Refusal, Step, Terms, keys_of_member};
 use crate::groups::record::Key;
 use crate::groups::{Identity, MAX_GROUP_BYTES};
 
-/// Each pattern keeps a compiled program, which every new topic is run through.
+/// Every new topic is run through each pattern.
 const MAX_PATTERNS: usize = 1000;
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub(super) fn key_bytes(group: &str, members: usize) -> usize {
 
 impl Consumer {
     pub(super) fn size_bytes(&self) -> usize {
-        self.members.size_bytes + key_bytes(&self.id, self.members.len())
+        self.members.size_bytes + self.matches_bytes + key_bytes(&self.id, self.members.len())
     }
 
     pub(super) fn check_room(&self, identity: Identity<'_>, step: &Step<'_>) -> Result<(), Refusal> {

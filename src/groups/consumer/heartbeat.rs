@@ -125,7 +125,7 @@ impl Visit<'_> {
         let has_changed =
             self.step(|group, step| group.reconcile(id, has_resubscribed, request.owned.as_ref(), step));
         Ok(self.step(|group, step| {
-            group.search_for(id, request.pattern.as_ref(), step);
+            group.search_for(id, step);
             group.renew_session(id, step);
             let holding = &group.member(id).holding;
             let configured = step.topics.config_of_group(&group.id).consumer_heartbeat_interval_ms;

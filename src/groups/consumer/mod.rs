@@ -4,7 +4,7 @@
 //!
 //! | Epoch | Moves when | In |
 //! |---|---|---|
-//! | the group's | members, their subscriptions or their topics change | `enrol.rs`, `session.rs`, `patterns.rs` |
+//! | the group's | members, their subscriptions or their topics change | `enrol.rs`, `session.rs`, `search.rs` |
 //! | the assignment's | targets have been computed for the group's epoch | `target.rs` |
 //! | a member's | it has given up all that is not in its target | `reconcile.rs` |
 //!
@@ -21,6 +21,7 @@ mod members;
 mod migration;
 mod patterns;
 mod reconcile;
+mod search;
 mod session;
 mod tally;
 mod target;
@@ -38,7 +39,8 @@ pub use heartbeat::{Beat, Heartbeat, Refusal};
 pub use member::{ClassicTerms, Holding, Names, Progress, Terms};
 use members::Members;
 pub use patterns::Pattern;
-use patterns::Search;
+pub use search::Page;
+use search::Search;
 
 /// The epoch of a new group and of its empty assignment. A member's zero means that it is joining.
 const FIRST: Stamp = Stamp { epoch: 1, mark: 0 };
@@ -57,6 +59,7 @@ pub(super) struct Consumer {
     members: Members,
     /// The topics that each pattern is known to match.
     matches: BTreeMap<Arc<str>, Names>,
+    matches_bytes: usize,
     searches: BTreeMap<Arc<str>, Search>,
     /// How many changes of topics the group has taken in.
     changes_seen: u64,
@@ -106,6 +109,7 @@ impl Consumer {
             assignment_stamp: None,
             members: Members::default(),
             matches: BTreeMap::new(),
+            matches_bytes: 0,
             searches: BTreeMap::new(),
             changes_seen: 0,
             needs_digest: true,
@@ -126,8 +130,14 @@ impl Consumer {
             }
             Update::Target(id, target) => self.members.set_target(id, target, timers),
             Update::Holding(id, holding) => self.members.set_holding(id, holding, timers),
-            Update::Matches(pattern, Some(names)) => drop(self.matches.insert(pattern.into(), names)),
-            Update::Matches(pattern, None) => drop(self.matches.remove(pattern)),
+            Update::Matches(pattern, names) => {
+                self.matches_bytes += names.as_ref().map_or(0, Names::size_bytes);
+                let old = match names {
+                    Some(names) => self.matches.insert(pattern.into(), names),
+                    None => self.matches.remove(pattern),
+                };
+                self.matches_bytes -= old.as_ref().map_or(0, Names::size_bytes);
+            }
         }
     }
 

@@ -22,7 +22,6 @@ impl Visit<'_> {
                 tracing::info!(group = ?self.id, member = ?id, "group member missed its rebalance timeout");
                 self.remove_members(&[id]);
             }
-            Event::Search(pattern) => self.search(&pattern),
             Event::PhaseEnded => {}
         }
     }
@@ -51,7 +50,7 @@ impl Consumer {
                 timers.set(&mut watch.session, now_ms, &self.id, Event::SessionEnded(id));
             }
         }
-        self.restart_searches(now_ms, timers);
+        self.restart_searches(timers);
     }
 
     pub(super) fn renew_session(&mut self, id: &str, step: &mut Step<'_>) {

@@ -15,32 +15,17 @@ use crate::settings::GroupSettings;
 impl Visit<'_> {
     /// Takes in what has happened to topics. One request moves the group's epoch only once.
     pub(super) fn follow_topics(&mut self, has_advanced: bool) {
-        let has_advanced = self.step(|group, step| group.take_in_changes(has_advanced, step));
-        self.step(|group, step| group.update_digest(has_advanced, step));
+        self.step(|group, step| {
+            let seen = std::mem::replace(&mut group.changes_seen, step.changes.count());
+            let changed = step.changes.since(seen);
+            group.needs_digest |=
+                changed.is_none_or(|mut names| names.any(|name| group.is_subscribed_to(name)));
+            group.update_digest(has_advanced, step);
+        });
     }
 }
 
 impl Consumer {
-    /// Returns whether the epoch has advanced, here or before.
-    fn take_in_changes(&mut self, has_advanced: bool, step: &mut Step<'_>) -> bool {
-        let changes = step.changes;
-        let seen = std::mem::replace(&mut self.changes_seen, changes.count());
-        if seen == changes.count() {
-            return has_advanced;
-        }
-        let Some(names) = changes.since(seen) else {
-            self.needs_digest = true;
-            self.restart_searches(step.now.steady_ms, step.timers);
-            return has_advanced;
-        };
-        self.needs_digest |= names.clone().any(|name| self.is_subscribed_to(name));
-        let matches_changed = self.rematch(names, step);
-        if matches_changed && !has_advanced {
-            self.advance(step);
-        }
-        matches_changed || has_advanced
-    }
-
     pub(super) fn update_digest(&mut self, has_advanced: bool, step: &mut Step<'_>) {
         if !std::mem::take(&mut self.needs_digest) {
             return;

@@ -193,8 +193,16 @@ impl Bench {
         self.visit(|visit| visit.commit(client.caller(), &commit, vec![record]))
     }
 
-    /// Lets time pass, stopping at every deadline.
+    fn read(&mut self, mut page: Page) {
+        page.read(|| true);
+        self.visit(|visit| visit.return_page(page));
+    }
+
+    /// Lets the searches finish and time pass, stopping at every deadline.
     fn wait(&mut self, duration_ms: i64) -> Vec<String> {
+        while let Some(page) = self.groups.take_page(&self.catalog) {
+            self.read(page);
+        }
         let until_ms = self.now_ms + duration_ms;
         while let Some(deadline_ms) = self.groups.next_deadline_ms().filter(|&ms| ms <= until_ms) {
             self.now_ms = self.now_ms.max(deadline_ms);
