@@ -281,6 +281,7 @@ impl Run {
             (QueueId::CATALOG, "catalog compacted"),
             (QueueId::STARTS, "start records compacted"),
             (QueueId::FIRST_GROUP, "group offsets compacted"),
+            (QueueId::FIRST_SHARE, "share state compacted"),
         ] {
             let (records, tombstones) = count_records(broker, id);
             self.note_if(records < broker.store.lock().queue(id).end().0, event);

@@ -12,6 +12,7 @@ use trunkline::unstable::transactions::Producer;
 use uuid::Uuid;
 
 use super::config::Config;
+use super::sharing::ShareGroup;
 use super::transacting::{PendingOffsets, Transactor};
 
 /// A group, a topic and a partition.
@@ -24,6 +25,7 @@ pub struct Model {
     pub offsets: BTreeMap<OffsetKey, i64>,
     pub pending_offsets: PendingOffsets,
     pub transactors: BTreeMap<&'static str, Transactor>,
+    pub share_groups: BTreeMap<&'static str, ShareGroup>,
     /// How many queues there have ever been.
     pub queues_made: u64,
     pub topics_deleted: u64,
@@ -108,6 +110,7 @@ pub enum Change {
     Hold { key: OffsetKey, offset: i64 },
     Release { group: &'static str, outcome: Outcome },
     Mark { markers: Vec<(QueueId, Rc<Stored>)> },
+    Share { id: &'static str, group: Option<ShareGroup> },
     Cleaning { now_ms: i64 },
     // A catalog record that the model has no state for, such as a reservation of producer ids.
     Unseen,
@@ -149,6 +152,7 @@ impl Model {
             }
             Change::Delete { name } => {
                 self.topics_deleted += 1;
+                self.share_groups.values_mut().for_each(|group| group.forget(&self.topics[name]));
                 for id in self.topics.remove(name).unwrap().queues {
                     self.queues.remove(&id);
                 }
@@ -169,6 +173,8 @@ impl Model {
                 .iter()
                 .cloned()
                 .for_each(|(queue, batch)| self.apply(&Change::Append { queue, batch })),
+            Change::Share { id, group: Some(ref group) } => _ = self.share_groups.insert(id, group.clone()),
+            Change::Share { id, group: None } => _ = self.share_groups.remove(id),
             Change::Trim { queue, start } => self.queues.get_mut(&queue).unwrap().start = start,
             Change::Cleaning { now_ms } => {
                 for (id, config) in self.written_queues().into_iter().filter(|(_, it)| it.is_compacted()) {

@@ -15,6 +15,7 @@ mod reader;
 mod recovered;
 mod run;
 mod served;
+mod sharing;
 mod transacting;
 mod work;
 
@@ -132,6 +133,32 @@ fn the_cleaner_survives_a_power_cut_at_each_of_its_file_operations() {
 }
 
 #[test]
+fn share_groups_keep_their_verdicts_through_power_cuts_and_cleaning() {
+    let scenario = |run: &mut Run| {
+        (run.has_shares, run.has_cleaner) = (true, !run.one_in(3));
+        let broker = run.live_and_die();
+        if run.has_cleaner {
+            run.unsettle_the_cleaner(&broker);
+            run.clean_up(&broker);
+            run.check_cleaned(&broker);
+        }
+    };
+    explore(
+        0..300,
+        scenario,
+        &[
+            "shared record delivered again",
+            "shared record released by a session's end",
+            "mixed verdicts recovered",
+            "member of a share group recovered",
+            "share group deleted",
+            "a share group's offsets deleted",
+            "share state compacted",
+        ],
+    );
+}
+
+#[test]
 fn transactions_stay_whole_through_power_cuts_and_cleaning() {
     let scenario = |run: &mut Run| {
         (run.has_transactions, run.has_cleaner) = (true, !run.one_in(3));
@@ -183,6 +210,7 @@ fn a_seed_unfolds_the_same_way_each_time() {
         let [first, second] = [(); 2].map(|()| {
             let mut run = Run::new(seed);
             (run.has_cleaner, run.has_transactions) = (seed % 2 == 0, seed % 3 == 0);
+            run.has_shares = seed % 4 == 1;
             run.live_and_die();
             (run.disk.operations(), run.rng.get_seed())
         });

@@ -17,6 +17,7 @@ use super::history::History;
 use super::reader::Reader;
 use super::run::{GROUP_QUEUES, Run};
 use super::served::Served;
+use super::sharing::{SHARE_GROUPS, ShareGroup};
 use super::transacting::{PendingOffsets, TRANSACTIONAL_IDS, Transactor, pending_offsets};
 use super::work::{GROUPS, TOPICS, builder};
 
@@ -31,6 +32,7 @@ pub struct Outline {
     offsets: BTreeMap<OffsetKey, i64>,
     pending_offsets: PendingOffsets,
     transactors: BTreeMap<&'static str, Transactor>,
+    share_groups: BTreeMap<&'static str, ShareGroup>,
     queues_made: u64,
 }
 
@@ -47,6 +49,7 @@ impl Outline {
             offsets: model.offsets.clone(),
             pending_offsets: model.pending_offsets.clone(),
             transactors: model.transactors.clone(),
+            share_groups: model.share_groups.clone(),
             queues_made: model.queues_made,
         }
     }
@@ -82,6 +85,8 @@ impl Outline {
         let (topics, pending_offsets) = (topics.collect(), pending_offsets(state));
         let transactors =
             TRANSACTIONAL_IDS.into_iter().filter_map(|id| Some((id, Transactor::of_broker(state, id)?)));
+        let share_groups =
+            SHARE_GROUPS.into_iter().filter_map(|id| Some((id, ShareGroup::of_broker(state, id)?)));
         Outline {
             topics,
             ends,
@@ -89,6 +94,7 @@ impl Outline {
             offsets,
             pending_offsets,
             transactors: transactors.collect(),
+            share_groups: share_groups.collect(),
             queues_made,
         }
     }
@@ -111,6 +117,7 @@ impl Run {
         ));
         self.history = History::starting_at(self.surviving_model(&found));
         self.note_recovered_transactions();
+        self.note_recovered_shares();
 
         // Reading repairs damaged indexes, so it is sometimes left to the life that follows.
         let served = if self.one_in(4) { None } else { Some(self.check_queues(broker, self.may_forget)) };

@@ -51,6 +51,7 @@ pub struct Run {
     pub settings: Settings,
     pub has_cleaner: bool,
     pub has_transactions: bool,
+    pub has_shares: bool,
     pub history: History,
     /// Every batch that was ever appended, kept or not.
     pub appended: Vec<Rc<Sent>>,
@@ -88,6 +89,7 @@ impl Run {
             settings: SETTINGS.clone(),
             has_cleaner: false,
             has_transactions: false,
+            has_shares: false,
             history: History::default(),
             appended: Vec::new(),
             may_forget: false,

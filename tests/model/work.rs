@@ -43,9 +43,11 @@ impl Run {
         // The wall clock also stands still and jumps back.
         self.clock.0.fetch_add(self.rng.choice([0, 0, 1, 20, 50, -30]).unwrap(), Relaxed);
         let (store, transacts) = (&broker.store, self.has_transactions && self.rng.bool());
+        let shares = self.has_shares && self.rng.bool();
         match self.rng.u8(..100) {
             _ if self.history.latest.topics.is_empty() => self.change_topics(broker),
             _ if transacts => self.transact(broker),
+            _ if shares => self.share(broker),
             0..6 => self.change_topics(broker),
             6..9 => self.ask_for_producer_id(broker),
             9..44 => self.produce(broker),
