@@ -13,6 +13,7 @@ from .member import (
     REJECT,
     RELEASE,
     RENEW,
+    Ack,
     Member,
     acquired,
     configure,
@@ -46,26 +47,52 @@ def acknowledging_alone(s: Session, version: int) -> None:
     member.fetch()
 
 
+BAD_ACKS: list[list[Ack]] = [
+    [(1, 0, ACCEPT)],
+    [(0, 1)],
+    [(0, 3, ACCEPT, ACCEPT)],
+    [(0, 0, 5)],
+    [(0, 0, -1)],
+    [(0, 0, RENEW)],
+    [(3, 4, ACCEPT), (0, 1, ACCEPT)],
+    [(0, 1, ACCEPT), (1, 1, ACCEPT)],
+    [(-5, 0, ACCEPT)],
+    [(0, 3, ACCEPT)],
+    [(0, 0, ACCEPT), (2, 2, ACCEPT)],
+    [(4, 6, ACCEPT)],
+    [(9, 9, ACCEPT)],
+    [],
+]
+"""For a member that holds the offsets 0 to 5, apart from 2."""
+
+
+@each_version("ShareFetch")
+def bad_acknowledgements_in_a_fetch(s: Session, version: int) -> None:
+    topic, member = reading(s, version, [6])
+    member.take()
+    member.acknowledge(partition(topic, (2, 2, ACCEPT)))
+    for acks in BAD_ACKS:
+        member.fetch(partition(topic, *acks), **NO_LIMITS)
+    write(s, topic, 1)
+    member.take(partition(topic, (2, 2, ACCEPT)))
+    member.fetch(partition(topic, (0, 0, ACCEPT), index=1))
+
+
+@each_version("ShareAcknowledge")
+def a_partition_named_twice(s: Session, version: int) -> None:
+    topic, member = reading(s, version, [4])
+    member.take()
+    member.acknowledge(partition(topic, (0, 0, RELEASE)), partition(topic, (1, 1, RELEASE)))
+    member.take()
+    member.take(partition(topic, (2, 2, RELEASE)), partition(topic, (3, 3, RELEASE)))
+
+
 @each_version("ShareAcknowledge")
 def bad_acknowledgements(s: Session, version: int) -> None:
     topic, member = reading(s, version, [6], partitions=2)
     member.take()
     member.acknowledge(partition(topic, (2, 2, ACCEPT)))
-    for acks in [
-        [(1, 0, ACCEPT)],
-        [(0, 1)],
-        [(0, 3, ACCEPT, ACCEPT)],
-        [(0, 0, 5)],
-        [(0, 0, -1)],
-        [(0, 0, RENEW)],
-        [(3, 4, ACCEPT), (0, 1, ACCEPT)],
-        [(-5, 0, ACCEPT)],
-        [(0, 3, ACCEPT)],
-        [(0, 0, ACCEPT), (2, 2, ACCEPT)],
-        [(4, 6, ACCEPT)],
-        [(9, 9, ACCEPT)],
-        [],
-    ]:
+    for acks in BAD_ACKS:
         member.acknowledge(partition(topic, *acks))
     for index in (1, 2, -1):
         member.acknowledge(partition(topic, (0, 0, ACCEPT), index=index))
@@ -83,6 +110,37 @@ def limits_keep_batches_whole(s: Session, version: int) -> None:
     member.take(max_bytes=1)
     member.take(max_records=12, batch_size=5)
     member.take(batch_size=1)
+
+
+@each_version("ShareFetch")
+def odd_limits(s: Session, version: int) -> None:
+    topic, member = reading(s, version)
+    for limit in ("batch_size", "min_bytes", "max_bytes", "max_records"):
+        for value in (0, -1):
+            write(s, topic, 2, 2)
+            member.fetch(max_wait_ms=1000, **{limit: value})
+            member.fetch()
+
+
+@each_version("ShareFetch")
+def too_few_bytes_keep_a_fetch_waiting(s: Session, version: int) -> None:
+    topic, member = reading(s, version, [1])
+    member.fetch(min_bytes=10_000)
+    write(s, topic, 1)
+    parked = member.send_fetch(min_bytes=1000, max_wait_ms=20_000)
+    s.note("parked", parked.is_parked())
+    write(s, topic, 200)
+    parked.reply()
+
+
+@each_version("ShareFetch")
+def several_partitions_at_once(s: Session, version: int) -> None:
+    topic, member = reading(s, version, partitions=3)
+    for index in (0, 2):
+        write(s, topic, 2, index + 1, index=index)
+    member.take()
+    member.acknowledge(partition(topic, (0, 2, RELEASE)), partition(topic, (0, 9, ACCEPT), index=2))
+    member.take()
 
 
 @each_version("ShareFetch", since=2)
@@ -139,6 +197,19 @@ def renewing(s: Session, version: int) -> None:
     member.take(partition(topic, (0, 0, RENEW)))
     configure(s, {"share.renew.acknowledge.enable": "false"})
     member.acknowledge(partition(topic, (0, 0, RENEW)), is_renew_ack=True)
+
+
+@each_version("ShareAcknowledge", since=2)
+def a_renewal_outlasts_the_first_lock(s: Session, version: int) -> None:
+    configure(s, {"share.record.lock.duration.ms": "4000"})
+    topic, first = reading(s, version)
+    second = Member(s, "b").open(topic)
+    write(s, topic, 2)
+    first.take()
+    second.fetch(max_wait_ms=2000)
+    first.acknowledge(partition(topic, (0, 0, RENEW)), is_renew_ack=True)
+    second.take()
+    first.acknowledge(partition(topic, (0, 0, ACCEPT)))
 
 
 @case

@@ -3,9 +3,12 @@
 from typing import Any
 
 from ...case import case, each_version
-from ...session import Session, settled
+from ...data import delete_topic
+from ...session import Session, settled, succeeded
 from ...wire import Struct
 from .member import Member, configure
+
+MAX_MEMBERS = 200
 
 
 def describe(s: Session, version: int | None = None, **fields: Any) -> Struct:
@@ -120,6 +123,44 @@ def bad_heartbeats(s: Session) -> None:
 
 
 @case
+def a_group_is_full(s: Session) -> None:
+    joining = {"subscribed_topic_names": [s.name("missing")]}
+    for number in range(MAX_MEMBERS):
+        request = joining | {"group_id": s.name("group"), "member_id": str(number)}
+        s.wait("a join", lambda it=request: succeeded(s.quiet("ShareGroupHeartbeat", **it)))
+    late = Member(s, "late")
+    late.beat(**joining)
+    late.beat(member_epoch=1)
+    late.leave()
+    late.epoch = 0
+    Member(s, "0").beat(**joining)
+    Member(s, "1").leave()
+    late.beat(**joining)
+
+
+@case
+def a_topic_comes_and_goes(s: Session) -> None:
+    member = Member(s)
+    member.beat(subscribed_topic_names=[s.name("topic")])
+    topic = s.topic(2, label="topic")
+    catch_up(member)
+    delete_topic(s, topic)
+    catch_up(member)
+    describe(s)
+    s.topic(label="topic")
+    catch_up(member)
+    describe(s)
+
+
+@case
+def a_rack_changes(s: Session) -> None:
+    member = Member(s).join(s.topic())
+    for rack in ("one", None, "two"):
+        member.beat(rack_id=rack)
+        describe(s)
+
+
+@case
 def a_silent_member_is_removed(s: Session) -> None:
     configure(s, {"share.heartbeat.interval.ms": "100", "share.session.timeout.ms": "3000"})
     member = Member(s).join(s.topic())
@@ -133,6 +174,7 @@ def describing(s: Session, version: int) -> None:
     member = Member(s).join(s.topic(2))
     describe(s, version, include_authorized_operations=True)
     describe(s, version, group_ids=["", s.name("missing"), member.group])
+    describe(s, version, group_ids=[member.group] * 2)
     describe(s, version, group_ids=[])
 
 
@@ -164,3 +206,27 @@ def an_id_has_one_kind(s: Session) -> None:
     starts = [{"topic_name": topic.name, "partitions": [{"partition_index": 0}]}]
     s.call("AlterShareGroupOffsets", group_id=classic, topics=starts)
     s.call("DeleteShareGroupOffsets", group_id=classic, topics=[{"topic_name": topic.name}])
+    for topics in (None, [{"topic_name": topic.name, "partitions": [0]}]):
+        s.call("DescribeShareGroupOffsets", groups=[{"group_id": classic, "topics": topics}])
+
+
+@case
+def consumers_are_kept_out(s: Session) -> None:
+    topic = s.topic()
+    member = Member(s).join(topic)
+    group = {"group_id": member.group}
+    joining = group | {"rebalance_timeout_ms": 30_000}
+    classic = {"protocol_type": "consumer", "protocols": [{"name": "range", "metadata": b""}]}
+    subscribing = {"subscribed_topic_names": [topic.name], "topic_partitions": []}
+    partitions = [{"name": topic.name, "partitions": [{"partition_index": 0}]}]
+    for _ in range(2):
+        s.call("JoinGroup", **joining, **classic, session_timeout_ms=30_000)
+        s.call("SyncGroup", **group, member_id=member.id)
+        s.call("Heartbeat", **group, member_id=member.id)
+        s.call("LeaveGroup", **group, members=[{"member_id": member.id}])
+        s.call("ConsumerGroupHeartbeat", **joining, **subscribing, member_id="c")
+        s.call("ConsumerGroupHeartbeat", **group, member_id=member.id, member_epoch=-1)
+        s.call("OffsetCommit", **group, topics=partitions)
+        s.call("OffsetFetch", groups=[group | {"topics": None}])
+        s.call("OffsetDelete", **group, topics=partitions)
+        member.leave()

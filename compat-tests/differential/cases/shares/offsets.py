@@ -1,9 +1,9 @@
 """Reading, moving and dropping the offsets of share groups."""
 
 from ...case import case, each_version
-from ...data import Fields, missing_topic
+from ...data import Fields, delete_records, delete_topic, missing_topic
 from ...session import Session, Topic
-from .member import ACCEPT, RELEASE, Member, partition, reading, whole, write
+from .member import ACCEPT, RELEASE, Member, acquired, partition, reading, whole, write
 
 
 def describe(s: Session, topics: list[Fields] | None = None, version: int | None = None) -> None:
@@ -107,3 +107,49 @@ def dropping(s: Session, version: int) -> None:
     delete(s, topic, other, missing_topic(s), version=version)
     describe(s)
     delete(s, topic, version=version)
+
+
+@each_version("DescribeShareGroupOffsets")
+def describing_oddly(s: Session, version: int) -> None:
+    topic = s.topic(2)
+    write(s, topic, 3)
+    alter(s, starts(topic, {0: 1}))
+    describe(s, [named(topic, 0, 1, 2)], version)
+    describe(s, [named(topic, -1)], version)
+    describe(s, [named(topic)], version)
+    describe(s, [named(topic, 0), named(missing_topic(s), 0)], version)
+    groups = [{"group_id": s.name(label), "topics": None} for label in ("group", "missing")]
+    s.call("DescribeShareGroupOffsets", version, groups=groups)
+
+
+@case
+def naming_twice(s: Session) -> None:
+    topic = s.topic(2)
+    alter(s, starts(topic, {0: 0}), starts(topic, {1: 0}))
+    describe(s)
+    delete(s, topic, topic)
+    describe(s)
+
+
+@case
+def a_start_below_the_log(s: Session) -> None:
+    topic = s.topic()
+    write(s, topic, 2, 2, 2)
+    delete_records(s, topic, 4)
+    alter(s, starts(topic, {0: 1}))
+    describe(s)
+    member = Member(s).join(topic)
+    reply = member.send_fetch(whole(topic), max_wait_ms=1000).quiet()
+    s.note("acquired", acquired(reply) or acquired(member.send_fetch().quiet()))
+
+
+@case
+def offsets_go_with_their_topic(s: Session) -> None:
+    gone, kept = s.topic(), s.topic()
+    alter(s, starts(gone, {0: 0}), starts(kept, {0: 0}))
+    delete_topic(s, gone)
+    groups = [{"group_id": s.name("group"), "topics": None}]
+    s.until(lambda it: len(it.groups[0].topics) == 1, "DescribeShareGroupOffsets", groups=groups)
+    again = s.topic(label="t1")
+    describe(s, [named(again, 0)])
+    delete(s, again)

@@ -1,9 +1,11 @@
 """Share sessions: their epochs, their partitions and their end."""
 
-from ...case import case, each_version
+from ...case import alone, case, each_version
 from ...data import delete_topic, missing_topic
 from ...session import Session
 from .member import ACCEPT, NO_LIMITS, Member, partition, reading, whole, write
+
+MAX_SESSIONS = 2000
 
 
 @each_version("ShareFetch")
@@ -32,6 +34,42 @@ def bad_senders(s: Session, version: int) -> None:
         member.acknowledge(member_id=member_id, share_session_epoch=1)
     member.fetch(group_id=None, share_session_epoch=0)
     member.acknowledge(group_id=None, share_session_epoch=1)
+
+
+@each_version("ShareFetch")
+def a_group_that_does_not_exist(s: Session, version: int) -> None:
+    topic = s.topic()
+    for group in ("", s.name("missing")):
+        member = Member(s, s.name("a"), version)
+        member.group = group
+        member.fetch(whole(topic), max_wait_ms=5000)
+        member.acknowledge(partition(topic, (0, 0, ACCEPT)))
+        member.close()
+
+
+@each_version("ShareFetch")
+@alone
+def sessions_run_out(s: Session, version: int) -> None:
+    """Sessions of other cases may linger, so the number that fit is not compared."""
+    opening = {"group_id": s.name("group"), "share_session_epoch": 0}
+    opened: list[str] = []
+    try:
+        for member in map(str, range(MAX_SESSIONS + 1)):
+            if s.quiet("ShareFetch", version, member_id=member, **opening).error_code:
+                break
+            opened.append(member)
+        s.call("ShareFetch", version, member_id="late", **opening)
+        s.call("ShareFetch", version, member_id=opened[0], **opening)
+        _close(s, opened.pop())
+        opened.append("late")
+        s.call("ShareFetch", version, member_id="late", **opening)
+    finally:
+        for member in opened:
+            _close(s, member)
+
+
+def _close(s: Session, member: str) -> None:
+    s.quiet("ShareAcknowledge", group_id=s.name("group"), member_id=member, share_session_epoch=-1)
 
 
 @each_version("ShareFetch")
@@ -128,3 +166,25 @@ def a_new_session_keeps_the_locks(s: Session) -> None:
     member.session_epoch = 0
     member.fetch(whole(topic))
     member.acknowledge(partition(topic, (0, 1, ACCEPT)))
+
+
+@case
+def leaving_the_group_keeps_the_locks(s: Session) -> None:
+    topic, member = reading(s)
+    other = Member(s, "b").join(topic).open(topic)
+    write(s, topic, 2)
+    member.take()
+    member.leave()
+    other.fetch()
+    member.acknowledge(partition(topic, (0, 1, ACCEPT, RELEASE)))
+    other.take()
+
+
+@each_version("ShareFetch")
+def a_forgotten_partition_can_be_acknowledged(s: Session, version: int) -> None:
+    topic, member = reading(s, version, [3])
+    member.take()
+    forgotten = [{"topic_id": topic.id, "partitions": [0]}]
+    member.fetch(partition(topic, (0, 0, RELEASE)), forgotten_topics_data=forgotten)
+    member.acknowledge(partition(topic, (1, 1, ACCEPT)))
+    member.fetch()
