@@ -12,6 +12,11 @@ use crate::catalog::Topic;
 use crate::shares::{Ledger, Refusal, Restart};
 use crate::store::Position;
 
+/// For the records of one request, each of which repeats the group's id.
+const MAX_RESTARTS_BYTES: usize = 256 << 20;
+/// About what such a record takes besides.
+const RESTART_BYTES: usize = 32;
+
 /// Where a group stands in a partition that it has taken on.
 pub struct Progress {
     pub ledger: Ledger,
@@ -58,6 +63,11 @@ impl Broker {
         group: &str,
         topics: &[(&str, Vec<(i32, Offset)>)],
     ) -> Pending<Result<Vec<Option<Arc<Topic>>>, Refusal>> {
+        let partitions: usize = topics.iter().map(|(_, starts)| starts.len()).sum();
+        if partitions * (group.len() + RESTART_BYTES) > MAX_RESTARTS_BYTES {
+            let reason = "The records for these offsets would take over 256 MiB. Move fewer at a time.";
+            return Pending::now(Err(Refusal(ResponseError::InvalidRequest, reason)));
+        }
         self.refusing_after_all(self.change_share_group(group, |change| {
             change.check_kind(group)?;
             change.log.machine().shares.check_restart(group)?;

@@ -127,3 +127,43 @@ fn skip_tagged_fields(bytes: &mut impl ByteBuf) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use kafka_protocol::messages::{self, GroupId};
+    use kafka_protocol::protocol::Encodable;
+
+    use super::*;
+    use crate::decode::{DecodeError, decode};
+
+    fn generated() -> Vec<u8> {
+        let request = messages::ShareFetchRequest::default()
+            .with_group_id(Some(GroupId("g".into())))
+            .with_batch_size(7)
+            .with_topics(vec![FetchTopic::default()])
+            .with_unknown_tagged_field(5, Bytes::from(vec![1; 200]));
+        let mut bytes = Vec::new();
+        request.encode(&mut bytes, 1).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn a_request_is_taken_whole_or_refused() {
+        let whole = Bytes::from(generated());
+        let mut rest = whole.clone();
+        let request: ShareFetchRequest = decode(&mut rest, 1, true).unwrap();
+        assert_eq!((request.sender.group_id.as_deref(), request.batch_size), (Some("g"), 7));
+        assert_eq!((request.topics.len(), rest.len()), (1, 0));
+        for length in 0..whole.len() {
+            assert!(decode::<ShareFetchRequest>(&mut whole.slice(..length), 1, true).is_err(), "{length}");
+        }
+    }
+
+    #[test]
+    fn a_count_is_not_believed() {
+        let mut bytes = Bytes::from_static(&[0xff, 0xff, 0xff, 0xff, 0x07, 0]);
+        let outcome = decode::<DescribeShareGroupOffsetsRequest>(&mut bytes, 1, true);
+        assert_eq!(outcome.unwrap_err(), DecodeError::CountTooLarge(i32::MAX as u64 - 1));
+    }
+}
