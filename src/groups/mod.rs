@@ -43,8 +43,7 @@ use pending::PendingOffsets;
 use record::Key;
 pub use record::{GroupRecord, MAX_STRING_BYTES, OFFSET_OVERHEAD_BYTES, RecordError};
 use timers::Timers;
-use topics::Changes;
-pub use topics::{TopicShape, Topics};
+pub use topics::{Changes, TopicShape, Topics};
 pub use visit::{Ledger, Visit, expire};
 
 /// The most that a group's members may say about themselves, and the most that a classic leader may assign. It
@@ -202,6 +201,11 @@ impl Groups {
     /// When [`expire`] next has work, on the steady clock.
     pub fn next_deadline_ms(&self) -> Option<i64> {
         self.timers.next_deadline_ms()
+    }
+
+    /// Share groups follow these too.
+    pub fn topic_changes(&self) -> &Changes {
+        &self.changes
     }
 
     /// Notes topics that have been created, grown or deleted.

@@ -29,7 +29,7 @@ pub trait Topics {
 /// The names of the topics that were lately created, grown or deleted. A group catches up at its next
 /// heartbeat, so a change costs nothing per group, and a heartbeat nothing per topic.
 #[derive(Default)]
-pub(super) struct Changes {
+pub struct Changes {
     latest: VecDeque<Arc<str>>,
     count: u64,
 }

@@ -1,7 +1,7 @@
 //! What a handler knows besides its request: who sent it, and to which broker.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use kafka_protocol::protocol::StrBytes;
@@ -19,11 +19,18 @@ pub(super) const TURN_BYTES: usize = 4 << 20;
 pub struct Service {
     pub broker: Arc<Broker>,
     pub(super) fetch_sessions: Sessions,
+    is_stopping: AtomicBool,
 }
 
 impl Service {
     pub fn new(broker: Arc<Broker>) -> Self {
-        Self { fetch_sessions: Sessions::new(broker.settings.fetch_session_slots), broker }
+        let fetch_sessions = Sessions::new(broker.settings.fetch_session_slots);
+        Self { broker, fetch_sessions, is_stopping: AtomicBool::new(false) }
+    }
+
+    /// From now on it is the broker that ends connections, which must not count against their deliveries.
+    pub fn begin_to_stop(&self) {
+        self.is_stopping.store(true, Relaxed);
     }
 }
 
@@ -70,6 +77,9 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
+        if self.service.is_stopping.load(Relaxed) {
+            return;
+        }
         for session in self.share_sessions.get_mut().iter().filter_map(Weak::upgrade) {
             // No one is left to be told.
             let _ = self.service.broker.close_share_session(&session);

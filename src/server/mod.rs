@@ -6,7 +6,7 @@ mod listener;
 mod outbox;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::{fmt, io};
 
 use tokio::runtime::Runtime;
@@ -28,6 +28,7 @@ const MAX_DISK_READERS: usize = 16;
 /// on the disk.
 pub struct Server {
     addresses: Vec<SocketAddr>,
+    service: Weak<Service>,
     running: Option<(Runtime, Threads<State>)>,
 }
 
@@ -65,12 +66,14 @@ impl Server {
             .enable_all()
             .build()?;
         let handle = runtime.handle().clone();
-        let mut server = Self { addresses: Vec::new(), running: Some((runtime, threads)) };
+        let mut server =
+            Self { addresses: Vec::new(), service: Weak::new(), running: Some((runtime, threads)) };
 
         let _entered = handle.enter();
         broker.spawn_timers();
         let budget = FrameBudget::new(broker.settings.queued_max_request_bytes);
         let (service, places) = (Arc::new(Service::new(broker)), listener::connection_places());
+        server.service = Arc::downgrade(&service);
         for listener in bound {
             server.addresses.push(listener.serve(service.clone(), places.clone(), budget.clone())?);
         }
@@ -93,6 +96,9 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        if let Some(service) = self.service.upgrade() {
+            service.begin_to_stop();
+        }
         // The runtime goes first, so that nothing is appended while the store closes. Both block, which
         // is not allowed on the thread of a caller's own runtime.
         let running = self.running.take();

@@ -14,11 +14,15 @@ use crate::store::QueueId;
 
 /// Kafka's groups are born at this epoch, so the first member gets the next.
 const FIRST_EPOCH: i32 = 1;
+/// About what it takes to keep a name, besides its characters.
+const NAME_BYTES: usize = 32;
 
 pub(super) struct Group {
     pub id: Arc<str>,
     pub epochs: Epochs,
     pub members: BTreeMap<Arc<str>, Membership>,
+    /// Of all members.
+    pub subscription_bytes: usize,
     pub topics: HashMap<Uuid, Enrolment>,
     /// Only those that were fetched from, or given an offset.
     pub partitions: BTreeMap<QueueId, Partition>,
@@ -64,6 +68,8 @@ pub(super) struct Enrolment {
 #[derive(Default)]
 pub(super) struct Partition {
     pub ledger: Ledger,
+    /// That of the ledger.
+    pub finished_count: u64,
     /// The ledger with the locks laid over it, once a member has fetched in this run.
     pub window: Option<Window>,
     /// The members to wake when the window changes in their favour.
@@ -97,11 +103,34 @@ pub(super) fn fingerprint(topics: impl Iterator<Item = TopicShape>) -> u64 {
     })
 }
 
+pub(super) fn subscription_bytes(names: &[String]) -> usize {
+    names.iter().map(|name| name.len() + NAME_BYTES).sum()
+}
+
 impl Group {
     pub fn new(id: Arc<str>) -> Group {
         let epochs = Epochs { group: FIRST_EPOCH, assignment: FIRST_EPOCH, subscribed: 0, assigned: 0 };
         let (members, topics, partitions) = Default::default();
-        Group { id, epochs, members, topics, partitions, target: None, settled_at: None }
+        Group {
+            id,
+            epochs,
+            members,
+            subscription_bytes: 0,
+            topics,
+            partitions,
+            target: None,
+            settled_at: None,
+        }
+    }
+
+    /// `None` removes the member.
+    pub fn set_member(&mut self, id: &str, membership: Option<Membership>) {
+        self.subscription_bytes += membership.as_ref().map_or(0, |new| subscription_bytes(&new.topics));
+        let old = match membership {
+            Some(new) => self.members.insert(id.into(), new),
+            None => self.members.remove(id),
+        };
+        self.subscription_bytes -= old.map_or(0, |old| subscription_bytes(&old.topics));
     }
 
     pub fn state(&self) -> &'static str {

@@ -10,7 +10,9 @@ use kafka_protocol::ResponseError::{
 };
 
 use super::assignor::{Slice, assign};
-use super::group::{Enrolment, Epochs, Group, Membership, Target, TopicShape, fingerprint};
+use super::group::{
+    Enrolment, Epochs, Group, Membership, Target, TopicShape, fingerprint, subscription_bytes,
+};
 use super::record::Key;
 use super::timers::Event;
 use super::{Effects, MAX_GROUP_ID_BYTES, NO_SUCH_GROUP, Refusal, Rules, Shares, check_member_id};
@@ -19,12 +21,16 @@ const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
 /// For the names of one member's topics, which are written again whenever its epoch changes.
 const MAX_SUBSCRIPTION_BYTES: usize = 8 << 20;
+/// For the [`subscription_bytes`] of all members, whose names are gone through whenever one of them changes.
+const MAX_GROUP_SUBSCRIPTION_BYTES: usize = 128 << 20;
 
 /// The topics that exist.
 pub trait Topics {
     fn find(&self, name: &str) -> Option<TopicShape>;
     /// A number that changes whenever they do.
     fn stamp(&self) -> u64;
+    /// The names of those that were created, grown or deleted after a stamp, unless that is too long ago.
+    fn changed_since(&self, stamp: u64) -> Option<impl Iterator<Item = &str>>;
 }
 
 #[derive(Clone, Default)]
@@ -104,11 +110,10 @@ impl Shares {
         }
         let (member, is_full) = (Arc::<str>::from(beat.member), beat.topics.is_some());
         let group = self.group_or_new(beat.group);
+        group.pass_over_others(topics);
         let (id, mut effects) = (group.id.clone(), Effects::default());
         let is_current = |old: &&Membership| {
-            group.settled_at == Some(topics.stamp())
-                && old.epoch == group.epochs.assignment
-                && !beat.changes(old)
+            group.settled_at.is_some() && old.epoch == group.epochs.assignment && !beat.changes(old)
         };
         let (epoch, assignment) = match group.members.get(&member).filter(is_current) {
             Some(old) => (old.epoch, is_full.then(|| old.assignment.clone())),
@@ -130,7 +135,15 @@ impl Shares {
         let Some(group) = self.groups.get(beat.group) else {
             return if beat.is_joining() { Ok(()) } else { Err(NO_SUCH_GROUP) };
         };
-        match group.members.get(beat.member) {
+        let old = group.members.get(beat.member);
+        if let Some(topics) = beat.topics.as_ref().filter(|_| beat.epoch != LEAVING) {
+            let others_bytes =
+                group.subscription_bytes - old.map_or(0, |old| subscription_bytes(&old.topics));
+            if others_bytes + subscription_bytes(topics) > MAX_GROUP_SUBSCRIPTION_BYTES {
+                return Err(Refusal(GroupMaxSizeReached, "A group's subscriptions can take up to 128 MiB."));
+            }
+        }
+        match old {
             Some(old) if [JOINING, LEAVING, old.epoch, old.previous_epoch].contains(&beat.epoch) => Ok(()),
             Some(_) => {
                 Err(Refusal(FencedMemberEpoch, "The member's epoch is not its latest. It must join again."))
@@ -162,6 +175,18 @@ impl Shares {
 }
 
 impl Group {
+    /// Keeps the group settled if the topics that have changed are none of its own.
+    fn pass_over_others(&mut self, topics: &impl Topics) {
+        let is_subscribed = |name: &str| {
+            let has =
+                |member: &Membership| member.topics.binary_search_by(|it| it.as_str().cmp(name)).is_ok();
+            self.members.values().any(has)
+        };
+        let changed = self.settled_at.and_then(|stamp| topics.changed_since(stamp));
+        let is_settled = changed.is_some_and(|mut names| !names.any(is_subscribed));
+        self.settled_at = is_settled.then(|| topics.stamp());
+    }
+
     /// Takes every step that is due, and returns what the member is afterwards.
     fn advance(
         &mut self,
@@ -178,7 +203,7 @@ impl Group {
         new.topics = beat.topics.unwrap_or(new.topics);
 
         let mut epochs = self.epochs;
-        if resubscribes || self.settled_at != Some(topics.stamp()) {
+        if resubscribes || self.settled_at.is_none() {
             let mut subscriptions: BTreeMap<_, _> =
                 self.members.iter().map(|(id, membership)| (id.clone(), &membership.topics)).collect();
             subscriptions.insert(beat.member.into(), &new.topics);
@@ -238,7 +263,7 @@ fn audiences<'a>(
     subscriptions: impl Iterator<Item = &'a Vec<String>>,
     topics: &impl Topics,
 ) -> Audiences<'a> {
-    let mut subscribers: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    let mut subscribers: foldhash::HashMap<&str, Vec<usize>> = foldhash::HashMap::default();
     for (member, names) in subscriptions.enumerate() {
         names.iter().for_each(|name| subscribers.entry(name).or_default().push(member));
     }

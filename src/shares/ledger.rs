@@ -36,6 +36,15 @@ pub enum Fate {
     Pending(u8),
 }
 
+/// What tools are told of a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub start: Offset,
+    pub epoch: Epoch,
+    /// How many offsets below the partition's end are unfinished, if a start has been shown.
+    pub lag: Option<i64>,
+}
+
 impl Ledger {
     pub(super) fn at(start: Offset) -> Ledger {
         Ledger { start, shown_start: start, ..Ledger::default() }
@@ -56,10 +65,17 @@ impl Ledger {
         if offset < self.start { Fate::Finished } else { run.map_or(Fate::Pending(0), |run| run.fate) }
     }
 
-    /// How many offsets below the partition's end are unfinished, if a start has been shown.
-    pub fn lag(&self, end: Offset) -> Option<i64> {
-        let finished = self.runs.iter().filter(|run| run.fate == Fate::Finished).map(|run| run.count);
-        let lag = end.0.saturating_sub(self.start.0).saturating_sub_unsigned(finished.sum());
-        (self.shown_start != UNCHOSEN).then_some(lag)
+    pub(super) fn finished_count(&self) -> u64 {
+        self.runs.iter().filter(|run| run.fate == Fate::Finished).map(|run| run.count).sum()
+    }
+
+    /// It takes [`Ledger::finished_count`], so that it costs the same however many runs there are.
+    pub(super) fn progress(&self, finished_count: u64, end: Offset) -> Progress {
+        let lag = end.0.saturating_sub(self.start.0).saturating_sub_unsigned(finished_count);
+        Progress {
+            start: self.shown_start,
+            epoch: self.epoch,
+            lag: (self.shown_start != UNCHOSEN).then_some(lag),
+        }
     }
 }

@@ -29,7 +29,7 @@ pub use self::group::{Description, Membership, TopicShape};
 pub use self::heartbeat::{Beat, Heartbeat, Topics};
 #[cfg(any(test, feature = "unstable"))]
 pub use self::ledger::Fate;
-pub use self::ledger::Ledger;
+pub use self::ledger::{Ledger, Progress};
 pub use self::offsets::Restart;
 use self::record::Key;
 pub use self::record::{RecordError, ShareRecord};
@@ -95,7 +95,7 @@ impl Shares {
             Key::Group => self.group_or_new(id).epochs = record::decode_value(value)?,
             Key::Member(member) => {
                 let membership = record::decode_value(value)?;
-                self.group_or_new(id).members.insert(member.into(), membership);
+                self.group_or_new(id).set_member(member, Some(membership));
             }
             Key::Topic(topic) => {
                 let enrolment = record::decode_value(value)?;
@@ -104,7 +104,8 @@ impl Shares {
             Key::Partition(queue) => {
                 let ledger: Ledger = record::decode_value(value)?;
                 ledger.end().ok_or(RecordError::Malformed)?;
-                self.group_or_new(id).partitions.entry(queue).or_default().ledger = ledger;
+                let partition = self.group_or_new(id).partitions.entry(queue).or_default();
+                (partition.finished_count, partition.ledger) = (ledger.finished_count(), ledger);
             }
         }
         Ok(())
@@ -115,7 +116,7 @@ impl Shares {
         match key {
             Key::Group => drop(self.groups.remove(id)),
             Key::Member(member) => {
-                group.members.remove(member);
+                group.set_member(member, None);
                 self.timers.set(&group.id, Event::Silence(member.into()), None);
             }
             Key::Topic(topic) => drop(group.topics.remove(&topic)),

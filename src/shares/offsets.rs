@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::group::{Enrolment, Group};
 use super::heartbeat::check_new_group_id;
-use super::ledger::{Ledger, UNCHOSEN};
+use super::ledger::{Ledger, Progress, UNCHOSEN};
 use super::record::Key;
 use super::timers::Event;
 use super::{NO_SUCH_GROUP, Refusal, ShareRecord, Shares};
@@ -48,8 +48,25 @@ impl Group {
 
 impl Shares {
     /// What the log holds of a partition. `None` if the group has not taken it on.
+    #[cfg(any(test, feature = "unstable"))]
     pub fn ledger(&self, group: &str, topic: Uuid, partition: i32, queue: QueueId) -> Option<Ledger> {
         self.groups.get(group)?.ledger(topic, partition, queue)
+    }
+
+    /// Where the group stands in a partition that ends at `end`. `None` if it has not taken it on.
+    pub fn progress(
+        &self,
+        group: &str,
+        topic: Uuid,
+        partition: i32,
+        queue: QueueId,
+        end: Offset,
+    ) -> Option<Progress> {
+        let group = self.groups.get(group)?;
+        Some(match group.partitions.get(&queue) {
+            Some(known) => known.ledger.progress(known.finished_count, end),
+            None => group.ledger(topic, partition, queue)?.progress(0, end),
+        })
     }
 
     /// The topics of which the group has taken on any partition.
@@ -85,7 +102,8 @@ impl Shares {
             }
             records.push(Key::Partition(restart.queue).record(id, &Ledger::at(restart.start)));
         }
-        if known != Some(enrolment) {
+        // Once a topic is enrolled, the partitions that join it later start at 0.
+        if known != Some(enrolment) && !restarts.is_empty() {
             records.push(Key::Topic(topic).record(id, &enrolment));
         }
         self.resets += 1;

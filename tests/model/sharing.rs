@@ -2,7 +2,9 @@
 //! that the step did what it should to each offset. A recovery must then find one of those states.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
+use kafka_protocol::ResponseError::KafkaStorageError;
 use trunkline::unstable::batch::Offset;
 use trunkline::unstable::broker::{Broker, Pending, State};
 use trunkline::unstable::shares::{
@@ -12,6 +14,7 @@ use trunkline::unstable::store::QueueId;
 use trunkline::unstable::store::read::Reach;
 use uuid::Uuid;
 
+use super::config::Config;
 use super::expected::{Change, Queue, Topic};
 use super::run::Run;
 
@@ -200,4 +203,37 @@ fn may_be_gone(queue: &Queue, offset: i64) -> bool {
     let Some((_, record)) = records.next().filter(|_| offset >= queue.start) else { return true };
     queue.leaves.iter().any(|leave| leave.covers(offset, record))
         && (record.value.is_none() || records.any(|(_, later)| later.key == record.key))
+}
+
+#[test]
+fn a_nearly_full_disk_takes_acknowledgements_and_hands_out_no_more() {
+    let mut run = Run::new(0);
+    let store = run.settings.store_mut();
+    (store.segment_bytes, store.segment_index_bytes, store.checkpoint_bytes) = (100_000, 32_000, 1 << 30);
+    let (broker, name, id) = (run.start(), "red", Uuid::from_u128(7));
+    let config = Rc::new(Config::eager("delete"));
+    run.request(&broker, vec![Change::Create { name, id, partitions: 1, config }]);
+    (0..2).for_each(|_| run.produce(&broker));
+    broker.restart_shares("p", &[(name, vec![(0, Offset(0))])]).value.unwrap();
+    let queue = broker.open_shares("p", &[(id, 0)], Reach::Disk).unwrap().value[0].unwrap().queue;
+    broker.store.checkpoint().unwrap();
+
+    let holder = Holder { group: "p".into(), member: "m".into() };
+    let take_one = || {
+        let offers = broker.survey_shares(&holder, [queue].into_iter(), 1).read(0, 1 << 20, Reach::Disk);
+        let ask = Ask { max_records: 1, lot_records: 1, is_strict: true };
+        let (_, delivery) = broker.acquire_shares(&holder, &offers.unwrap().unwrap(), ask).value.remove(0);
+        delivery.map(|it| (it.acquired[0].offsets.start.0, it.acquired[0].deliveries)).map_err(|it| it.0)
+    };
+    let leave_free = |bytes| {
+        run.disk.set_capacity(run.disk.bytes_used() + bytes);
+        broker.store.upkeep().unwrap();
+    };
+    assert_eq!(take_one(), Ok((0, 1)));
+    leave_free(50_000);
+    assert_eq!(take_one(), Err(KafkaStorageError));
+    let accepted = Acknowledgement { offsets: Offset(0)..=Offset(0), verdicts: vec![Verdict::Accept] };
+    assert_eq!(broker.acknowledge_shares(&holder, &[((id, 0), Ok(vec![accepted]))]).value, [Ok(())]);
+    leave_free(1 << 30);
+    assert_eq!(take_one(), Ok((1, 1)));
 }

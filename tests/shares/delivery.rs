@@ -99,23 +99,6 @@ fn offsets_at_the_ends_of_their_range_change_nothing() {
 }
 
 #[test]
-fn requests_that_would_write_too_much_are_refused() {
-    let broker = Broker::start();
-    let mut client = broker.connect();
-    let topic = Topic::create(&mut client, 1, &[]);
-    let mut alter = |id_bytes: usize, partitions: usize| {
-        let topic = AlterShareGroupOffsetsRequestTopic::default()
-            .with_topic_name(topic_name(&topic.name))
-            .with_partitions(vec![AlterShareGroupOffsetsRequestPartition::default(); partitions]);
-        let request = AlterShareGroupOffsetsRequest::default().with_topics(vec![topic]);
-        error(client.call(0, &request.with_group_id(GroupId(text(&"g".repeat(id_bytes))))).error_code)
-    };
-    assert_eq!(alter(1024, 1), None);
-    assert_eq!(alter(1025, 1), Some(ResponseError::InvalidGroupId));
-    assert_eq!(alter(1024, 260_000), Some(InvalidRequest));
-}
-
-#[test]
 fn members_that_compete_get_each_record_once() {
     let broker = Broker::start();
     let topic = queue(&broker, 0..=4);

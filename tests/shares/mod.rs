@@ -1,6 +1,7 @@
 //! Share groups, through the real binary.
 
 mod delivery;
+mod offsets;
 mod restart;
 
 use std::ops::RangeInclusive;

@@ -33,6 +33,20 @@ fn verdicts_and_counts_outlast_a_kill_and_a_rebuild() {
 }
 
 #[test]
+fn a_clean_stop_does_not_count_a_last_delivery() {
+    let mut broker = Broker::start_with(&["group.share.delivery.count.limit=2"]);
+    let topic = queue(&broker, 0..=0);
+    let mut member = Member::new(&broker, "a", &topic);
+    assert_eq!(member.take(), got([0], 1));
+    assert_eq!(member.acknowledge(0..=0, &[RELEASE]), None);
+    assert_eq!(member.take(), got([0], 2));
+
+    broker.stop();
+    broker.restart();
+    assert_eq!(Member::new(&broker, "b", &topic).fetch(0), got([0], 2));
+}
+
+#[test]
 fn a_member_and_its_start_outlast_a_kill() {
     let mut broker = Broker::start();
     let topic = Topic::create(&mut broker.connect(), 1, &[]);

@@ -1,4 +1,7 @@
 //! Acquiring, acknowledging and releasing records.
+//!
+//! On a nearly full disk it is acquiring that is refused. What is held can still be acknowledged, since its locks
+//! would otherwise end and use up deliveries of records that were processed.
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
@@ -25,12 +28,13 @@ impl Broker {
         offers: &Offers,
         mut ask: Ask,
     ) -> Pending<Vec<(QueueId, Result<Delivery, Refusal>)>> {
+        let space = self.check_share_space(ResponseError::KafkaStorageError);
         let done = self.change_share_group(&holder.group, |change| {
             let now_ms = change.now_ms;
             let (shares, rules, effects) = change.shares();
             let mut all = Vec::new();
             for offer in &offers.each {
-                let acquired = offer.read.as_ref().map_err(|refusal| *refusal).map(|read| {
+                let acquired = space.and(offer.read.as_ref().map_err(|refusal| *refusal)).map(|read| {
                     let acquired = shares.acquire(holder, offer.queue, read, ask, rules, now_ms, effects);
                     ask.max_records -=
                         acquired.iter().map(|it| it.offsets.end.0 - it.offsets.start.0).sum::<i64>();
@@ -71,7 +75,6 @@ impl Broker {
                     if acknowledgements.is_empty() {
                         return Ok(());
                     }
-                    self.check_share_space(ResponseError::KafkaStorageError)?;
                     let now_ms = change.now_ms;
                     let (shares, rules, effects) = change.shares();
                     shares.acknowledge(holder, queue, acknowledgements, rules, now_ms, effects)

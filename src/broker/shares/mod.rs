@@ -21,13 +21,12 @@ use tokio::time::timeout;
 use uuid::Uuid;
 
 pub use self::delivery::Delivery;
-pub use self::offsets::Progress;
 pub use self::poll::{Poll, Served};
 pub use self::sessions::{CLOSING_EPOCH, OPENING_EPOCH, ShareSession, Turn};
 use super::{Broker, Pending, Sequencer, State, queues_changed_at};
 use crate::batch::Epoch;
 use crate::catalog::{Catalog, Topic};
-use crate::groups::partition_of;
+use crate::groups::{Changes, partition_of};
 use crate::settings::ShareSettings;
 use crate::shares::{Effects, Refusal, Rules, ShareRecord, Shares, TopicShape, Topics};
 use crate::store::{QueueId, Record};
@@ -61,7 +60,7 @@ struct Change<'a> {
 
 struct CatalogTopics<'a> {
     catalog: &'a Catalog,
-    stamp: u64,
+    changes: &'a Changes,
 }
 
 impl Topics for CatalogTopics<'_> {
@@ -70,7 +69,11 @@ impl Topics for CatalogTopics<'_> {
     }
 
     fn stamp(&self) -> u64 {
-        self.stamp
+        self.changes.count()
+    }
+
+    fn changed_since(&self, stamp: u64) -> Option<impl Iterator<Item = &str>> {
+        Some(self.changes.since(stamp)?.map(|name| &**name))
     }
 }
 
@@ -88,9 +91,8 @@ impl Change<'_> {
     }
 
     fn shares_and_topics(&mut self) -> (&mut Shares, &Rules, CatalogTopics<'_>) {
-        let stamp = self.log.queue(QueueId::CATALOG).appended_end().0 as u64;
-        let State { shares, catalog, .. } = self.log.machine_mut();
-        (shares, &self.rules, CatalogTopics { catalog, stamp })
+        let State { shares, catalog, groups, .. } = self.log.machine_mut();
+        (shares, &self.rules, CatalogTopics { catalog, changes: groups.topic_changes() })
     }
 }
 

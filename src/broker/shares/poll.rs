@@ -21,6 +21,8 @@ use crate::store::read::{self, NeedsDisk, Reach};
 const MAX_LATE_READS: usize = 16;
 /// A fetch that has records, but too few bytes, looks no more often than this.
 const MIN_REST: Duration = Duration::from_millis(2);
+/// Clients try again at once, so a fetch that a nearly full disk will refuse waits this long first.
+const FULL_DISK_REST: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub struct Poll {
@@ -117,6 +119,9 @@ impl Polling<'_> {
         let session = &self.turn.session;
         let mut epochs = session.next_epoch.subscribe();
         let mut late_reads = 0;
+        if !self.broker.store.has_space_for_records() {
+            sleep_until(deadline.min(Instant::now() + FULL_DISK_REST)).await;
+        }
         while session.subscription.lock().has_any_open() && !self.turn.is_over() {
             let started_at = Instant::now();
             let is_due = deadline <= started_at || self.poll.min_bytes == 0;

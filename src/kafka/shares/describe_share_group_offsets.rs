@@ -8,10 +8,9 @@ use uuid::Uuid;
 
 use super::decoding::DescribeShareGroupOffsetsRequest;
 use super::encoder::Encoder;
-use crate::broker::shares::Progress;
 use crate::kafka::inspection::Inspection;
 use crate::kafka::{Call, Reply, Violation};
-use crate::shares::Refusal;
+use crate::shares::{Progress, Refusal};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
 
@@ -66,10 +65,10 @@ fn put_topic(out: &mut Encoder, version: i16, name: &str, id: Uuid, partitions: 
     out.fields.put_slice(id.as_bytes());
     out.each(partitions.into_iter(), |out, (index, progress)| {
         out.fields.put_i32(index);
-        out.fields.put_i64(progress.as_ref().map_or(UNKNOWN, |it| it.ledger.shown_start.0));
-        out.fields.put_i32(progress.as_ref().map_or(0, |it| it.ledger.epoch.0));
+        out.fields.put_i64(progress.map_or(UNKNOWN, |it| it.start.0));
+        out.fields.put_i32(progress.map_or(0, |it| it.epoch.0));
         if version >= FIRST_WITH_LAG {
-            out.fields.put_i64(progress.and_then(|it| it.ledger.lag(it.end)).unwrap_or(UNKNOWN));
+            out.fields.put_i64(progress.and_then(|it| it.lag).unwrap_or(UNKNOWN));
         }
         out.error(None);
     });

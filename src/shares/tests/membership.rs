@@ -31,6 +31,45 @@ fn only_added_partitions_start_at_0() {
 }
 
 #[test]
+fn moving_no_partition_leaves_the_start_of_a_topic_open() {
+    let mut bench = Bench::new();
+    let records = bench.shares.restart(GROUP, TOPIC, &[]);
+    bench.append(records);
+    bench.beat("a", &["t"]).unwrap();
+    assert_eq!(bench.ledger().start, Offset(-1));
+}
+
+#[test]
+fn only_a_change_of_its_own_topics_makes_a_group_look_at_them() {
+    let mut bench = Bench::new();
+    bench.beat("a", &["t", "u"]).unwrap();
+    bench.beat("b", &["t"]).unwrap();
+    bench.beat("a", &[]).unwrap();
+    bench.catalog.lookups.set(0);
+    bench.set_topic("other", Uuid::from_u128(2), 1);
+    assert_eq!(partitions(bench.beat("a", &[])), None);
+    assert_eq!(bench.catalog.lookups.get(), 0);
+
+    bench.set_topic("u", Uuid::from_u128(3), 2);
+    bench.beat("b", &[]).unwrap();
+    assert_eq!(partitions(bench.beat("a", &[])), Some(vec![0, 0, 1]));
+}
+
+#[test]
+fn the_subscriptions_of_a_group_are_bounded() {
+    let (mut bench, name) = (Bench::new(), "n".repeat(50 << 20));
+    assert!(bench.beat("a", &[&name]).is_ok() && bench.beat("b", &[&name]).is_ok());
+    assert_eq!(bench.beat("c", &[&name]), Err(GroupMaxSizeReached));
+    assert!(bench.beat("a", &[&name]).is_ok() && bench.beat("c", &["t"]).is_ok());
+    bench.restart();
+    assert_eq!(bench.beat("c", &[&name]), Err(GroupMaxSizeReached));
+    bench.beat_at("a", -1, &[]).unwrap();
+    assert!(bench.beat("c", &[&name]).is_ok());
+    bench.beat("b", &["t"]).unwrap();
+    assert!(bench.beat("a", &[&name]).is_ok());
+}
+
+#[test]
 fn heartbeats_that_are_out_of_place_are_refused() {
     let mut bench = Bench::new();
     assert_eq!(bench.beat_at("a", 3, &[]), Err(GroupIdNotFound));

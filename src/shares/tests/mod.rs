@@ -5,6 +5,7 @@ mod durability;
 mod membership;
 mod random;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -26,16 +27,22 @@ type Got = (Range<i64>, u8);
 #[derive(Default)]
 struct Catalog {
     topics: BTreeMap<&'static str, TopicShape>,
-    stamp: u64,
+    changed: Vec<&'static str>,
+    lookups: Cell<usize>,
 }
 
 impl Topics for Catalog {
     fn find(&self, name: &str) -> Option<TopicShape> {
+        self.lookups.set(self.lookups.get() + 1);
         self.topics.get(name).copied()
     }
 
     fn stamp(&self) -> u64 {
-        self.stamp
+        self.changed.len() as u64
+    }
+
+    fn changed_since(&self, stamp: u64) -> Option<impl Iterator<Item = &str>> {
+        Some(self.changed[stamp as usize..].iter().copied())
     }
 }
 
@@ -85,7 +92,7 @@ impl Bench {
 
     fn set_topic(&mut self, name: &'static str, id: Uuid, partitions: i32) {
         self.catalog.topics.insert(name, TopicShape { id, partitions });
-        self.catalog.stamp += 1;
+        self.catalog.changed.push(name);
     }
 
     fn commit(&mut self, effects: Effects) {

@@ -153,3 +153,16 @@ def offsets_go_with_their_topic(s: Session) -> None:
     again = s.topic(label="t1")
     describe(s, [named(again, 0)])
     delete(s, again)
+
+
+@case
+def moving_some_of_a_new_topic(s: Session) -> None:
+    """Shows where the partitions that were not named start."""
+    topics = [s.topic(2) for _ in range(3)]
+    for topic, index in zip(topics, (5, 0, 1), strict=True):
+        for written in range(2):
+            write(s, topic, 2, index=written)
+        alter(s, starts(topic, {index: 1}))
+    describe(s)
+    Member(s).join(*topics)
+    describe(s, [named(topic, 0, 1) for topic in topics])
