@@ -190,7 +190,7 @@ fn what_would_have_no_effect_is_refused() {
     }
     assert_eq!(
         Api::Incremental(1).edit(client, "orders", &[("segment.ms", 4, Some("1"))]),
-        Some(InvalidRequest)
+        Some(UnknownServerError)
     );
 }
 

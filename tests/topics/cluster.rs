@@ -21,7 +21,8 @@ fn the_advertised_versions_are_those_that_the_codec_knows() {
         let expected = match key {
             // Like Kafka: librdkafka before 2.11.1 compresses only for a broker that claims Produce 0.
             ApiKey::Produce => (0, known.max),
-            // Their version 2 is written by hand.
+            // Their newest versions are written by hand.
+            ApiKey::DescribeShareGroupOffsets => (known.min, 1),
             ApiKey::ShareFetch | ApiKey::ShareAcknowledge => (known.min, 2),
             _ => (known.min, known.max - i16::from(overstated.contains(&key))),
         };

@@ -106,7 +106,7 @@ fn a_request_sent_again_answers_the_one_it_replaces() {
 #[test]
 fn members_vote_among_the_protocols_that_all_offer() {
     let mut bench = Bench::new();
-    bench.join_with("a", |join| join.protocols = protocols(&["mine", "range", "range", "sticky"]));
+    bench.join_with("a", |join| join.protocols = protocols(&["mine", "range", "sticky"]));
     bench.join_with("b", |join| join.protocols = protocols(&["sticky", "range"]));
     bench.join_with("c", |join| join.protocols = protocols(&["mine", "sticky", "range"]));
     assert_eq!(
@@ -125,6 +125,15 @@ fn members_vote_among_the_protocols_that_all_offer() {
         bench.groups.describe(GROUP).unwrap().members.iter().all(|member| member.metadata == "for sticky")
     );
     assert_eq!(bench.join("d"), NOTHING);
+}
+
+#[test]
+fn a_protocol_that_is_named_twice_is_chosen_only_if_there_is_no_other() {
+    for (named, chosen) in [(&["range", "range", "sticky"][..], "sticky"), (&["range", "range"], "range")] {
+        let mut bench = Bench::new();
+        bench.join_with("a", |join| join.protocols = protocols(named));
+        assert_eq!(bench.wait(2 * DELAY_MS), [format!("a leads [a] in 1 by {chosen}")]);
+    }
 }
 
 #[test]
