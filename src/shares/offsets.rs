@@ -102,8 +102,8 @@ impl Shares {
             }
             records.push(Key::Partition(restart.queue).record(id, &Ledger::at(restart.start)));
         }
-        // Once a topic is enrolled, the partitions that join it later start at 0.
-        if known != Some(enrolment) && !restarts.is_empty() {
+        // As in Kafka, the topic's other partitions now start at 0, even if none was named.
+        if known != Some(enrolment) {
             records.push(Key::Topic(topic).record(id, &enrolment));
         }
         self.resets += 1;

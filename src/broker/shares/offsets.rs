@@ -82,8 +82,8 @@ impl Broker {
         let (mut found, mut moved) = (Vec::new(), 0);
         loop {
             let done = self.change_share_group(group, |change| {
-                change.check_kind(group)?;
                 change.log.machine().shares.check_restart(group)?;
+                change.check_kind(group)?;
                 self.check_share_space(ResponseError::CoordinatorNotAvailable)?;
                 let mut room = SLICE_PARTITIONS;
                 while let Some((name, starts)) = topics.get(found.len()).filter(|_| room > 0) {

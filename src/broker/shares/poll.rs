@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
 use tokio::time::{Instant, sleep_until};
 
 use super::sessions::{Turn, WRONG_EPOCH};
@@ -28,7 +29,8 @@ const FULL_DISK_REST: Duration = Duration::from_millis(500);
 pub struct Poll {
     pub ask: Ask,
     pub min_bytes: usize,
-    pub max_bytes: usize,
+    /// `None` stands for a negative one, which fails a partition that has records.
+    pub max_bytes: Option<usize>,
     pub max_wait: Duration,
 }
 
@@ -50,7 +52,7 @@ impl Broker {
         let mut polling = Polling { broker: self, turn, poll, served: Served::default(), after: Position(0) };
         let unopened = turn.session.subscription.lock().unopened();
         let mut outcome = Ok(());
-        if poll.ask.max_records == 0 || poll.max_bytes == 0 {
+        if poll.ask.max_records == 0 || poll.max_bytes == Some(0) {
             polling.list_missing(&unopened);
         } else {
             polling.open(&unopened).await;
@@ -177,7 +179,7 @@ impl Polling<'_> {
     /// Reads on this thread if all of it is in memory and there is little of it. Also says whether the limit on
     /// bytes left any partition out.
     async fn read(&self, survey: Survey, min_bytes: usize) -> Option<(Offers, bool)> {
-        let (max_bytes, partitions) = (self.poll.max_bytes, survey.queues().len());
+        let (max_bytes, partitions) = (self.poll.max_bytes.unwrap_or(1), survey.queues().len());
         let mut offers = match survey.read(min_bytes, max_bytes, Reach::Memory) {
             Ok(offers) => offers?,
             Err(NeedsDisk) => Broker::off_runtime(move || survey.read(min_bytes, max_bytes, Reach::Disk))
@@ -197,6 +199,12 @@ impl Polling<'_> {
         let mut subscription = turn.session.subscription.lock();
         if turn.is_over() {
             return false;
+        }
+        if self.poll.max_bytes.is_none() {
+            let refusal = Refusal(ResponseError::UnknownServerError, "The limit on bytes is negative.");
+            let keys = offers.each.iter().filter_map(|offer| subscription.key_of(offer.queue));
+            self.served.extend(keys.map(|key| (key, Err(refusal))));
+            return true;
         }
         let deliveries = self.note(self.broker.acquire_shares(&turn.session.holder, &offers, self.poll.ask));
         if has_left_some {

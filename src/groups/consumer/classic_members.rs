@@ -63,9 +63,11 @@ impl Visit<'_> {
         caller: Caller<'_>,
     ) -> Result<(), ResponseError> {
         self.step(|group, _| group.authenticate(caller).map(drop))?;
-        // The members of the consumer protocol may all be away, silent or gone.
-        self.follow_topics(false);
-        self.step(Consumer::assign);
+        // A group that may not be downgraded can be left with no other heartbeats to keep its targets up to date.
+        if self.step(|group, _| group.members.classic_count == group.members.len()) {
+            self.follow_topics(false);
+            self.step(Consumer::assign);
+        }
         self.step(|group, step| group.classic_heartbeat(caller.identity.member_id, step))
     }
 

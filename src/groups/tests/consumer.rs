@@ -212,25 +212,3 @@ fn classic_members_that_may_not_be_downgraded_still_get_what_others_leave() {
     assert_eq!(rejoin(&mut bench), "t0 t1 t2");
     assert_eq!(bench.heartbeat("old"), Ok(()));
 }
-
-#[test]
-fn a_classic_member_gets_what_another_leaves_while_the_only_other_kind_is_away_or_silent() {
-    for says_so in [true, false] {
-        let mut bench = Bench::with_topic(consumer_settings(), 2);
-        bench.enter("New", &[]);
-        for name in ["a", "b", "a", "b"] {
-            bench.join_with(name, |join| join.protocols = subscription(&["t"]));
-            bench.sync(name);
-        }
-        assert_eq!(bench.heartbeat("a"), Ok(()));
-        if says_so {
-            bench.beat_with("New", |request| request.epoch = -2);
-        }
-        bench.leave("b");
-        assert_eq!(bench.heartbeat("a"), Err(ResponseError::RebalanceInProgress));
-        bench.join_with("a", |join| join.protocols = subscription(&["t"]));
-        bench.sync("a");
-        let bytes = bench.client("a").assignment.clone().unwrap();
-        assert_eq!(bench.tell(&embedded::assignment(&bytes, &bench.catalog).unwrap().0), "t0 t1");
-    }
-}

@@ -25,12 +25,13 @@ impl Sender {
     }
 }
 
-/// Of a partition that is named twice, the last counts, as in Kafka. One with nothing to acknowledge is answered
-/// only if it does not exist.
+/// Of a partition that is named twice, the last counts, as in Kafka. One that exists and has nothing to
+/// acknowledge is answered only with `answers_all`.
 pub fn acknowledge<'a>(
     broker: &Broker,
     holder: &Holder,
     is_renewal: bool,
+    answers_all: bool,
     partitions: impl Iterator<Item = (PartitionKey, impl Iterator<Item = Batch<'a>>)>,
 ) -> Pending<Outcomes> {
     let checked: IndexMap<_, _, RandomState> =
@@ -39,7 +40,7 @@ pub fn acknowledge<'a>(
     let done = broker.acknowledge_shares(holder, &checked);
     done.map(|outcomes| {
         let told = checked.into_iter().zip(outcomes).filter(|((_, given), outcome)| {
-            outcome.is_err() || given.as_ref().is_ok_and(|given| !given.is_empty())
+            answers_all || outcome.is_err() || given.as_ref().is_ok_and(|given| !given.is_empty())
         });
         told.map(|((key, _), outcome)| (key, outcome)).collect()
     })

@@ -16,6 +16,10 @@ pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
 
 const FIRST_WITH_LAG: i16 = 1;
 const UNKNOWN: i64 = -1;
+const MALFORMED: Refusal = Refusal(
+    ResponseError::UnknownServerError,
+    "The group id is empty, or a topic is named with no partition or a negative one.",
+);
 
 /// Each partition's index and progress.
 type Partitions = Vec<(i32, Option<Progress>)>;
@@ -34,7 +38,10 @@ pub fn handle(call: Call, request: DescribeShareGroupOffsetsRequest) -> Result<R
 fn put_group(out: &mut Encoder, inspection: &mut Inspection, group: &DescribeShareGroupOffsetsRequestGroup) {
     let (broker, version) = (inspection.call.client.service.broker.clone(), inspection.call.version);
     let id = group.group_id.as_str();
-    let is_refused = id.is_empty() && group.topics.as_ref().is_none_or(|topics| !topics.is_empty());
+    let is_refused = group.topics.iter().flatten().any(|wanted| {
+        (id.is_empty() || wanted.partitions.iter().min().is_none_or(|&index| index < 0))
+            && inspection.include(broker.find_shared_topic(&wanted.topic_name)).is_some()
+    });
     out.string(id);
     match &group.topics {
         _ if is_refused => out.length(0),
@@ -48,15 +55,19 @@ fn put_group(out: &mut Encoder, inspection: &mut Inspection, group: &DescribeSha
         }),
         None => {
             let topics = inspection.include(broker.shared_topics(id));
-            out.each(topics.iter(), |out, topic| {
+            let taken_on = topics.iter().filter_map(|topic| {
                 let indexes: Vec<_> = (0..topic.partition_count()).collect();
                 let progress = inspection.include(broker.share_progress(id, topic, &indexes));
-                let taken_on = indexes.into_iter().zip(progress).filter(|(_, progress)| progress.is_some());
-                put_topic(out, version, &topic.name, topic.id, taken_on.collect());
+                let partitions: Partitions =
+                    indexes.into_iter().zip(progress).filter(|(_, progress)| progress.is_some()).collect();
+                (!partitions.is_empty()).then_some((topic, partitions))
+            });
+            out.each(Vec::from_iter(taken_on).into_iter(), |out, (topic, partitions)| {
+                put_topic(out, version, &topic.name, topic.id, partitions);
             });
         }
     }
-    out.error(is_refused.then_some(Refusal(ResponseError::InvalidGroupId, "The group id is empty.")));
+    out.error(is_refused.then_some(MALFORMED));
     out.end_struct();
 }
 

@@ -39,7 +39,7 @@ fn serve(broker: &Broker, request: &ShareAcknowledgeRequest) -> Result<(i32, Pen
             ((topic.topic_id, partition.partition_index), batches)
         })
     });
-    let mut outcomes = acknowledge(broker, &holder, request.is_renewal, partitions);
+    let mut outcomes = acknowledge(broker, &holder, request.is_renewal, false, partitions);
     if epoch == CLOSING_EPOCH {
         outcomes.after = outcomes.after.max(broker.close_share_session(&turn.session).after);
     }

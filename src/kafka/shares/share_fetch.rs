@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::BufMut;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError::{InvalidRequest, ShareSessionLimitReached};
+use kafka_protocol::ResponseError::{InvalidRequest, ShareSessionLimitReached, UnknownServerError};
 use kafka_protocol::protocol::VersionRange;
 
 use super::acknowledgements::{Outcomes, acknowledge};
@@ -49,13 +49,16 @@ async fn serve(call: &Call, request: ShareFetchRequest) -> Result<Response, Refu
     let turn = turn?;
     let acknowledged = take_acknowledgements(call, &turn, &request);
     let (is_closing, is_renewal) = (request.sender.session_epoch == CLOSING_EPOCH, request.is_renewal);
+    let is_mode_known = [BATCH_OPTIMIZED, RECORD_LIMIT].contains(&request.acquire_mode);
     drop(request);
     let served = if is_closing {
         broker.close_share_session(&turn.session).map(|()| Ok(Served::default()))
     } else if is_renewal {
         Pending::now(Ok(Served::default()))
-    } else {
+    } else if is_mode_known {
         broker.poll_shares(&turn, poll).await
+    } else {
+        Pending::now(Err(Refusal(UnknownServerError, "There is no such mode of acquiring.")))
     };
     broker.store.committed(acknowledged.after.max(served.after)).await;
 
@@ -80,7 +83,9 @@ fn poll_of(call: &Call, request: &ShareFetchRequest) -> Poll {
             is_strict: request.acquire_mode == RECORD_LIMIT,
         },
         min_bytes: request.min_bytes.max(0) as usize,
-        max_bytes: call.broker().settings.fetch_max_bytes.min(request.max_bytes.max(0) as usize),
+        max_bytes: usize::try_from(request.max_bytes)
+            .ok()
+            .map(|it| it.min(call.broker().settings.fetch_max_bytes)),
         max_wait: Duration::from_millis(request.max_wait_ms.max(0) as u64),
     }
 }
@@ -120,8 +125,6 @@ fn check(request: &ShareFetchRequest) -> Result<(), Refusal> {
     let limits = [request.max_wait_ms, request.min_bytes, request.max_bytes, request.max_records];
     if request.is_renewal && limits != [0; 4] {
         Err(Refusal(InvalidRequest, "A request that renews locks fetches nothing, so its limits must be 0."))
-    } else if ![BATCH_OPTIMIZED, RECORD_LIMIT].contains(&request.acquire_mode) {
-        Err(Refusal(InvalidRequest, "There is no such mode of acquiring."))
     } else {
         Ok(())
     }
@@ -138,7 +141,7 @@ fn take_acknowledgements(call: &Call, turn: &Turn, request: &ShareFetchRequest) 
             ((topic.topic_id, partition.partition_index), batches)
         })
     });
-    acknowledge(call.broker(), &turn.session.holder, request.is_renewal, partitions)
+    acknowledge(call.broker(), &turn.session.holder, request.is_renewal, true, partitions)
 }
 
 fn encode(outcome: Result<Response, Refusal>, correlation_id: i32) -> Result<Frame, Violation> {

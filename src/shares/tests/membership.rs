@@ -31,15 +31,6 @@ fn only_added_partitions_start_at_0() {
 }
 
 #[test]
-fn moving_no_partition_leaves_the_start_of_a_topic_open() {
-    let mut bench = Bench::new();
-    let records = bench.shares.restart(GROUP, TOPIC, &[]);
-    bench.append(records);
-    bench.beat("a", &["t"]).unwrap();
-    assert_eq!(bench.ledger().start, Offset(-1));
-}
-
-#[test]
 fn only_a_change_of_its_own_topics_makes_a_group_look_at_them() {
     let mut bench = Bench::new();
     bench.beat("a", &["t", "u"]).unwrap();

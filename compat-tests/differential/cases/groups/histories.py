@@ -6,7 +6,7 @@ The range assignor leaves no choice, so both brokers must agree on every epoch a
 from random import Random
 
 from ... import codec
-from ...case import each_seed
+from ...case import case, each_seed
 from ...data import Fields
 from ...session import Session, Topic
 from ...wire import Struct
@@ -19,17 +19,24 @@ def some(random: Random, topics: list[Topic]) -> list[Topic]:
     return [topic for topic in topics if random.random() < 0.7]
 
 
+def at_least_one(random: Random, topics: list[Topic]) -> list[Topic]:
+    """For a join. `joining_with_no_topics` has the other case, in which Kafka goes wrong."""
+    return some(random, topics) or topics[:1]
+
+
 def decoded(reply: Struct) -> Fields:
     """An assignment's topics come in the order of their random ids."""
     if not reply.assignment:
         return reply
-    return reply | {"assignment": codec.decode("ConsumerProtocolAssignment", 3, reply.assignment[2:])}
+    return reply | {
+        "assignment": codec.decode("ConsumerProtocolAssignment", 3, reply.assignment[2:])
+    }
 
 
 def move_consumer(random: Random, member: Consumer, topics: list[Topic], may_leave: bool) -> None:
     action = random.randrange(12)
     if member.epoch <= 0 or action == 0:
-        member.join(*some(random, topics), server_assignor="range")
+        member.join(*at_least_one(random, topics), server_assignor="range")
     elif action < 5:
         member.acknowledge()
     elif action < 7:
@@ -49,7 +56,7 @@ def move_classic(random: Random, member: Classic, topics: list[Topic]) -> None:
     if action < 3:
         member.id = "" if action == 0 else member.id
         owned = {topic: range(topic.partitions) for topic in topics if random.random() < 0.2}
-        member.metadata = subscription(*some(random, topics), owned=owned)
+        member.metadata = subscription(*at_least_one(random, topics), owned=owned)
         member.join()
     elif action < 5:
         member.park_sync(None).reply(view=decoded)
@@ -78,3 +85,14 @@ def a_history(s: Session, random: Random) -> None:
             move_classic(random, member, topics)
         if random.random() < 0.2:
             s.call("ConsumerGroupDescribe", group_ids=[anchor.group])
+
+
+@case
+def joining_with_no_topics(s: Session) -> None:
+    """Kafka takes the group for one whose members all have the same topics."""
+    topic = new_topic(s, 4)
+    first = Consumer(s).join(topic, server_assignor="range")
+    Consumer(s, "b").join(server_assignor="range")
+    members = s.quiet("ConsumerGroupDescribe", group_ids=[first.group]).groups[0].members
+    target = next(each.target_assignment for each in members if each.member_id == "a")
+    s.note("partitions", sum(len(each.partitions) for each in target.topic_partitions))

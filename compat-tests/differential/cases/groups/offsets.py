@@ -45,7 +45,9 @@ def who_may_commit(s: Session, version: int) -> None:
     topic = new_topic(s)
     for member in members_in_every_state(s):
         for caller in callers(s, member):
-            commit(s, caller | {"group_id": caller["group_id"] or member.group}, {topic: [0]}, version)
+            commit(
+                s, caller | {"group_id": caller["group_id"] or member.group}, {topic: [0]}, version
+            )
 
 
 @each_version("TxnOffsetCommit")

@@ -115,11 +115,22 @@ def limits_keep_batches_whole(s: Session, version: int) -> None:
 @each_version("ShareFetch")
 def odd_limits(s: Session, version: int) -> None:
     topic, member = reading(s, version)
-    for limit in ("batch_size", "min_bytes", "max_bytes", "max_records"):
+    for limit in ("min_bytes", "max_bytes", "max_records"):
         for value in (0, -1):
             write(s, topic, 2, 2)
             member.fetch(max_wait_ms=1000, **{limit: value})
             member.fetch()
+
+
+@each_version("ShareFetch")
+def a_batch_size_below_one(s: Session, version: int) -> None:
+    topic, member = reading(s, version)
+    for size in (0, -1):
+        write(s, topic, 2, 2)
+        ranges = acquired(member.send_fetch(max_wait_ms=1000, batch_size=size).quiet())
+        real = [each for each in ranges if each.first_offset <= each.last_offset]
+        s.note("acquired", real)
+        s.note("empty ranges", len(ranges) - len(real))
 
 
 @each_version("ShareFetch")

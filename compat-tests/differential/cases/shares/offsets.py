@@ -2,7 +2,7 @@
 
 from ...case import case, each_version
 from ...data import Fields, delete_records, delete_topic, missing_topic
-from ...session import Session, Topic
+from ...session import Session, Topic, succeeded
 from .member import ACCEPT, RELEASE, Member, acquired, partition, reading, whole, write
 
 
@@ -21,6 +21,8 @@ def starts(topic: Topic, offsets: dict[int, int]) -> Fields:
 
 
 def alter(s: Session, *topics: Fields, version: int | None = None) -> None:
+    # Kafka tells its coordinators of a topic last, but before it takes in the next change.
+    s.topic()
     s.call("AlterShareGroupOffsets", version, group_id=s.name("group"), topics=list(topics))
 
 
@@ -149,7 +151,11 @@ def offsets_go_with_their_topic(s: Session) -> None:
     alter(s, starts(gone, {0: 0}), starts(kept, {0: 0}))
     delete_topic(s, gone)
     groups = [{"group_id": s.name("group"), "topics": None}]
-    s.until(lambda it: len(it.groups[0].topics) == 1, "DescribeShareGroupOffsets", groups=groups)
+    s.until(
+        lambda it: succeeded(it) and len(it.groups[0].topics) == 1,
+        "DescribeShareGroupOffsets",
+        groups=groups,
+    )
     again = s.topic(label="t1")
     describe(s, [named(again, 0)])
     delete(s, again)

@@ -3,7 +3,7 @@
 from ...case import alone, case, each_version
 from ...data import delete_topic, missing_topic
 from ...session import Session
-from .member import ACCEPT, NO_LIMITS, Member, partition, reading, whole, write
+from .member import ACCEPT, NO_LIMITS, RELEASE, Member, partition, reading, whole, write
 
 MAX_SESSIONS = 2000
 
