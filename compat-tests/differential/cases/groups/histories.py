@@ -89,9 +89,10 @@ def a_history(s: Session, random: Random) -> None:
 
 @case
 def joining_with_no_topics(s: Session) -> None:
-    """Kafka takes the group for one whose members all have the same topics."""
+    """If an assignment is due, Kafka makes it as if all members had the same topics."""
     topic = new_topic(s, 4)
     first = Consumer(s).join(topic, server_assignor="range")
+    Consumer(s, "b").join(topic, server_assignor="range").leave()
     Consumer(s, "b").join(server_assignor="range")
     members = s.quiet("ConsumerGroupDescribe", group_ids=[first.group]).groups[0].members
     target = next(each.target_assignment for each in members if each.member_id == "a")
