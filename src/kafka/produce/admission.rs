@@ -54,8 +54,16 @@ impl<'a> Admission<'a> {
         let mut admission = Self { transactor, version, live_since_ms, refusals, forgetful };
         let queues = batches.map(|(queue, _)| queue);
         let new: Vec<_> = queues.filter(|&queue| admission.has_begun(log, queue) == Ok(false)).collect();
-        if !new.is_empty() {
-            admission.ask_coordinator(broker, log, new);
+        if new.is_empty() {
+            return Ok(Some(admission));
+        }
+        if admission.is_second_protocol() {
+            admission.enrol(broker, log, new);
+        } else {
+            let verify = verifier(log, transactor);
+            admission
+                .refusals
+                .extend(new.into_iter().filter_map(|queue| Some((queue, verify(queue).err()?))));
         }
         Ok(Some(admission))
     }
@@ -65,18 +73,15 @@ impl<'a> Admission<'a> {
     }
 
     /// In the second protocol a batch adds its partition to the transaction.
-    fn ask_coordinator(&mut self, broker: &Broker, log: &mut Sequencer<'_>, queues: Vec<QueueId>) {
-        let verdicts: Vec<_> = queues.iter().copied().map(verifier(log, self.transactor)).collect();
+    fn enrol(&mut self, broker: &Broker, log: &mut Sequencer<'_>, queues: Vec<QueueId>) {
         let status = log.machine().transactions.status(self.transactor.transactional_id);
-        let spans_a_start = status.is_some_and(|status| status.started_ms <= broker.started_ms);
-        let enrolment =
-            self.is_second_protocol().then(|| broker.enrol(log, self.transactor, queues.iter().copied()));
-        for (queue, verdict) in queues.into_iter().zip(verdicts) {
-            if let Err(error) = enrolment.unwrap_or(verdict) {
-                self.refusals.insert(queue, error);
-            } else if spans_a_start && verdict.is_ok() && log.queue_start(queue).0 > 0 {
-                self.forgetful.insert(queue);
-            }
+        if status.is_some_and(|status| status.started_ms <= broker.started_ms) {
+            let verify = verifier(log, self.transactor);
+            let enrolled = queues.iter().copied().filter(|&queue| verify(queue).is_ok());
+            self.forgetful.extend(enrolled.filter(|&queue| log.queue_start(queue).0 > 0));
+        }
+        if let Err(error) = broker.enrol(log, self.transactor, queues.iter().copied()) {
+            self.refusals.extend(queues.into_iter().map(|queue| (queue, error)));
         }
     }
 
