@@ -78,10 +78,7 @@ impl Timers {
     }
 
     pub fn pop_search(&mut self, changes: u64) -> Option<(Arc<str>, Arc<str>)> {
-        self.searches
-            .first_entry()
-            .filter(|first| first.key().0 <= changes.cast_signed())
-            .map(|it| it.remove())
+        self.has_search(changes).then(|| self.searches.pop_first())?.map(|(_, search)| search)
     }
 
     pub fn next_deadline_ms(&self) -> Option<i64> {

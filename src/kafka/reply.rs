@@ -6,6 +6,7 @@ use bytes::{BufMut, Bytes};
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use smallvec::{SmallVec, smallvec};
 
+use super::Call;
 use crate::decode::DecodeError;
 use crate::store::Position;
 
@@ -21,6 +22,13 @@ pub enum Reply {
     Later(Work),
     /// Like `Later`, for a write that waits for no other client. It is finished even if its own has gone.
     Writing(Work),
+}
+
+impl Reply {
+    /// A response that need not wait for the log.
+    pub(super) fn now<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result<Reply, Violation> {
+        Ok(Reply::After(Position(0), encode(response, call.version, call.correlation_id)?))
+    }
 }
 
 /// Why a connection is closed.

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::task::spawn_blocking;
-
 use crate::broker::{Broker, Sequencer};
 use crate::groups::Page;
 
@@ -18,13 +16,12 @@ impl Broker {
                 self.coordinator.search_due.notified().await;
                 continue;
             };
-            let read = spawn_blocking(move || {
+            let page = Broker::off_runtime(move || {
                 let started = Instant::now();
                 page.read(|| started.elapsed() < TURN);
                 page
-            });
-            // It fails only when the runtime stops.
-            let Ok(page) = read.await else { return };
+            })
+            .await;
             let group = page.group.clone();
             let _ = self.visit_group(&group, |visit| visit.return_page(page));
         }

@@ -5,9 +5,7 @@ use kafka_protocol::messages::{CreateAclsRequest, CreateAclsResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::describe_acls::{check_codes, no_authorizer};
-use crate::kafka::reply::encode;
 use crate::kafka::{Call, Reply, Violation};
-use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 3 };
 
@@ -18,5 +16,5 @@ pub fn handle(call: Call, request: CreateAclsRequest) -> Result<Reply, Violation
     let mut result = AclCreationResult::default();
     (result.error_code, result.error_message) = no_authorizer();
     let response = CreateAclsResponse::default().with_results(vec![result; request.creations.len()]);
-    Ok(Reply::After(Position(0), encode(&response, call.version, call.correlation_id)?))
+    Reply::now(&call, &response)
 }

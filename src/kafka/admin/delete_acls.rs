@@ -5,9 +5,7 @@ use kafka_protocol::messages::{DeleteAclsRequest, DeleteAclsResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::describe_acls::{check_codes, no_authorizer};
-use crate::kafka::reply::encode;
 use crate::kafka::{Call, Reply, Violation};
-use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 3 };
 
@@ -18,5 +16,5 @@ pub fn handle(call: Call, request: DeleteAclsRequest) -> Result<Reply, Violation
     let mut result = DeleteAclsFilterResult::default();
     (result.error_code, result.error_message) = no_authorizer();
     let response = DeleteAclsResponse::default().with_filter_results(vec![result; request.filters.len()]);
-    Ok(Reply::After(Position(0), encode(&response, call.version, call.correlation_id)?))
+    Reply::now(&call, &response)
 }

@@ -4,9 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
-use crate::kafka::reply::encode;
 use crate::kafka::{Call, Reply, Violation};
-use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 3 };
 
@@ -14,7 +12,7 @@ pub fn handle(call: Call, it: DescribeAclsRequest) -> Result<Reply, Violation> {
     check_codes([it.resource_type_filter, it.pattern_type_filter, it.operation, it.permission_type])?;
     let mut response = DescribeAclsResponse::default();
     (response.error_code, response.error_message) = no_authorizer();
-    Ok(Reply::After(Position(0), encode(&response, call.version, call.correlation_id)?))
+    Reply::now(&call, &response)
 }
 
 /// Kafka takes the code for "unknown" as a malformed request.

@@ -22,9 +22,7 @@ use super::long_reply::LongReply;
 use super::topic_changes::decide_each;
 use crate::broker::Broker;
 use crate::catalog::{Catalog, Topic, check_topic_name, is_internal_name};
-use crate::kafka::reply::encode;
 use crate::kafka::{Call, Reply, Violation};
-use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 13 };
 
@@ -193,5 +191,5 @@ fn refuse(call: &Call, topics: &[MetadataRequestTopic]) -> Result<Reply, Violati
             .with_error_code(error)
     });
     let response = MetadataResponse::default().with_topics(topics.collect()).with_error_code(error);
-    Ok(Reply::After(Position(0), encode(&response, call.version, call.correlation_id)?))
+    Reply::now(call, &response)
 }
