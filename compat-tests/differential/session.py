@@ -67,6 +67,13 @@ class Session(Connection):
         self.await_topic(topic)
         return topic
 
+    def await_coordinators(self) -> None:
+        """Waits until they know the topics so far, by creating another.
+
+        Kafka tells them of a topic last, but before it takes in the next change.
+        """
+        self.topic()
+
     def await_topic(self, topic: Topic) -> None:
         ends = [{"partition_index": n, "timestamp": -1} for n in range(topic.partitions)]
         request = {"replica_id": -1, "topics": [{"name": topic.name, "partitions": ends}]}

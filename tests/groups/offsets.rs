@@ -1,10 +1,8 @@
 //! OffsetCommit and OffsetFetch.
 
-use kafka_protocol::messages::txn_offset_commit_request::{
-    TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
-};
-
 use super::*;
+use crate::harness::Topic;
+use crate::transactions::producer::{Producer, Protocol};
 
 #[test]
 fn every_version_of_fetch_returns_what_every_version_of_commit_stored() {
@@ -185,31 +183,13 @@ fn all_offsets_come_back_once_however_they_are_spread_over_topics() {
 fn a_transaction_takes_offsets_up_to_its_limit_and_commits_them_all() {
     const INVALID_COMMIT_OFFSET_SIZE: i16 = 28;
     let broker = start();
-    broker.connect().create_topic("wide", 4200);
-    let (mut member, id) = (Member::new(&broker, &"g".repeat(32_767)), TransactionalId(text("copier")));
-    let init = InitProducerIdRequest::default().with_transactional_id(Some(id.clone()));
-    let producer = member.client.call(4, &init.with_transaction_timeout_ms(LONG_MS));
-    let partitions = (0..4200).map(|index| {
-        TxnOffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(7)
-    });
-    let topic = TxnOffsetCommitRequestTopic::default()
-        .with_name(topic_name("wide"))
-        .with_partitions(partitions.collect());
-    let request = TxnOffsetCommitRequest::default()
-        .with_transactional_id(id.clone())
-        .with_group_id(member.group.clone())
-        .with_producer_id(producer.producer_id)
-        .with_producer_epoch(producer.producer_epoch)
-        .with_topics(vec![topic]);
-    let answers = member.client.call(5, &request).topics.remove(0).partitions;
-    let codes: Vec<_> = answers.iter().map(|answer| answer.error_code).collect();
+    let mut member = Member::new(&broker, &"g".repeat(32_767));
+    let topic = Topic::create(&mut member.client, 4200, &[]);
+    let mut producer = Producer::new(&mut member.client, Protocol::Second);
+    let codes = producer.send_offsets(&mut member.client, &member.group, &topic, 4200, 7);
     assert_eq!(codes, [&[0; 4096][..], &[INVALID_COMMIT_OFFSET_SIZE; 104]].concat());
 
-    let end = EndTxnRequest::default()
-        .with_transactional_id(id)
-        .with_producer_id(producer.producer_id)
-        .with_producer_epoch(producer.producer_epoch);
-    assert_eq!(member.client.call(5, &end.with_committed(true)).error_code, 0);
-    let expected: Vec<_> = (0..4096).map(|index| plain("wide", index, 7)).collect();
+    producer.commit(&mut member.client);
+    let expected: Vec<_> = (0..4096).map(|index| plain(&topic.name, index, 7)).collect();
     wait_until("the offsets to count", || member.fetch(9, None) == expected);
 }

@@ -56,11 +56,26 @@ fn acquired(response: ShareFetchResponse) -> Vec<Got> {
     all
 }
 
+/// Takes each partition's index and start.
+fn moves(topic: &Topic, starts: impl Iterator<Item = (i32, i64)>) -> AlterShareGroupOffsetsRequestTopic {
+    let partition = AlterShareGroupOffsetsRequestPartition::default();
+    let starts =
+        starts.map(|(index, start)| partition.clone().with_partition_index(index).with_start_offset(start));
+    let moves = AlterShareGroupOffsetsRequestTopic::default().with_topic_name(topic_name(&topic.name));
+    moves.with_partitions(starts.collect())
+}
+
+fn alter(
+    client: &mut Client,
+    group: &str,
+    topics: Vec<AlterShareGroupOffsetsRequestTopic>,
+) -> Option<ResponseError> {
+    let request = AlterShareGroupOffsetsRequest::default().with_group_id(GroupId(text(group)));
+    error(client.call(0, &request.with_topics(topics)).error_code)
+}
+
 fn move_to(client: &mut Client, topic: &Topic, start: i64) -> Option<ResponseError> {
-    let partition = AlterShareGroupOffsetsRequestPartition::default().with_start_offset(start);
-    let topic = AlterShareGroupOffsetsRequestTopic::default().with_topic_name(topic_name(&topic.name));
-    let request = AlterShareGroupOffsetsRequest::default().with_group_id(group_id());
-    error(client.call(0, &request.with_topics(vec![topic.with_partitions(vec![partition])])).error_code)
+    alter(client, GROUP, vec![moves(topic, [(0, start)].into_iter())])
 }
 
 /// The topics of which the group keeps anything.

@@ -1,26 +1,10 @@
+//! Moving and reading a share group's offsets.
+
 use ResponseError::{InvalidGroupId, InvalidRequest};
 use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestTopic;
 
 use super::*;
 use crate::harness::system::proc_number;
-
-/// Takes each partition's index and start.
-fn moves(topic: &Topic, starts: impl Iterator<Item = (i32, i64)>) -> AlterShareGroupOffsetsRequestTopic {
-    let partition = AlterShareGroupOffsetsRequestPartition::default();
-    let starts =
-        starts.map(|(index, start)| partition.clone().with_partition_index(index).with_start_offset(start));
-    let moves = AlterShareGroupOffsetsRequestTopic::default().with_topic_name(topic_name(&topic.name));
-    moves.with_partitions(starts.collect())
-}
-
-fn alter(
-    client: &mut Client,
-    group: &str,
-    topics: Vec<AlterShareGroupOffsetsRequestTopic>,
-) -> Option<ResponseError> {
-    let request = AlterShareGroupOffsetsRequest::default().with_group_id(GroupId(text(group)));
-    error(client.call(0, &request.with_topics(topics)).error_code)
-}
 
 fn starts(client: &mut Client, group: &str, topic: &Topic, partitions: Vec<i32>) -> Vec<i64> {
     let topic = DescribeShareGroupOffsetsRequestTopic::default().with_topic_name(topic_name(&topic.name));

@@ -17,7 +17,10 @@ fn offsets_of_many_steps_all_count_and_each_partition_gets_one_marker() {
     let mut producer = Producer::new(client, Protocol::Second);
     for (offset, commits) in [(5, true), (6, false)] {
         producer.write(client, &topic, "a=1");
-        producer.send_offsets(client, &group, &topic, PARTITIONS, offset);
+        assert_eq!(
+            producer.send_offsets(client, &group, &topic, PARTITIONS, offset),
+            [0; PARTITIONS as usize]
+        );
         producer.try_end(client, commits).unwrap();
         wait_until("the end", || producer.describe(client).transaction_state.starts_with("Complete"));
 

@@ -111,7 +111,7 @@ impl Producer {
         Ok(())
     }
 
-    /// One offset for the topic's first partitions, in the second protocol.
+    /// One offset for the topic's first partitions, in the second protocol. Returns their error codes.
     pub fn send_offsets(
         &self,
         client: &mut Client,
@@ -119,7 +119,7 @@ impl Producer {
         topic: &Topic,
         partitions: i32,
         offset: i64,
-    ) {
+    ) -> Vec<i16> {
         let sent = TxnOffsetCommitRequestPartition::default().with_committed_offset(offset);
         let topic = TxnOffsetCommitRequestTopic::default()
             .with_name(topic_name(&topic.name))
@@ -130,7 +130,7 @@ impl Producer {
             .with_producer_id(self.id.into())
             .with_producer_epoch(self.epoch)
             .with_topics(vec![topic]);
-        assert!(client.call(5, &request).topics[0].partitions.iter().all(|answer| answer.error_code == 0));
+        client.call(5, &request).topics[0].partitions.iter().map(|answer| answer.error_code).collect()
     }
 
     pub fn try_end(&mut self, client: &mut Client, commits: bool) -> Result<(), ResponseError> {

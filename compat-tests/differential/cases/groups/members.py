@@ -17,8 +17,7 @@ Shares = Mapping[Topic, Sequence[int]]
 def new_topic(s: Session, partitions: int = 1, label: str = "") -> Topic:
     """A topic that group coordinators know, and whose id is paired with the other broker's."""
     topic = s.topic(partitions, label=label)
-    # Kafka tells its coordinators of a topic last, but before it takes in the next change.
-    s.topic()
+    s.await_coordinators()
     s.note("topic id", topic.id)
     return topic
 

@@ -21,8 +21,7 @@ def starts(topic: Topic, offsets: dict[int, int]) -> Fields:
 
 
 def alter(s: Session, *topics: Fields, version: int | None = None) -> None:
-    # Kafka tells its coordinators of a topic last, but before it takes in the next change.
-    s.topic()
+    s.await_coordinators()
     s.call("AlterShareGroupOffsets", version, group_id=s.name("group"), topics=list(topics))
 
 
