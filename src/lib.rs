@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod admin;
 mod batch;
 mod bench;
 mod broker;
@@ -23,8 +24,11 @@ mod catalog;
 mod client;
 mod decode;
 #[deny(clippy::disallowed_methods)]
+mod delay;
+#[deny(clippy::disallowed_methods)]
 mod groups;
 mod kafka;
+mod node;
 #[deny(clippy::disallowed_methods)]
 mod producers;
 mod server;
@@ -40,7 +44,7 @@ mod transactions;
 #[doc(hidden)]
 pub mod cli;
 
-pub use server::{Server, StartError};
+pub use node::{Server, StartError};
 pub use settings::{Settings, SettingsBuilder, SettingsError};
 
 /// The crate's insides, for its own tests and benches. Any release may change them.

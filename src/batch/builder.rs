@@ -18,6 +18,9 @@ pub struct Builder {
 }
 
 impl Builder {
+    /// The most that a record takes beside its content, in a batch of one timestamp.
+    pub const RECORD_OVERHEAD_BYTES: usize = 12;
+
     /// Starts a batch in which [`Builder::push`] gives each record this timestamp.
     pub fn new(timestamp_ms: i64) -> Builder {
         let mut bytes = vec![0; HEADER_BYTES];
@@ -70,21 +73,30 @@ impl Builder {
         value: Option<&[u8]>,
         headers: &[Header<'_>],
     ) {
-        if self.is_empty() {
-            self.base_timestamp_ms = timestamp_ms;
-        }
         let header_fields = headers.iter().flat_map(|header| [Some(header.key), header.value]);
         let fields = [key, value].into_iter().chain(header_fields.clone());
         let content_bytes =
             fields.map(varint::nullable_size_bytes).sum::<usize>() + varint::size_bytes(headers.len() as i64);
 
-        let timestamp_delta_ms = timestamp_ms.wrapping_sub(self.base_timestamp_ms);
-        put_record_prefix(&mut self.bytes, timestamp_delta_ms, self.record_count.into(), content_bytes);
+        self.begin_record(timestamp_ms, content_bytes);
         varint::put_nullable(&mut self.bytes, key);
         varint::put_nullable(&mut self.bytes, value);
         varint::put(&mut self.bytes, headers.len() as i64);
         header_fields.for_each(|field| varint::put_nullable(&mut self.bytes, field));
+    }
 
+    /// Adds a record with the [content](super::Record::content) of another.
+    pub fn push_content(&mut self, content: &[u8]) {
+        self.begin_record(self.timestamp_ms, content.len());
+        self.bytes.extend_from_slice(content);
+    }
+
+    fn begin_record(&mut self, timestamp_ms: i64, content_bytes: usize) {
+        if self.is_empty() {
+            self.base_timestamp_ms = timestamp_ms;
+        }
+        let timestamp_delta_ms = timestamp_ms.wrapping_sub(self.base_timestamp_ms);
+        put_record_prefix(&mut self.bytes, timestamp_delta_ms, self.record_count.into(), content_bytes);
         self.max_timestamp_ms = self.max_timestamp_ms.max(timestamp_ms);
         self.record_count += 1;
     }
@@ -99,11 +111,16 @@ impl Builder {
         self.record_count == 0
     }
 
-    pub fn finish(mut self) -> Vec<u8> {
+    pub fn finish(self) -> Vec<u8> {
+        let codec = self.codec;
+        self.finish_in(codec, Levels::DEFAULT)
+    }
+
+    pub fn finish_in(mut self, codec: Codec, levels: Levels) -> Vec<u8> {
         put(&mut self.bytes, at::LAST_OFFSET_DELTA, (self.record_count - 1).to_be_bytes());
         put(&mut self.bytes, at::BASE_TIMESTAMP, self.base_timestamp_ms.to_be_bytes());
         put(&mut self.bytes, at::MAX_TIMESTAMP, self.max_timestamp_ms.to_be_bytes());
         put(&mut self.bytes, at::RECORD_COUNT, self.record_count.to_be_bytes());
-        header::seal(self.bytes, self.codec, Levels::DEFAULT)
+        header::seal(self.bytes, codec, levels)
     }
 }

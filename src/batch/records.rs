@@ -29,7 +29,7 @@ impl<'a> Records<'a> {
         Ok(Records { batch, plain: plain? })
     }
 
-    pub(super) fn plain_bytes(&self) -> usize {
+    pub fn plain_bytes(&self) -> usize {
         self.plain.len()
     }
 
@@ -75,17 +75,20 @@ pub struct Record<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     /// The encoded headers after their count, already checked.
-    headers: &'a [u8],
+    pub(super) headers: &'a [u8],
     /// The encoded key, value and headers: the part that does not depend on the batch around it.
-    pub(super) content: &'a [u8],
+    pub content: &'a [u8],
 }
 
 impl<'a> Record<'a> {
     /// The headers in the producer's order, repeated keys included.
-    #[cfg(feature = "unstable")]
     pub fn headers(&self) -> impl Iterator<Item = Header<'a>> + use<'a> {
         let mut rest = self.headers;
         iter::from_fn(move || Header::take(&mut rest))
+    }
+
+    pub(super) fn has_headers(&self) -> bool {
+        !self.headers.is_empty()
     }
 
     #[inline]

@@ -5,7 +5,7 @@
 
 use super::header::{self, NO_TIMESTAMP, at, attribute, put};
 use super::records::put_record_prefix;
-use super::{Batch, BatchError, Codec, HEADER_BYTES, Levels, Record, Records};
+use super::{Batch, BatchError, Builder, Codec, HEADER_BYTES, Levels, Record, Records, Stamp};
 
 /// The batch with only the records that `keep` accepts, each at its own offset and timestamp.
 ///
@@ -14,16 +14,41 @@ use super::{Batch, BatchError, Codec, HEADER_BYTES, Levels, Record, Records};
 pub fn retain(
     batch: Batch<'_>,
     delete_horizon_ms: Option<i64>,
-    mut keep: impl FnMut(&Record<'_>) -> bool,
+    keep: impl FnMut(&Record<'_>) -> bool,
 ) -> Result<Vec<u8>, BatchError> {
-    let mut rewrite = Rewrite::new(batch, delete_horizon_ms);
-    for record in batch.records()?.iter() {
-        let record = record?;
-        if keep(&record) {
-            rewrite.push(&record, record.offset.0.wrapping_sub(batch.base_offset().0));
-        }
-    }
-    Ok(rewrite.finish(batch.codec(), Levels::DEFAULT))
+    Ok(Rewrite::of(batch, &batch.records()?, delete_horizon_ms, keep)?.finish(batch.codec(), Levels::DEFAULT))
+}
+
+/// What is left of a batch for a reader that wants only some of its records.
+pub enum Sifted {
+    All,
+    Part(Vec<u8>),
+    Nothing,
+}
+
+/// Like [`retain`], but it compresses only if it must. Adds what it decompressed to `work_bytes`.
+pub fn sift(
+    batch: Batch<'_>,
+    work_bytes: &mut usize,
+    keep: impl FnMut(&Record<'_>) -> bool,
+) -> Result<Sifted, BatchError> {
+    let records = batch.records()?;
+    *work_bytes += records.plain_bytes();
+    let rewrite = Rewrite::of(batch, &records, None, keep)?;
+    Ok(match rewrite.record_count {
+        0 => Sifted::Nothing,
+        count if count == batch.record_count() => Sifted::All,
+        _ => Sifted::Part(rewrite.finish(batch.codec(), Levels::DEFAULT)),
+    })
+}
+
+/// A batch of no producer and no records, which moves a consumer past its range of offsets.
+pub fn emptied(stamp: Stamp, last_offset_delta: i32, max_timestamp_ms: i64) -> Vec<u8> {
+    let mut bytes = Builder::new(NO_TIMESTAMP).finish();
+    put(&mut bytes, at::LAST_OFFSET_DELTA, last_offset_delta.to_be_bytes());
+    stamp.apply(&mut bytes);
+    header::set_max_timestamp(&mut bytes, max_timestamp_ms, false);
+    bytes
 }
 
 /// The batch in this codec, with its records numbered densely from its base offset.
@@ -61,6 +86,22 @@ impl Rewrite {
             max_timestamp_ms: NO_TIMESTAMP,
             record_count: 0,
         }
+    }
+
+    fn of(
+        batch: Batch<'_>,
+        records: &Records<'_>,
+        delete_horizon_ms: Option<i64>,
+        mut keep: impl FnMut(&Record<'_>) -> bool,
+    ) -> Result<Rewrite, BatchError> {
+        let mut rewrite = Rewrite::new(batch, delete_horizon_ms);
+        for record in records.iter() {
+            let record = record?;
+            if keep(&record) {
+                rewrite.push(&record, record.offset.0.wrapping_sub(batch.base_offset().0));
+            }
+        }
+        Ok(rewrite)
     }
 
     fn push(&mut self, record: &Record<'_>, offset_delta: i64) {

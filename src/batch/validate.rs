@@ -6,20 +6,18 @@
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 
-use super::header::{self, MAGIC, NO_TIMESTAMP, UNCOUNTED_BYTES, at, attribute, get};
+use super::check_records::check_records;
+use super::header::{self, MAGIC, UNCOUNTED_BYTES, at, attribute, get};
 use super::{
-    Batch, BatchError, Codec, HEADER_BYTES, Levels, Offset, Record, Records, rewrite, set_max_timestamp,
-    varint,
+    Batch, BatchError, Codec, HEADER_BYTES, Levels, Marking, Marks, Records, rewrite, set_max_timestamp,
 };
 
-/// How many faulty records a rejection names. It counts the rest.
-const MAX_RECORD_ERRORS: usize = 100;
 /// The least that the length field says in any of Kafka's formats, the two retired ones included.
 const MIN_LENGTH_BYTES: usize = 14;
 
 /// What the topic and the request's version demand of a batch.
 #[derive(Clone, Copy, Debug)]
-pub struct Rules {
+pub struct Rules<'a> {
     /// The limit on a batch as it is stored, so after compression.
     pub max_bytes: usize,
     /// The limit on each record of a compressed batch.
@@ -36,6 +34,11 @@ pub struct Rules {
     pub now_ms: i64,
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
+    pub marking: Marking<'a>,
+    /// Whether a malformed time to live is refused. Elsewhere that header is the producer's own business.
+    pub checks_ttl: bool,
+    /// The limit on each record's content, where records are passed on one by one.
+    pub max_content_bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +69,7 @@ impl From<BatchError> for Rejection {
     }
 }
 
-fn invalid<T>(message: impl Into<String>) -> Result<T, Rejection> {
+pub(super) fn invalid<T>(message: impl Into<String>) -> Result<T, Rejection> {
     Err(Rejection::new(ResponseError::InvalidRecord, message))
 }
 
@@ -74,17 +77,21 @@ fn corrupt<T>(message: impl Into<String>) -> Result<T, Rejection> {
     Err(Rejection::new(ResponseError::CorruptMessage, message))
 }
 
-/// Returns the batch to append: the same bytes, or a copy if its codec, timestamps or offsets had to change.
-/// What is decompressed is taken from the allowance, and a batch that exceeds it is too large.
-pub fn validate(mut bytes: Bytes, rules: &Rules, allowance_bytes: &mut usize) -> Result<Bytes, Rejection> {
+/// Returns the batch to append, with its marks: the same bytes, or a copy if its codec, timestamps or offsets had
+/// to change. What is decompressed is taken from the allowance, and a batch that exceeds it is too large.
+pub fn validate(
+    mut bytes: Bytes,
+    rules: &Rules<'_>,
+    allowance_bytes: &mut usize,
+) -> Result<(Bytes, Marks), Rejection> {
     bytes.truncate(only_batch_bytes(&bytes, rules)?);
     let batch = check_header(&bytes, rules)?;
     let records = Records::within(batch, allowance_bytes)?;
-    let survey = check_records(batch, &records, rules)?;
+    let found = check_records(batch, &records, rules)?;
 
-    let max_timestamp_ms = if rules.log_append_time { rules.now_ms } else { survey.max_timestamp_ms };
+    let max_timestamp_ms = if rules.log_append_time { rules.now_ms } else { found.max_timestamp_ms };
     let codec = rules.codec.unwrap_or(batch.codec());
-    let mut corrected = if !survey.offsets_are_dense || codec != batch.codec() {
+    let mut corrected = if !found.offsets_are_dense || codec != batch.codec() {
         if rules.charges_compression {
             charge(records.plain_bytes().saturating_mul(codec.cost(rules.levels)), allowance_bytes)?;
         }
@@ -97,10 +104,10 @@ pub fn validate(mut bytes: Bytes, rules: &Rules, allowance_bytes: &mut usize) ->
         bytes.to_vec()
     } else {
         drop(records);
-        return Ok(bytes);
+        return Ok((bytes, found.marks));
     };
     set_max_timestamp(&mut corrected, max_timestamp_ms, rules.log_append_time);
-    Ok(corrected.into())
+    Ok((corrected.into(), found.marks))
 }
 
 fn charge(cost_bytes: usize, allowance_bytes: &mut usize) -> Result<(), BatchError> {
@@ -122,12 +129,12 @@ pub fn check_start(bytes: &[u8], looks_for_zstd: bool) -> Result<(), Rejection> 
 }
 
 /// Whether the bytes pass the checks that Kafka makes before it looks at a partition or a transaction.
-pub fn is_framed(bytes: &[u8], rules: &Rules) -> bool {
+pub fn is_framed(bytes: &[u8], rules: &Rules<'_>) -> bool {
     only_batch_bytes(bytes, rules).is_ok()
 }
 
 /// The size of the one whole batch that the bytes must hold. Like Kafka, ignores part of a batch after it.
-fn only_batch_bytes(bytes: &[u8], rules: &Rules) -> Result<usize, Rejection> {
+fn only_batch_bytes(bytes: &[u8], rules: &Rules<'_>) -> Result<usize, Rejection> {
     let Some(size_bytes) = first_batch_bytes(bytes)? else {
         return invalid("A Produce request must have one whole record batch for each partition.");
     };
@@ -162,7 +169,7 @@ fn first_batch_bytes(bytes: &[u8]) -> Result<Option<usize>, Rejection> {
     }
 }
 
-fn check_size(size_bytes: usize, rules: &Rules) -> Result<(), Rejection> {
+fn check_size(size_bytes: usize, rules: &Rules<'_>) -> Result<(), Rejection> {
     if size_bytes <= rules.max_bytes {
         return Ok(());
     }
@@ -171,7 +178,7 @@ fn check_size(size_bytes: usize, rules: &Rules) -> Result<(), Rejection> {
     Err(Rejection::new(ResponseError::MessageTooLarge, message))
 }
 
-fn check_header<'a>(bytes: &'a [u8], rules: &Rules) -> Result<Batch<'a>, Rejection> {
+fn check_header<'a>(bytes: &'a [u8], rules: &Rules<'_>) -> Result<Batch<'a>, Rejection> {
     let base_offset = i64::from_be_bytes(get(bytes, at::BASE_OFFSET));
     if base_offset != 0 {
         return invalid(format!("The record batch's base offset must be 0, not {base_offset}."));
@@ -200,106 +207,4 @@ fn check_header<'a>(bytes: &'a [u8], rules: &Rules) -> Result<Batch<'a>, Rejecti
         return invalid(format!("The record batch has a producer id, and the negative sequence {sequence}."));
     }
     Ok(batch)
-}
-
-/// What the records say of the fields that their producer may have got wrong.
-struct Survey {
-    max_timestamp_ms: i64,
-    offsets_are_dense: bool,
-}
-
-fn check_records(batch: Batch<'_>, records: &Records<'_>, rules: &Rules) -> Result<Survey, Rejection> {
-    let mut survey = Survey { max_timestamp_ms: NO_TIMESTAMP, offsets_are_dense: true };
-    let mut faults = Faults::default();
-    let claims_append_time = batch.is_log_append_time();
-    let may_be_too_large =
-        batch.codec() != Codec::None && records.plain_bytes() > rules.max_decompressed_record_bytes;
-    for (index, record) in (0..).zip(records.iter_as_created()) {
-        let record = record?;
-        if may_be_too_large {
-            check_record_size(&record, batch, rules)?;
-        }
-        if let Some(fault) = Fault::of(&record, claims_append_time, rules) {
-            faults.add(index, fault, rules);
-        }
-        survey.max_timestamp_ms = survey.max_timestamp_ms.max(record.timestamp_ms);
-        survey.offsets_are_dense &= record.offset == Offset(index.into());
-    }
-    if faults.count == 0 { Ok(survey) } else { Err(faults.into_rejection()) }
-}
-
-/// Kafka measures what follows the record's length: its attributes, two deltas and its content.
-fn check_record_size(record: &Record<'_>, batch: Batch<'_>, rules: &Rules) -> Result<(), Rejection> {
-    let deltas = [record.timestamp_ms.wrapping_sub(batch.base_timestamp_ms()), record.offset.0];
-    let size_bytes = 1 + deltas.map(varint::size_bytes).iter().sum::<usize>() + record.content.len();
-    let limit_bytes = rules.max_decompressed_record_bytes;
-    if size_bytes <= limit_bytes {
-        return Ok(());
-    }
-    invalid(format!("A record has {size_bytes} bytes, and max.decompressed.message.bytes is {limit_bytes}."))
-}
-
-/// What a well-formed record can do wrong.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Fault {
-    NoKey,
-    OutsideWindow { timestamp_ms: i64 },
-    ClaimsAppendTime,
-}
-
-impl Fault {
-    #[inline]
-    fn of(record: &Record<'_>, claims_append_time: bool, rules: &Rules) -> Option<Fault> {
-        let timestamp_ms = record.timestamp_ms;
-        if rules.require_keys && record.key.is_none() {
-            Some(Fault::NoKey)
-        } else if rules.log_append_time || timestamp_ms == NO_TIMESTAMP {
-            claims_append_time.then_some(Fault::ClaimsAppendTime)
-        } else {
-            let too_old = rules.now_ms.saturating_sub(timestamp_ms) > rules.timestamp_before_max_ms;
-            let too_new = timestamp_ms.saturating_sub(rules.now_ms) > rules.timestamp_after_max_ms;
-            (too_old || too_new).then_some(Fault::OutsideWindow { timestamp_ms })
-        }
-    }
-
-    fn describe(self, rules: &Rules) -> String {
-        match self {
-            Fault::NoKey => "A compacted topic cannot accept a record without a key.".to_owned(),
-            Fault::OutsideWindow { timestamp_ms } => format!(
-                "Timestamp {timestamp_ms} is out of range: the topic accepts {} to {}.",
-                rules.now_ms.saturating_sub(rules.timestamp_before_max_ms),
-                rules.now_ms.saturating_add(rules.timestamp_after_max_ms),
-            ),
-            Fault::ClaimsAppendTime => {
-                "A producer may not set the timestamp type to LogAppendTime.".to_owned()
-            }
-        }
-    }
-}
-
-#[derive(Default)]
-struct Faults {
-    count: usize,
-    any_timestamp: bool,
-    first: Vec<(i32, String)>,
-}
-
-impl Faults {
-    #[cold]
-    fn add(&mut self, index: i32, fault: Fault, rules: &Rules) {
-        self.count += 1;
-        self.any_timestamp |= fault != Fault::NoKey;
-        if self.first.len() < MAX_RECORD_ERRORS {
-            self.first.push((index, fault.describe(rules)));
-        }
-    }
-
-    fn into_rejection(self) -> Rejection {
-        let code =
-            if self.any_timestamp { ResponseError::InvalidTimestamp } else { ResponseError::InvalidRecord };
-        let (index, reason) = &self.first[0];
-        let message =
-            format!("{} of the batch's records were rejected, first record {index}: {reason}", self.count);
-        Rejection { code, message, record_errors: self.first }
-    }
 }

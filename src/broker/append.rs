@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Broker, Sequencer};
-use crate::batch::{Batch, Offset};
+use crate::batch::{Batch, Marks, Offset, Timing};
 use crate::producers::Verdict;
 use crate::store::QueueId;
 
@@ -40,6 +40,7 @@ impl Broker {
         log: &mut Sequencer<'_>,
         queue: QueueId,
         batch: Batch<'_>,
+        marks: Marks,
         now_ms: i64,
     ) -> Result<Appended, AppendError> {
         let live_since_ms = log.machine().producers_live_since_ms(log.time_ms(now_ms));
@@ -51,7 +52,10 @@ impl Broker {
                 Err(AppendError::DiskFull)
             }
             Verdict::Append | Verdict::AppendFirst => {
-                let base_offset = log.append(queue, batch.bytes(), now_ms);
+                let base_offset = log.append(queue, batch.bytes(), marks, now_ms);
+                if matches!(marks.timing, Timing::Due(_)) {
+                    self.delays.appended.notify_one();
+                }
                 Ok(Appended { base_offset, timestamp_ms: batch.max_timestamp_ms(), is_duplicate: false })
             }
             Verdict::Duplicate { base_offset, timestamp_ms } => {

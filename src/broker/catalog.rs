@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use uuid::Uuid;
 
 use super::{Broker, Pending, Sequencer};
-use crate::catalog::{Catalog, CatalogRecord, Topic};
+use crate::catalog::{Catalog, CatalogRecord, Plan, Topic};
 use crate::groups::{self, GroupRecord};
 use crate::store::{QueueId, Record};
 
@@ -36,12 +36,38 @@ impl Broker {
         pending(&log, read(&log.machine().catalog))
     }
 
+    /// Makes the changes that `decide` plans, unless they are only to be validated.
+    pub fn plan_catalog<T>(
+        &self,
+        validate_only: bool,
+        decide: impl FnOnce(&Catalog, &mut Plan<'_>) -> T,
+    ) -> Pending<T> {
+        self.change_catalog_under(|log| {
+            let has_pending = |topic: &Topic| {
+                topic
+                    .queue_ranges()
+                    .any(|ids| (ids.start.0..ids.end.0).any(|id| log.has_pending(QueueId(id))))
+            };
+            let catalog = &log.machine().catalog;
+            let plan = catalog.plan(self.settings.max_partitions).with_pending(&has_pending);
+            let mut plan = plan.with_full_disk(!self.store.has_space_for_records());
+            (decide(catalog, &mut plan), if validate_only { Vec::new() } else { plan.into_records() })
+        })
+    }
+
     /// Appends what `decide` returns as one unit, with the removal of the offsets of any topic it deletes.
     /// [`Broker::shed_offsets`] sees to it that those are few.
     pub fn change_catalog<T>(&self, decide: impl FnOnce(&Catalog) -> (T, Vec<CatalogRecord>)) -> Pending<T> {
+        self.change_catalog_under(|log| decide(&log.machine().catalog))
+    }
+
+    fn change_catalog_under<T>(
+        &self,
+        decide: impl FnOnce(&Sequencer<'_>) -> (T, Vec<CatalogRecord>),
+    ) -> Pending<T> {
         let mut log = self.store.lock();
         let state = log.machine();
-        let (value, decided) = decide(&state.catalog);
+        let (value, decided) = decide(&log);
         let deleted = decided.iter().filter_map(|record| match record {
             CatalogRecord::TopicDeleted { id } => state.catalog.topic_by_id(*id).map(|topic| &**topic),
             _ => None,

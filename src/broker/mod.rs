@@ -5,7 +5,10 @@
 
 mod append;
 mod catalog;
+mod caught_up;
 mod clock;
+mod delays;
+pub mod find;
 pub mod groups;
 mod repair;
 pub mod shares;
@@ -17,6 +20,8 @@ use std::sync::Arc;
 
 pub use self::append::{AppendError, Appended};
 pub use self::clock::{Clock, SystemClock};
+#[cfg(feature = "unstable")]
+pub use self::delays::NextDelivery;
 pub use self::groups::OffsetCommit;
 pub use self::repair::{Repaired, repair};
 pub use self::state::State;
@@ -51,6 +56,7 @@ pub struct Broker {
     /// On the wall clock.
     pub started_ms: i64,
     coordinator: groups::Coordinator,
+    delays: delays::Delays,
     shares: shares::ShareCoordinator,
     transaction_timer: transactions::Timer,
 }
@@ -63,6 +69,7 @@ impl Broker {
     /// Starts the broker's timers on the current runtime.
     pub fn spawn_timers(self: &Arc<Self>) {
         tokio::spawn(self.clone().expire_producers());
+        tokio::spawn(self.clone().deliver_delayed());
         tokio::spawn(self.clone().expire_groups());
         tokio::spawn(self.clone().expire_shares());
         tokio::spawn(self.clone().expire_transactions());

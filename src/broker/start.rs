@@ -38,7 +38,7 @@ impl Broker {
         log.append_records(records.iter().map(catalog::to_record), clock.wall_ms());
         drop(log);
         store.sync()?;
-        let (coordinator, shares, transaction_timer) = Default::default();
+        let (coordinator, delays, shares, transaction_timer) = Default::default();
         let started_ms = clock.wall_ms();
         Ok(Self {
             settings,
@@ -46,6 +46,7 @@ impl Broker {
             clock,
             started_ms,
             coordinator,
+            delays,
             shares,
             transaction_timer,
         })

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use crate::batch::{Batch, Offset};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Topic};
+use crate::delay::Progress;
 use crate::groups::Groups;
 use crate::producers::Producers;
 use crate::settings::{Settings, TopicConfig};
 use crate::shares::Shares;
 use crate::store::cleaner::{Compaction, Policy};
-use crate::store::{Machine, QueueId};
+use crate::store::{Lens, Machine, QueueId};
 use crate::transactions::Transactions;
 
 /// For the internal queues that are no topic.
@@ -18,6 +19,7 @@ const INTERNAL_COMPACTION: Compaction =
 
 pub struct State {
     pub catalog: Catalog,
+    pub delays: Progress,
     pub groups: Groups,
     pub shares: Shares,
     pub transactions: Transactions,
@@ -29,6 +31,7 @@ impl State {
     pub(super) fn new(settings: &Settings) -> Self {
         Self {
             catalog: Catalog::new(settings.broker_config.clone()),
+            delays: Progress::default(),
             groups: Groups::new(&settings.groups),
             shares: Shares::new(&settings.shares),
             transactions: Transactions::new(&settings.transactions),
@@ -53,6 +56,8 @@ impl Machine for State {
     ) -> Result<Vec<Range<QueueId>>, String> {
         if queue == QueueId::CATALOG {
             self.catalog.apply(key, value).map_err(|error| error.to_string())
+        } else if queue == QueueId::DELAYS {
+            self.delays.apply(key, value).map(|()| Vec::new()).map_err(str::to_owned)
         } else if queue.is_group() {
             self.groups.apply(key, value).map(|()| Vec::new()).map_err(|error| error.to_string())
         } else if queue.is_transaction() {
@@ -69,14 +74,23 @@ impl Machine for State {
     }
 
     fn policy(&self, queue: QueueId) -> Option<Policy> {
-        let config = self.catalog.topic_of(queue).map(|topic| &topic.config);
+        let topic = self.catalog.topic_of(queue);
         if !queue.is_internal() {
-            return config.map(|config| policy_of(config));
+            return topic.map(|topic| policy_of(topic));
         }
+        let config = topic.map(|topic| &topic.config);
         // Whatever their configs say, internal queues are compacted and nothing else: they are the state.
         let compaction = config.map_or(INTERNAL_COMPACTION, |config| compaction_of(config));
         let segment_ms = config.map(|config| config.segment_ms);
         Some(Policy { compaction: Some(compaction), segment_ms, ..Policy::default() })
+    }
+
+    fn lens(&self, queue: QueueId) -> Option<Lens> {
+        self.catalog.lens(queue)
+    }
+
+    fn delivered_before_ms(&self) -> i64 {
+        self.delays.cursor().due_ms
     }
 
     fn policy_revision(&self) -> u64 {
@@ -88,12 +102,17 @@ impl Machine for State {
     }
 }
 
-fn policy_of(config: &TopicConfig) -> Policy {
+fn policy_of(topic: &Topic) -> Policy {
+    let config = &topic.config;
     Policy {
         retention_ms: Some(config.retention_ms).filter(|ms| config.cleanup_delete && *ms >= 0),
         retention_bytes: u64::try_from(config.retention_bytes).ok().filter(|_| config.cleanup_delete),
         segment_ms: Some(config.segment_ms),
         compaction: config.cleanup_compact.then(|| compaction_of(config)),
+        expires_records: config.expires_records,
+        delays_records: config.role.delay_ms().is_some(),
+        key_space: topic.queue(0).expect("a topic has a partition"),
+        indexes_keys: config.indexes_keys,
     }
 }
 

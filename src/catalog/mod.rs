@@ -7,6 +7,7 @@
 
 mod configs;
 mod features;
+mod links;
 mod name;
 mod plan;
 mod record;
@@ -24,6 +25,7 @@ use uuid::Uuid;
 
 pub use configs::{Resource, ResourceKind, check_config_sizes};
 pub use features::{FEATURES, feature_level};
+pub use links::{Destination, MAX_LINKS};
 pub use name::{METADATA_LOG, OFFSETS_TOPIC, check_topic_name, is_internal_name};
 pub use plan::{Plan, Refusal};
 pub use record::{CatalogRecord, RecordError};
@@ -33,6 +35,7 @@ use crate::batch::Epoch;
 use crate::settings::{BrokerConfig, Overrides, TopicConfig};
 use crate::store::QueueId;
 use configs::Configs;
+use links::Links;
 use name::Folded;
 use record::TopicRecord;
 use topic::QueueRanges;
@@ -52,6 +55,7 @@ pub struct Catalog {
     by_id: foldhash::HashMap<Uuid, Arc<Topic>>,
     /// Keyed by the first id of each range.
     by_queue: BTreeMap<QueueId, Arc<Topic>>,
+    links: Links,
 }
 
 impl Catalog {
@@ -69,6 +73,7 @@ impl Catalog {
             sorted_names: BTreeSet::new(),
             by_id: foldhash::HashMap::default(),
             by_queue: BTreeMap::new(),
+            links: Links::default(),
         }
     }
 
@@ -211,10 +216,11 @@ impl Catalog {
         }
         self.by_name.insert(Folded(topic.name.clone()), topic.clone());
         self.sorted_names.insert(topic.name.clone());
-        let is_internal = topic.is_internal();
-        let is_change = self.by_id.insert(id, topic).is_some();
+        let old = self.by_id.insert(id, topic.clone());
+        old.iter().for_each(|old| self.links.set(old, false));
+        self.links.set(&topic, true);
         // Internal queues hold records before their topic appears.
-        self.revision += u64::from(is_change || is_internal);
+        self.revision += u64::from(old.is_some() || topic.is_internal());
         Ok(())
     }
 
@@ -224,6 +230,7 @@ impl Catalog {
         self.user_partitions -= topic.user_partitions();
         self.by_name.swap_remove(&Folded(&*topic.name));
         self.sorted_names.remove(&topic.name);
+        self.links.set(&topic, false);
         for range in topic.queue_ranges() {
             self.by_queue.remove(&range.start);
         }

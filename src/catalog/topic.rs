@@ -45,6 +45,11 @@ impl Topic {
         self.ranges.iter()
     }
 
+    /// Whether its consumers may get other records than its queues hold.
+    pub fn is_filtered(&self) -> bool {
+        self.config.role.is_view() || self.config.expires_records
+    }
+
     pub fn is_internal(&self) -> bool {
         self.queue(0).is_some_and(QueueId::is_internal)
     }

@@ -2,8 +2,10 @@
 
 mod arguments;
 mod bench;
+mod find;
 mod repair;
 mod serve;
+mod time;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -22,6 +24,10 @@ enum Command {
     /// Flags beat KAFKA_* environment variables, which beat FILE, which beats the defaults.
     Serve(serve::Arguments),
 
+    /// Find a topic's records by key or by time, or one record by its message id
+    ///
+    /// It asks a running broker's admin listener. Records of open or aborted transactions are left out.
+    Find(find::Arguments),
     /// Verify a stopped broker's log, and give up whatever is damaged so that the rest can be served
     ///
     /// Give it the settings that the broker runs with. Damaged bytes are copied to set-aside/ in the data
@@ -40,6 +46,7 @@ pub fn run() -> ExitCode {
     crate::settings::logger::install();
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments),
+        Command::Find(arguments) => find::run(arguments),
         Command::Repair(arguments) => repair::run(arguments),
         Command::Bench(arguments) => bench::run(arguments),
     };

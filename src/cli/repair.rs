@@ -76,6 +76,7 @@ fn name(catalog: &Catalog, queue: QueueId) -> String {
         Some((topic, partition)) => format!("topic {topic:?} partition {partition}"),
         None if queue == QueueId::CATALOG => "the catalog".into(),
         None if queue == QueueId::STARTS => "the log start offsets".into(),
+        None if queue == QueueId::DELAYS => "the progress of delayed delivery".into(),
         None if queue.is_group() => {
             format!("topic {OFFSETS_TOPIC:?} partition {}", queue.0 - QueueId::FIRST_GROUP.0)
         }

@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Failure;
 use super::arguments::SettingsArguments;
-use crate::server::Server;
+use crate::Server;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -39,7 +39,8 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let server = Server::start(settings)?;
     let others: Vec<String> = server.addresses().iter().skip(1).map(ToString::to_string).collect();
     let also = (!others.is_empty()).then(|| tracing::field::display(others.join(",")));
-    tracing::info!(address = %server.address(), also, %flush, ?data, "ready");
+    let admin = server.admin_address().map(tracing::field::display);
+    tracing::info!(address = %server.address(), also, admin, %flush, ?data, "ready");
 
     stop_request.recv()?;
     server.stop();

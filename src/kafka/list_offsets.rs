@@ -86,7 +86,8 @@ fn answer(broker: &Broker, request: ListOffsetsRequest, version: i16) -> Pending
                 let log = broker.store.lock();
                 after = queues_changed_at(&log);
                 let topic = log.machine().catalog.topic(name);
-                let queue = open_queue(&log, topic, index, wanted.current_leader_epoch)?;
+                let queue =
+                    open_queue(&log, (topic, index), wanted.current_leader_epoch, broker.clock.wall_ms())?;
                 let (view, epoch) = (log.log(), log.epoch());
                 drop(log);
                 let end = if is_read_committed { queue.stable_end() } else { queue.end() };

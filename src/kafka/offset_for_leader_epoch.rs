@@ -46,8 +46,8 @@ fn end_of_epoch(
     wanted: &OffsetForLeaderPartition,
 ) -> Result<Option<Offset>, ResponseError> {
     let log = broker.store.lock();
-    let queue =
-        open_queue(&log, log.machine().catalog.topic(topic), wanted.partition, wanted.current_leader_epoch)?;
+    let partition = (log.machine().catalog.topic(topic), wanted.partition);
+    let queue = open_queue(&log, partition, wanted.current_leader_epoch, broker.clock.wall_ms())?;
     let (view, epoch) = (log.log(), Epoch(wanted.leader_epoch));
     let is_known = epoch != Epoch(NO_EPOCH) && epoch <= log.epoch();
     drop(log);

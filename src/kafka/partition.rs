@@ -24,16 +24,16 @@ pub fn is_read_committed(isolation_level: i8) -> Result<bool, ResponseError> {
 /// Finds a partition's queue, if the client's idea of the leader epoch is current or it has none.
 pub fn open_queue(
     log: &Sequencer<'_>,
-    topic: Option<&Arc<Topic>>,
-    partition: i32,
+    (topic, partition): (Option<&Arc<Topic>>, i32),
     leader_epoch: i32,
+    now_ms: i64,
 ) -> Result<QueueView, ResponseError> {
     let queue =
         topic.and_then(|topic| topic.queue(partition)).ok_or(ResponseError::UnknownTopicOrPartition)?;
     match Epoch(leader_epoch).cmp(&log.epoch()) {
         Ordering::Less if leader_epoch != NO_EPOCH => Err(ResponseError::FencedLeaderEpoch),
         Ordering::Greater => Err(ResponseError::UnknownLeaderEpoch),
-        _ => Ok(log.queue(queue)),
+        _ => Ok(log.served_queue(queue, now_ms)),
     }
 }
 

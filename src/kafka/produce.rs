@@ -3,13 +3,12 @@
 //! A request with much to decompress or recompress is validated off the runtime, and holds back those behind it.
 
 mod admission;
+mod destination;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::produce_request::TopicProduceData;
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
@@ -17,19 +16,19 @@ use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId}
 use kafka_protocol::protocol::VersionRange;
 
 use self::admission::Admission;
+use self::destination::{check_still_open, find_destination, validate};
 use super::call::TURN_BYTES;
 use super::refusals::Refusals;
 use super::reply::encode;
 use super::{Call, Frame, Reply, Violation};
-use crate::batch::{self, Batch, Rejection, Rules};
+use crate::batch::{self, Batch, Marks, Rejection};
 use crate::broker::{AppendError, Appended, Broker, Pending, Sequencer};
-use crate::catalog::{Catalog, Topic};
+use crate::catalog::Destination;
 use crate::store::{Position, QueueId};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 3, max: 13 };
 
 const FIRST_WITH_ZSTD: i16 = 7;
-const FIRST_WITH_TOPIC_IDS: i16 = 13;
 /// The most that all the batches of one request may decompress to. Those beyond it are too large.
 const MAX_REQUEST_DECOMPRESSED_BYTES: usize = 1 << 30;
 
@@ -40,6 +39,7 @@ struct Offer {
     queue: QueueId,
     /// Emptied if they turn out not to be one batch.
     bytes: Bytes,
+    marks: Marks,
 }
 
 /// A request on its way to the log.
@@ -48,7 +48,7 @@ struct Production {
     wants_answer: bool,
     transactional_id: Option<TransactionalId>,
     now_ms: i64,
-    topics: Pending<Vec<Result<Arc<Topic>, ResponseError>>>,
+    topics: Pending<Vec<Result<Destination, Rejection>>>,
     offers: Vec<Offer>,
     /// How many of the offers have been validated. One that failed has an error in its answer.
     validated: usize,
@@ -84,12 +84,12 @@ impl Production {
         request.topic_data.retain(|data| !data.partition_data.is_empty());
         let now_ms = call.broker().clock.wall_ms();
         let topics = call.broker().read_catalog(|catalog| {
-            let find = |data| find_topic(catalog, &request, data, call.version);
+            let find = |data| find_destination(catalog, &request, data, call.version);
             request.topic_data.iter().map(find).collect::<Vec<_>>()
         });
         let garbled = request.topic_data.iter().zip(&topics.value).find_map(|(data, topic)| {
             data.partition_data.iter().find_map(|partition| {
-                let exists = topic.as_ref().is_ok_and(|topic| topic.queue(partition.index).is_some());
+                let exists = topic.as_ref().is_ok_and(|it| it.topic.queue(partition.index).is_some());
                 batch::check_start(partition.records.as_ref()?, exists && call.version < FIRST_WITH_ZSTD)
                     .err()
             })
@@ -100,16 +100,16 @@ impl Production {
             for (answer_number, partition) in data.partition_data.into_iter().enumerate() {
                 let mut answer =
                     PartitionProduceResponse::default().with_index(partition.index).with_base_offset(-1);
-                match (&garbled, topic.as_ref().map(|topic| topic.queue(partition.index))) {
+                match (&garbled, topic.as_ref().map(|it| it.topic.queue(partition.index))) {
                     (Some(rejection), _) => reject(&mut answer, rejection.clone(), call.version),
                     (_, Ok(Some(queue))) => {
                         let bytes = partition.records.unwrap_or_default();
-                        offers.push(Offer { topic_number, answer_number, queue, bytes });
+                        offers.push(Offer { topic_number, answer_number, queue, bytes, marks: Marks::NONE });
                     }
                     (_, Ok(None)) => {
                         reject(&mut answer, bare(ResponseError::UnknownTopicOrPartition), call.version)
                     }
-                    (_, Err(code)) => reject(&mut answer, bare(*code), call.version),
+                    (_, Err(rejection)) => reject(&mut answer, rejection.clone(), call.version),
                 }
                 answers.push(answer);
             }
@@ -125,11 +125,11 @@ impl Production {
     fn validate(&mut self, allowance_bytes: usize, is_last_chance: bool) -> usize {
         let mut left_bytes = allowance_bytes;
         for offer in &mut self.offers[self.validated..] {
-            let rules =
-                rules(offer.topic(&self.topics.value), self.call.version, self.now_ms, is_last_chance);
+            let destination = offer.destination(&self.topics.value);
+            let rules = destination::rules(destination, self.call.version, self.now_ms, is_last_chance);
             let spent_bytes = allowance_bytes - left_bytes;
-            match batch::validate(offer.bytes.clone(), &rules, &mut left_bytes) {
-                Ok(bytes) => offer.bytes = bytes,
+            match validate(offer.bytes.clone(), &rules, &mut left_bytes) {
+                Ok(accepted) => (offer.bytes, offer.marks) = accepted,
                 Err(_) if left_bytes == 0 && !is_last_chance => return spent_bytes,
                 Err(rejection) => {
                     reject(offer.answer(&mut self.response), rejection, self.call.version);
@@ -153,7 +153,7 @@ impl Production {
         let sender = (self.transactional_id.as_ref().map(|id| id.as_str()), call.version);
         let admission = Admission::begin(call.broker(), &mut log, sender, batches, *now_ms);
         for offer in &self.offers {
-            let (topic, answer) = (offer.topic(&topics.value), offer.answer(response));
+            let (topic, answer) = (&offer.destination(&topics.value).topic, offer.answer(response));
             if let Err(error) = admit(&admission, &log, &mut refusals, offer) {
                 reject(answer, bare(error), call.version);
                 // Kafka finds this one while appending, and so tells the partition's start.
@@ -161,8 +161,13 @@ impl Production {
                     continue;
                 }
             }
-            if catalog_changed && log.machine().catalog.topic_by_id(topic.id).is_none() {
-                reject(answer, bare(ResponseError::UnknownTopicOrPartition), call.version);
+            if catalog_changed && let Err(rejection) = check_still_open(&log.machine().catalog, topic) {
+                if rejection.code == ResponseError::NotLeaderOrFollower
+                    && let Ok(batch) = Batch::parse(&offer.bytes)
+                {
+                    refusals.note(offer.queue, batch);
+                }
+                reject(answer, rejection, call.version);
                 continue;
             }
             if answer.error_code == 0 {
@@ -196,47 +201,12 @@ impl Production {
 }
 
 impl Offer {
-    fn topic<'a>(&self, topics: &'a [Result<Arc<Topic>, ResponseError>]) -> &'a Topic {
+    fn destination<'a>(&self, topics: &'a [Result<Destination, Rejection>]) -> &'a Destination {
         topics[self.topic_number].as_ref().expect("an offer's topic was found")
     }
 
     fn answer<'a>(&self, response: &'a mut ProduceResponse) -> &'a mut PartitionProduceResponse {
         &mut response.responses[self.topic_number].partition_responses[self.answer_number]
-    }
-}
-
-fn find_topic(
-    catalog: &Catalog,
-    request: &ProduceRequest,
-    data: &TopicProduceData,
-    version: i16,
-) -> Result<Arc<Topic>, ResponseError> {
-    let topic = if version >= FIRST_WITH_TOPIC_IDS {
-        catalog.topic_by_id(data.topic_id).ok_or(ResponseError::UnknownTopicId)?
-    } else {
-        catalog.topic(&data.name).ok_or(ResponseError::UnknownTopicOrPartition)?
-    };
-    match request.acks {
-        -1..=1 if topic.is_internal() => Err(ResponseError::InvalidTopicException),
-        -1..=1 => Ok(topic.clone()),
-        _ => Err(ResponseError::InvalidRequiredAcks),
-    }
-}
-
-fn rules(topic: &Topic, version: i16, now_ms: i64, is_off_runtime: bool) -> Rules {
-    let config = &topic.config;
-    Rules {
-        max_bytes: config.max_message_bytes,
-        allow_zstd: version >= FIRST_WITH_ZSTD,
-        max_decompressed_record_bytes: config.max_decompressed_record_bytes,
-        codec: config.codec,
-        levels: config.levels,
-        charges_compression: !is_off_runtime,
-        require_keys: config.cleanup_compact,
-        log_append_time: config.log_append_time,
-        now_ms,
-        timestamp_before_max_ms: config.timestamp_before_max_ms,
-        timestamp_after_max_ms: config.timestamp_after_max_ms,
     }
 }
 
@@ -269,7 +239,7 @@ fn append(
             ..bare(ResponseError::KafkaStorageError)
         });
     }
-    broker.append(log, offer.queue, batch, now_ms).map_err(|error| {
+    broker.append(log, offer.queue, batch, offer.marks, now_ms).map_err(|error| {
         let code = match error {
             AppendError::OutOfOrder { .. } => ResponseError::OutOfOrderSequenceNumber,
             AppendError::Fenced { .. } => ResponseError::InvalidProducerEpoch,

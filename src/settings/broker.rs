@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::schema::Kind::{Boolean, Directories, List, Long, OneOf, Path, Short, Text};
 use super::schema::{Setting, int_from, long_from};
-use super::{groups, kafka_only, shares, topic, transactions};
+use super::{DEFAULT_ADMIN_LISTENER, groups, kafka_only, shares, topic, transactions};
 
 const KIB: i64 = 1 << 10;
 const MIB: i64 = 1 << 20;
@@ -48,6 +48,10 @@ const NETWORK: &[Setting] = &[
     ),
     Setting::optional("controller.listener.names", List)
         .help("Listeners of a KRaft controller. They are not opened."),
+    Setting::new("admin.listener", Text, DEFAULT_ADMIN_LISTENER).help(
+        "Where to serve HTTP for trunkline find, as HOST:PORT. Empty means nowhere. If this is not set and the \
+         port is taken, a free one is used, and logged.",
+    ),
     Setting::new("socket.request.max.bytes", int_from(1), "104857600")
         .help("The largest request. A larger one closes its connection."),
     Setting::new("queued.max.request.bytes", long_from(i64::MIN), "536870912").help(
@@ -72,7 +76,7 @@ const STORE: &[Setting] = &[
     Setting::optional("storePathConsumeQueue", Path)
         .help("The ConsumeQueues' directory. By default, consumequeue in the data directory."),
     Setting::optional("storePathIndex", Path)
-        .help("The key index's directory. By default, index in the data directory."),
+        .help("The directory of the key and timer indexes. By default, index in the data directory."),
     Setting::optional("storeCheckpoint", Path)
         .help("Where the checkpoint is kept. By default, checkpoint in the data directory."),
     Setting::optional("abortFile", Path)

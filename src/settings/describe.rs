@@ -116,7 +116,7 @@ impl BrokerConfig {
             if let Some(value) = &own {
                 synonyms.insert(0, Synonym::new(setting.name, value, Source::Topic));
             }
-            // Only Kafka's internal keys lack a default, and it too hides them until they are set.
+            // A key without a default is hidden until it is set, as Kafka's internal ones are.
             let value = own.or_else(|| self.in_force.inherited(setting))?;
             Some(Described::new(setting, Some(value), synonyms))
         };

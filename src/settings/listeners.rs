@@ -8,6 +8,8 @@ use super::values::Values;
 
 const LISTENERS: &str = "listeners";
 const ADVERTISED: &str = "advertised.listeners";
+const ADMIN: &str = "admin.listener";
+pub const DEFAULT_ADMIN_LISTENER: &str = "127.0.0.1:9644";
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
@@ -24,6 +26,14 @@ pub struct Listener {
     pub advertised_host: String,
     /// `None` for the port that was bound.
     pub advertised_port: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AdminListener {
+    pub host: String,
+    pub port: u16,
+    /// Nobody chose the port, so another will do if it is taken.
+    pub is_default: bool,
 }
 
 /// One `NAME://HOST:PORT`.
@@ -65,6 +75,16 @@ pub(super) fn read(values: &Values) -> Result<Vec<Listener>, SettingsError> {
         }
     });
     Ok(listeners.collect())
+}
+
+pub(super) fn read_admin(values: &Values) -> Result<Option<AdminListener>, SettingsError> {
+    let Some(text) = values.text(ADMIN).filter(|text| !text.is_empty()) else { return Ok(None) };
+    let Some(Endpoint { host, port, .. }) = Endpoint::parse(&format!("HTTP://{text}")) else {
+        return Err(
+            values.invalid(ADMIN, "expected HOST:PORT with a port up to 65535, or nothing for no listener")
+        );
+    };
+    Ok(Some(AdminListener { host, port, is_default: values.given(ADMIN).is_none() }))
 }
 
 /// The entries of `key`, less those of a controller.

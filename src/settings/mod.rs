@@ -19,6 +19,7 @@ pub mod logger;
 #[cfg(test)]
 mod manual;
 mod offset_reset;
+mod roles;
 mod schema;
 mod shares;
 mod store;
@@ -38,7 +39,8 @@ pub use edit::Edit;
 pub use error::SettingsError;
 pub use group_config::GroupConfig;
 pub use groups::GroupSettings;
-pub use listeners::Listener;
+pub use listeners::{AdminListener, DEFAULT_ADMIN_LISTENER, Listener};
+pub use roles::Role;
 pub use schema::Overrides;
 #[cfg(feature = "unstable")]
 pub use schema::ValueType;
@@ -62,6 +64,7 @@ pub struct Settings {
     pub(crate) cluster_id: Option<String>,
     /// Never empty. Controller listeners are left out.
     pub(crate) listeners: Vec<Listener>,
+    pub(crate) admin_listener: Option<AdminListener>,
     pub(crate) num_partitions: i32,
     pub(crate) default_replication_factor: i16,
     /// Whether a topic that asks for more copies than there are brokers is made with fewer.
@@ -112,6 +115,7 @@ impl Settings {
             rack: values.optional("broker.rack"),
             cluster_id: values.optional("cluster.id"),
             listeners: listeners::read(&values)?,
+            admin_listener: listeners::read_admin(&values)?,
             num_partitions: values.get("num.partitions"),
             default_replication_factor: values.get("default.replication.factor"),
             caps_replication_factor: values.get("replication.factor.cap.enable"),

@@ -1,10 +1,12 @@
 //! The table of topic configs.
 //!
 //! Every key of Apache Kafka 4.4 is here, with Kafka's type, default and valid values, because
-//! applications set keys such as `segment.bytes` on their own and fail if one is refused.
+//! applications set keys such as `segment.bytes` on their own and fail if one is refused. Those of the
+//! key index, views, delay topics and time to live are our own.
 
-use super::schema::Kind::{AnyOf, Boolean, GzipLevel, Int, OneOf, Ratio, Replicas};
+use super::schema::Kind::{AnyOf, Boolean, GzipLevel, Int, Long, OneOf, Ratio, Replicas, Text};
 use super::schema::{Setting, int_from, long_from};
+use crate::batch::MAX_DELAY_MS;
 
 pub(super) const NEVER: &str = "9223372036854775807";
 const MINUTE_MS: i64 = 60_000;
@@ -82,6 +84,19 @@ pub(super) const TABLE: &[Setting] = &[
     Setting::new("max.decompressed.message.bytes", Int(1, 2_147_483_639), "2147483639")
         .fallbacks(&[("max.decompressed.message.bytes", 1)])
         .help("The largest record that a producer may send in a compressed batch."),
+    Setting::new("index.keys", Boolean, "true")
+        .fallbacks(&[("messageIndexEnable", 1)])
+        .help("Whether trunkline find can look records up by key."),
+    Setting::optional("view.source", Text)
+        .help("Makes the topic a read-only view of this one. It is fixed at creation."),
+    Setting::optional("view.filter", Text)
+        .help("The tags that a view serves, joined by two vertical bars. By default, all records."),
+    Setting::optional("view.header", Text).help("The header that holds a view's tags. By default, tag."),
+    Setting::optional("delay.target", Text)
+        .help("Makes the topic a delay topic, whose records reach this one when due."),
+    Setting::optional("delay.ms", Long(0, MAX_DELAY_MS))
+        .help("The delay of a record that has no header to give one. By default, none."),
+    Setting::new("ttl.enable", Boolean, "false").help("Whether a record expires by its ttl-ms header."),
     Setting::new("flush.messages", long_from(1), NEVER)
         .fallbacks(&[("log.flush.interval.messages", 1)])
         .inert(FLUSH_MODE_DECIDES),

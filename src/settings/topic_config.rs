@@ -1,9 +1,9 @@
 //! A topic's effective config.
 
-use super::SettingsError;
 use super::schema::{Overrides, bare, items, typed};
 use super::topic::TABLE;
 use super::values::Values;
+use super::{Role, SettingsError};
 use crate::batch::{Codec, Levels};
 
 /// RocketMQ and Kafka's topic key allow a retention of 0, but as a broker's default it would empty every topic.
@@ -33,6 +33,9 @@ pub struct TopicConfig {
     pub timestamp_after_max_ms: i64,
     /// A topic's override is kept as given, so it can exceed the number of replicas.
     pub min_insync_replicas: i32,
+    pub indexes_keys: bool,
+    pub expires_records: bool,
+    pub role: Role,
 }
 
 impl TopicConfig {
@@ -64,7 +67,24 @@ impl TopicConfig {
                 ));
             }
         }
+        config.role = Role::read(overrides)?;
+        if config.expires_records && config.role != Role::Plain {
+            return Err("ttl.enable belongs on a view's source, or on a delay topic's target.".to_owned());
+        }
+        if config.excludes_compaction() && config.cleanup_compact {
+            if overrides.contains_key("cleanup.policy") {
+                return Err(Self::NOT_COMPACTED.to_owned());
+            }
+            // A default that came later must not compact pending records away.
+            config.cleanup_compact = false;
+        }
         Ok(config)
+    }
+
+    pub const NOT_COMPACTED: &str = "A topic with ttl.enable or delay.target needs cleanup.policy=delete.";
+
+    pub fn excludes_compaction(&self) -> bool {
+        self.expires_records || self.role.delay_ms().is_some()
     }
 
     /// Checks the broker keys that topics inherit, as far as their rows cannot.
@@ -109,6 +129,9 @@ impl TopicConfig {
         timestamp_before_max_ms: 0,
         timestamp_after_max_ms: 0,
         min_insync_replicas: 0,
+        indexes_keys: false,
+        expires_records: false,
+        role: Role::Plain,
     };
 
     fn apply(&mut self, name: &str, value: &str) {
@@ -136,6 +159,8 @@ impl TopicConfig {
             "message.timestamp.before.max.ms" => self.timestamp_before_max_ms = typed(value),
             "message.timestamp.after.max.ms" => self.timestamp_after_max_ms = typed(value),
             "min.insync.replicas" => self.min_insync_replicas = typed(value),
+            "index.keys" => self.indexes_keys = typed(value),
+            "ttl.enable" => self.expires_records = typed(value),
             _ => {}
         }
     }

@@ -97,6 +97,10 @@ impl<M: Machine> Store<M> {
         self.commits.synced.get()
     }
 
+    pub(super) fn committed_position(&self) -> Position {
+        self.commits.committed.get()
+    }
+
     pub fn is_committed(&self, position: Position) -> bool {
         position <= self.commits.committed.get()
     }

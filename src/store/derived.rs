@@ -9,7 +9,7 @@ use super::consume_queue::open::OpenIndex;
 use super::consume_queue::table::QueueTable;
 use super::machine::{Machine, QueueState};
 use super::{Position, QueueId, starts};
-use crate::batch::Offset;
+use crate::batch::{Offset, Timing};
 
 pub struct Derived<M: Machine> {
     pub machine: M,
@@ -60,8 +60,11 @@ impl<M: Machine> Derived<M> {
         self.queues.change(id, |queue| {
             queue.head.end = queue.head.end.max(entry.batch.last_offset().next());
             queue.head.spans.note(entry.envelope.position, site.neighbour);
+            if let Timing::Due(schedule) = entry.envelope.marks.timing {
+                queue.head.last_due_ms = queue.head.last_due_ms.max(schedule.last_ms);
+            }
             if let Some(index) = site.index {
-                index.push(id, IndexEntry::of(entry), &mut queue.head.chain);
+                index.push(id, IndexEntry::of(entry), &entry.envelope.marks, &mut queue.head.chain);
             }
             if !id.is_internal() {
                 self.machine.apply_batch(&mut queue.state, entry.batch, time_ms);
@@ -80,6 +83,7 @@ impl<M: Machine> Derived<M> {
                 self.queues.change(trimmed, |queue| {
                     queue.head.start = queue.head.start.max(start);
                     queue.head.end = queue.head.end.max(start);
+                    queue.head.forget_deleted_delays();
                 });
                 self.trims += 1;
                 affected.push(trimmed..trimmed.plus(1));
@@ -113,6 +117,7 @@ impl<M: Machine> Derived<M> {
                 if replayed_cleaned_log {
                     queue.state.forget_below(queue.head.start);
                 }
+                queue.head.forget_deleted_delays();
                 (queue.head.committed_end, queue.head.committed_stable) = (queue.head.end, queue.stable());
                 self.machine.policy(id.owner()).is_some()
             });

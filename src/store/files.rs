@@ -15,6 +15,7 @@ use super::error::{Result, StoreError};
 use super::fs::{Access, Advice, Buffers, File, Fs, Mapping, Space};
 
 const DRAFT_SUFFIX: &str = ".draft";
+const SCRATCH_NAME: &str = "scratch.draft";
 const COPY_BYTES: u64 = 1 << 20;
 /// A commit may have to wait for one such write.
 const APPEND_BYTES: usize = 256 << 10;
@@ -84,7 +85,7 @@ impl Files {
 
     pub fn remove_segment_drafts(&self, dir: &Path) -> Result<()> {
         for name in self.list(dir)? {
-            if name.strip_suffix(DRAFT_SUFFIX).and_then(segment_base).is_some() {
+            if name.strip_suffix(DRAFT_SUFFIX).and_then(segment_base).is_some() || name == SCRATCH_NAME {
                 self.remove(&dir.join(name))?;
             }
         }
@@ -124,6 +125,12 @@ impl Files {
 
     pub fn space(&self, dir: &Path) -> Result<Space> {
         self.0.space(dir).map_err(failed("measure", dir))
+    }
+
+    /// A file without a name, which goes when it is dropped. Only one may be made in a directory at a time.
+    pub fn scratch(&self, dir: &Path) -> Result<NamedFile> {
+        let file = self.open(&dir.join(SCRATCH_NAME), Access::Create)?;
+        self.remove(file.path()).map(|_| file)
     }
 
     /// Starts a file that will replace whatever is at `path`.

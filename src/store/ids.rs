@@ -37,6 +37,8 @@ impl QueueId {
     pub const CATALOG: QueueId = QueueId(0);
     /// The log start offsets of other queues.
     pub const STARTS: QueueId = QueueId(1);
+    /// How far delayed records have been delivered.
+    pub const DELAYS: QueueId = QueueId(2);
     /// The first partition of `__consumer_offsets`.
     pub const FIRST_GROUP: QueueId = QueueId(1 << 16);
     /// The first queue of transaction state.

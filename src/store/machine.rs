@@ -4,10 +4,13 @@
 //! other way for durable state to change.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
 
 use super::QueueId;
 use super::cleaner::Policy;
-use crate::batch::{Batch, Offset};
+use crate::batch::{Batch, Offset, TagFilter};
 
 pub trait Machine: Send + 'static {
     type QueueState: QueueState;
@@ -29,11 +32,25 @@ pub trait Machine: Send + 'static {
     /// What to keep of a queue. `None` means that it was deleted.
     fn policy(&self, queue: QueueId) -> Option<Policy>;
 
+    /// `None` for a queue whose consumers get its own batches as they are.
+    fn lens(&self, queue: QueueId) -> Option<Lens>;
+
+    /// Every delayed record that is due before this time has been delivered.
+    fn delivered_before_ms(&self) -> i64;
+
     /// A number that grows whenever a queue is deleted or its policy changes.
     fn policy_revision(&self) -> u64;
 
     /// The base offsets of the batches whose headers a queue's state is rebuilt from.
     fn remembered_offsets(&self, state: &Self::QueueState, now_ms: i64) -> Vec<Offset>;
+}
+
+/// What the consumers of a queue get.
+pub struct Lens {
+    /// The queue that holds the batches.
+    pub source: QueueId,
+    pub tags: SmallVec<[Arc<TagFilter>; 1]>,
+    pub expires_records: bool,
 }
 
 /// State that belongs to one queue. It lives beside the queue's head, and in the checkpoint.

@@ -17,6 +17,7 @@ mod error;
 mod files;
 pub mod fs;
 mod ids;
+mod index;
 mod machine;
 mod meta;
 pub mod read;
@@ -39,10 +40,12 @@ pub use self::aborts::Aborted;
 pub use self::consume_queue::lookup::QueueView;
 pub use self::error::StoreError;
 pub use self::ids::{Position, QueueId};
-pub use self::machine::{Machine, QueueState, Record};
+pub use self::index::keys::{KeySearch, Stretch};
+pub use self::index::timers::{SeenTimers, Timer, TimerSurvey};
+pub use self::machine::{Lens, Machine, QueueState, Record};
 pub use self::meta::{Identity, LogId};
 pub use self::segments::LogView;
-pub use self::sequencer::Sequencer;
+pub use self::sequencer::{Outgoing, Sequencer};
 pub use self::threads::Threads;
 pub use self::watch::Watch;
 use crate::settings::StoreSettings;
@@ -55,6 +58,7 @@ pub const fn max_open_files(readers: usize) -> usize {
     commit_log::data_file::MAX_CACHED_FILES
         + readers * read::cold::MAX_OPEN_FILES
         + cleaner::MAX_OPEN_FILES
+        + index::MAX_OPEN_FILES
         + OTHERS
 }
 
@@ -65,6 +69,7 @@ pub struct Store<M: Machine> {
     files: files::Files,
     data_files: Arc<commit_log::data_file::DataFiles>,
     indexes: Arc<segments::Indexes>,
+    record_indexes: index::RecordIndexes,
     cleaner: Mutex<cleaner::Cleaner>,
     eraser: cleaner::Eraser,
     upkeep: Mutex<upkeep::Upkeep>,

@@ -10,17 +10,17 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::Position;
 use super::commit_log::data_file::DataFile;
 use super::commit_log::envelope::Entry;
 use super::commit_log::header::{FIRST_PLACE, Seal};
 use super::commit_log::scan::scan_durable;
-use super::consume_queue::IndexEntry;
 use super::consume_queue::open::{OpenIndex, Slot, SlotNumber};
 use super::consume_queue::sealed::{IndexWriter, SealedIndex, Summary, Times};
+use super::consume_queue::{Contents, Listing};
 use super::error::{Result, StoreError};
 use super::files::Files;
 use super::fs::Mapping;
-use super::{Position, QueueId};
 
 #[derive(Clone)]
 pub struct LogView {
@@ -35,8 +35,46 @@ impl LogView {
     }
 
     /// `None` if the slot's segment is sealed.
-    pub(super) fn slot(&self, number: SlotNumber) -> Option<(&Arc<DataFile>, Slot)> {
-        self.unsealed.iter().rev().find_map(|segment| Some((&segment.data, segment.index.get(number)?)))
+    pub(super) fn slot(&self, number: SlotNumber) -> Option<(&UnsealedSegment, Slot)> {
+        self.unsealed.iter().rev().find_map(|segment| Some((&**segment, segment.index.get(number)?)))
+    }
+}
+
+/// Either kind of segment.
+#[derive(Clone, Copy)]
+pub enum Segment<'a> {
+    Sealed(&'a Arc<SealedSegment>),
+    Unsealed(&'a UnsealedSegment),
+}
+
+impl<'a> Segment<'a> {
+    pub fn all(log: &'a LogView) -> impl Iterator<Item = Self> {
+        log.sealed.iter().map(Self::Sealed).chain(log.unsealed.iter().map(|segment| Self::Unsealed(segment)))
+    }
+
+    pub fn data(self) -> &'a Arc<DataFile> {
+        match self {
+            Self::Sealed(segment) => &segment.data,
+            Self::Unsealed(segment) => &segment.data,
+        }
+    }
+
+    pub fn base(self) -> Position {
+        self.data().header.base
+    }
+
+    pub fn times(self) -> Times {
+        match self {
+            Self::Sealed(segment) => segment.summary().times,
+            Self::Unsealed(segment) => segment.times(),
+        }
+    }
+
+    pub fn contents(self) -> Contents {
+        match self {
+            Self::Sealed(segment) => segment.summary().contents,
+            Self::Unsealed(segment) => segment.index.contents(),
+        }
     }
 }
 
@@ -79,11 +117,11 @@ impl Indexes {
         data: &DataFile,
         seal: Seal,
         times: Times,
-        sorted: impl Iterator<Item = (QueueId, IndexEntry)>,
+        sorted: impl Iterator<Item = Listing>,
     ) -> Result<SealedIndex> {
         let mut writer = IndexWriter::new(&self.files, &self.dir, data.header.base)?;
-        for (queue, entry) in sorted {
-            writer.push(queue, entry)?;
+        for listing in sorted {
+            writer.push(listing)?;
         }
         writer.install(&data.header, seal, times)
     }
@@ -97,11 +135,11 @@ impl Indexes {
     ) -> Result<SealedIndex> {
         let (mut entries, mut times) = (Vec::new(), None);
         scan_durable(data, &data.open()?.file, FIRST_PLACE..seal.end_place, |entry| {
-            entries.push((entry.envelope.queue, IndexEntry::of(&entry)));
+            entries.push(Listing::of(&entry));
             times = Some(Times::including(times, entry.envelope.time_ms));
             each(&entry)
         })?;
-        entries.sort_unstable_by_key(|(queue, entry)| (*queue, entry.place));
+        entries.sort_unstable_by_key(|it| (it.queue, it.entry.place));
         self.write(data, seal, times.unwrap_or_default(), entries.into_iter())
     }
 }

@@ -15,12 +15,12 @@ use super::consume_queue::INDEX_ENTRY_BYTES;
 use super::consume_queue::lookup::QueueView;
 use super::consume_queue::open::OpenIndex;
 use super::derived::{Derived, Site};
-use super::machine::{Machine, Record};
+use super::machine::{Lens, Machine, Record};
 use super::segments::{LogView, UnsealedSegment};
 use super::tail::{Publication, Tail};
 use super::watch::Watchers;
 use super::{Position, QueueId, Store, starts};
-use crate::batch::{Batch, Builder, Epoch, Offset, Stamp};
+use crate::batch::{Batch, Builder, Epoch, Filter, Marks, Offset, Stamp};
 use crate::settings::StoreSettings;
 
 /// A unit has a batch for each internal queue that it touches, and one more for each of these.
@@ -42,6 +42,20 @@ pub(super) fn max_segment_entries(settings: &StoreSettings) -> usize {
     (settings.segment_index_bytes / INDEX_ENTRY_BYTES) as usize
 }
 
+/// One batch of a unit.
+pub struct Outgoing {
+    pub queue: QueueId,
+    pub batch: Vec<u8>,
+    pub marks: Marks,
+}
+
+impl Outgoing {
+    /// A batch of the broker's own, which no filter or index looks at.
+    pub fn plain(queue: QueueId, batch: Vec<u8>) -> Self {
+        Self { queue, batch, marks: Marks::NONE }
+    }
+}
+
 pub struct Sequencer<'a, M: Machine> {
     pub(super) store: &'a Store<M>,
     pub(super) state: MutexGuard<'a, State<M>>,
@@ -51,6 +65,11 @@ pub struct Sequencer<'a, M: Machine> {
 impl<M: Machine> Store<M> {
     pub fn lock(&self) -> Sequencer<'_, M> {
         Sequencer { store: self, state: self.state.lock(), appended: false }
+    }
+
+    /// Holds the lock for `read` alone.
+    pub fn lock_then<T>(&self, read: impl FnOnce(&mut Sequencer<'_, M>) -> T) -> T {
+        read(&mut self.lock())
     }
 
     /// Lets `shed` drop what has expired from each queue's state. The lock is held for a page at a time.
@@ -103,6 +122,28 @@ impl<M: Machine> Sequencer<'_, M> {
         QueueView::new(id, &queues.get(id).head, &queues.get(id.aborts()).head)
     }
 
+    /// The queue as its consumers have it: a view shows its source, and expired records are left out.
+    pub fn served_queue(&self, id: QueueId, now_ms: i64) -> QueueView {
+        let Some(Lens { source, tags, expires_records }) = self.machine().lens(id) else {
+            return self.queue(id);
+        };
+        let filter = Filter { tags, now_ms: expires_records.then_some(now_ms), ..Filter::default() };
+        let mut queue = self.queue(source);
+        (queue.id, queue.filter) = (id, Some(Box::new(filter)));
+        queue
+    }
+
+    /// Whether a queue may hold delayed records that are yet to be delivered.
+    pub fn has_pending(&self, id: QueueId) -> bool {
+        let last_due_ms = self.state.derived.queues.get(id).head.last_due_ms;
+        last_due_ms > 0 && last_due_ms >= self.machine().delivered_before_ms()
+    }
+
+    /// A number that grows whenever a queue is trimmed or deleted, or its policy changes.
+    pub fn revision(&self) -> u64 {
+        self.state.derived.revision()
+    }
+
     pub fn queue_start(&self, id: QueueId) -> Offset {
         self.state.derived.queues.get(id).head.start
     }
@@ -127,22 +168,25 @@ impl<M: Machine> Sequencer<'_, M> {
     }
 
     /// Appends a batch that has been validated, and returns its base offset.
-    pub fn append(&mut self, queue: QueueId, batch: &[u8], now_ms: i64) -> Offset {
-        self.make_room(ENVELOPE_BYTES + batch.len(), 1);
-        self.append_entry(queue, batch, now_ms, false)
+    pub fn append(&mut self, queue: QueueId, batch: &[u8], marks: Marks, now_ms: i64) -> Offset {
+        self.make_room(ENVELOPE_BYTES + marks.size_bytes() + batch.len(), 1);
+        self.append_entry(queue, batch, marks, now_ms, false)
     }
 
     /// Appends batches as one unit: after a crash, all of them are there or none.
-    pub fn append_unit(&mut self, batches: &[(QueueId, Vec<u8>)], now_ms: i64) {
+    pub fn append_unit(&mut self, batches: &[Outgoing], now_ms: i64) {
         if batches.is_empty() {
             return;
         }
-        self.make_room(batches.iter().map(|(_, batch)| ENVELOPE_BYTES + batch.len()).sum(), batches.len());
+        self.make_room(
+            batches.iter().map(|it| ENVELOPE_BYTES + it.marks.size_bytes() + it.batch.len()).sum(),
+            batches.len(),
+        );
         let start = self.end();
-        for (number, (queue, batch)) in batches.iter().enumerate() {
-            self.append_entry(*queue, batch, now_ms, number + 1 < batches.len());
+        for (number, Outgoing { queue, batch, marks }) in batches.iter().enumerate() {
+            self.append_entry(*queue, batch, *marks, now_ms, number + 1 < batches.len());
         }
-        if batches.iter().any(|(queue, _)| matches!(*queue, QueueId::CATALOG | QueueId::STARTS)) {
+        if batches.iter().any(|it| matches!(it.queue, QueueId::CATALOG | QueueId::STARTS)) {
             let end = self.end();
             self.state.tail.need_sync.push_back(start..end);
         }
@@ -150,17 +194,23 @@ impl<M: Machine> Sequencer<'_, M> {
 
     /// Appends records to internal queues as one unit.
     pub fn append_records(&mut self, records: impl IntoIterator<Item = Record>, now_ms: i64) {
+        self.append_unit(&self.pack(records, now_ms), now_ms);
+    }
+
+    /// Puts records into batches for their internal queues.
+    pub fn pack(&self, records: impl IntoIterator<Item = Record>, now_ms: i64) -> Vec<Outgoing> {
         let time_ms = self.time_ms(now_ms);
         let (mut batches, mut builders) = (Vec::new(), IndexMap::new());
         for Record { queue, key, value } in records {
             let builder = builders.entry(queue).or_insert_with(|| Builder::new(time_ms));
             if builder.size_bytes() >= INTERNAL_BATCH_BYTES {
-                batches.push((queue, std::mem::replace(builder, Builder::new(time_ms)).finish()));
+                batches
+                    .push(Outgoing::plain(queue, std::mem::replace(builder, Builder::new(time_ms)).finish()));
             }
             builder.push(Some(&key), value.as_deref());
         }
-        batches.extend(builders.into_iter().map(|(queue, builder)| (queue, builder.finish())));
-        self.append_unit(&batches, now_ms);
+        batches.extend(builders.into_iter().map(|(queue, builder)| Outgoing::plain(queue, builder.finish())));
+        batches
     }
 
     /// Moves queues' starts forward, at most to their committed ends.
@@ -204,12 +254,21 @@ impl<M: Machine> Sequencer<'_, M> {
         self.appended = true;
     }
 
-    fn append_entry(&mut self, queue: QueueId, batch: &[u8], now_ms: i64, unit_continues: bool) -> Offset {
+    fn append_entry(
+        &mut self,
+        queue: QueueId,
+        batch: &[u8],
+        marks: Marks,
+        now_ms: i64,
+        unit_continues: bool,
+    ) -> Offset {
         let _whole = AbortOnPanic;
         let time_ms = self.time_ms(now_ms);
         let State { derived, log, tail, watchers, epoch, neighbour } = &mut *self.state;
-        let (segment, position, size) = (log.open_segment(), tail.end, ENVELOPE_BYTES + batch.len());
-        let envelope = Envelope { position, queue, epoch: *epoch, time_ms, unit_continues };
+        let (segment, position, size) =
+            (log.open_segment(), tail.end, ENVELOPE_BYTES + marks.size_bytes() + batch.len());
+        let marks = marks.appended_at(time_ms);
+        let envelope = Envelope { position, queue, epoch: *epoch, time_ms, unit_continues, marks };
         // The note of an abort takes the offset of the marker that follows it.
         let base_offset = derived.queues.get(queue.owner()).head.end;
 

@@ -5,6 +5,7 @@
 //! position, so the sequencer's check is one comparison and cannot be outrun between two measurements.
 //! Should even the reserve run low, only what frees space is still written.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::consume_queue::INDEX_ENTRY_BYTES;
@@ -58,13 +59,18 @@ impl<M: Machine> Store<M> {
     fn derived_space(&self) -> Result<u64> {
         let unsealed_entries: usize =
             self.lock().log().unsealed.iter().map(|it| it.index.entry_count()).sum();
-        // At worst, each entry is a run of its own.
-        let owed_bytes = 2 * INDEX_ENTRY_BYTES * unsealed_entries as u64;
-        let spare = |dir| {
-            let Space { total_bytes, free_bytes } = self.files.space(dir)?;
-            Ok(free_bytes.saturating_sub(owed_bytes + self.margin_bytes().min(total_bytes / 8)))
-        };
-        Ok(spare(&self.settings.consume_queue_dir)?.min(spare(parent_of(&self.settings.checkpoint_path))?))
+        // At worst, each entry is a run of its own and has marks.
+        let owed_bytes = 3 * INDEX_ENTRY_BYTES * unsealed_entries as u64;
+        let spare_bytes = self.spare_bytes(&self.settings.consume_queue_dir)?;
+        Ok(spare_bytes
+            .min(self.spare_bytes(parent_of(&self.settings.checkpoint_path))?)
+            .saturating_sub(owed_bytes))
+    }
+
+    /// What derived files may take in a directory.
+    pub(super) fn spare_bytes(&self, dir: &Path) -> Result<u64> {
+        let Space { total_bytes, free_bytes } = self.files.space(dir)?;
+        Ok(free_bytes.saturating_sub(self.margin_bytes().min(total_bytes / 8)))
     }
 
     /// Whether a client may add to the internal queues. Deletions and start records do not ask.

@@ -70,8 +70,7 @@ impl<M: Machine> Store<M> {
                 break;
             }
             let seal = Seal::close(&segment.data.header, end, &segment.data.open()?.file)?;
-            let entries = segment.index.sorted().map(|slot| (slot.queue, slot.entry));
-            let index = self.indexes.write(&segment.data, seal, segment.times(), entries)?;
+            let index = self.indexes.write(&segment.data, seal, segment.times(), segment.index.sorted())?;
             segment.data.unpin();
 
             let mut state = self.state.lock();

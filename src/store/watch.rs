@@ -4,8 +4,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -43,16 +43,31 @@ impl Watch {
 }
 
 #[derive(Default)]
-pub(super) struct Watchers(HashMap<QueueId, SmallVec<[Arc<Watch>; 2]>>);
+pub(super) struct Watchers {
+    watches: HashMap<QueueId, SmallVec<[Arc<Watch>; 2]>>,
+    /// The watched queues of views: the source of each, and those of each source.
+    sources: HashMap<QueueId, QueueId>,
+    views: HashMap<QueueId, HashSet<QueueId>>,
+}
 
 impl Watchers {
     pub fn notify(&self, queue: QueueId) {
-        self.0.get(&queue).into_iter().flatten().for_each(|watch| watch.post(queue));
+        let post =
+            |&queue: &QueueId| self.watches.get(&queue).into_iter().flatten().for_each(|it| it.post(queue));
+        post(&queue);
+        self.views.get(&queue).into_iter().flatten().for_each(post);
     }
 
     pub fn notify_range(&self, queues: Range<QueueId>) {
-        if !self.0.is_empty() {
+        if !self.watches.is_empty() {
             (queues.start.0..queues.end.0).for_each(|id| self.notify(QueueId(id)));
+        }
+    }
+
+    fn forget_view(&mut self, queue: QueueId) {
+        let Some(source) = self.sources.remove(&queue) else { return };
+        if self.views.get_mut(&source).is_some_and(|views| views.remove(&queue) && views.is_empty()) {
+            self.views.remove(&source);
         }
     }
 }
@@ -60,17 +75,24 @@ impl Watchers {
 impl<M: Machine> Sequencer<'_, M> {
     /// Each call must be undone by one of [`Sequencer::unwatch`].
     pub fn watch(&mut self, queue: QueueId, watch: &Arc<Watch>) {
-        self.state.watchers.0.entry(queue).or_default().push(watch.clone());
+        let source = self.machine().lens(queue).map(|lens| lens.source).filter(|source| *source != queue);
+        let watchers = &mut self.state.watchers;
+        watchers.watches.entry(queue).or_default().push(watch.clone());
+        if let Some(source) = source {
+            watchers.sources.insert(queue, source);
+            watchers.views.entry(source).or_default().insert(queue);
+        }
     }
 
     pub fn unwatch(&mut self, queue: QueueId, watch: &Arc<Watch>) {
-        let watchers = &mut self.state.watchers.0;
-        let Some(watches) = watchers.get_mut(&queue) else { return };
+        let watchers = &mut self.state.watchers;
+        let Some(watches) = watchers.watches.get_mut(&queue) else { return };
         if let Some(index) = watches.iter().position(|other| Arc::ptr_eq(other, watch)) {
             watches.swap_remove(index);
         }
         if watches.is_empty() {
-            watchers.remove(&queue);
+            watchers.watches.remove(&queue);
+            watchers.forget_view(queue);
         }
     }
 }

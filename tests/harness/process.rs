@@ -17,6 +17,7 @@ pub struct Launch {
     arguments: Vec<OsString>,
     environment: Vec<(String, String)>,
     listen: Option<String>,
+    has_default_admin: bool,
     data_dir: Option<PathBuf>,
     open_file_limit: Option<u32>,
 }
@@ -44,6 +45,11 @@ impl Launch {
     /// Replaces the default, a free port on loopback.
     pub fn listen(self, address: impl ToString) -> Launch {
         Launch { listen: Some(address.to_string()), ..self }
+    }
+
+    /// Leaves `admin.listener` unset, where it would be a free port on loopback.
+    pub fn default_admin_listener(self) -> Launch {
+        Launch { has_default_admin: true, ..self }
     }
 
     /// Replaces the default, a directory that goes when the broker is dropped.
@@ -117,6 +123,16 @@ impl Broker {
         self.address.expect("the broker is not running")
     }
 
+    pub fn admin_address(&self) -> Option<SocketAddr> {
+        ready_address(&self.log(), "admin=")
+    }
+
+    /// Runs `trunkline find` against this broker, and returns what it printed or else its refusal.
+    pub fn find(&self, arguments: &[&str]) -> Result<String, String> {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_trunkline"));
+        outcome(command.args(["find", "--admin", &self.admin_address().unwrap().to_string()]).args(arguments))
+    }
+
     pub fn connect(&self) -> Client {
         Client::connect(self.address())
     }
@@ -171,23 +187,22 @@ impl Broker {
 
     /// Runs `trunkline repair` with the broker's settings, and returns its report or else its refusal.
     pub fn repair(&self) -> Result<String, String> {
-        let output = self.launch.command(&["repair"], &self.data_dir()).output().unwrap();
-        match output.status.code() {
-            Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
-            Some(1) => Err(String::from_utf8(output.stderr).unwrap()),
-            _ => panic!("the repair crashed: {output:?}"),
-        }
+        outcome(&mut self.launch.command(&["repair"], &self.data_dir()))
     }
 
     fn try_start(&mut self) -> Result<(), ExitStatus> {
         assert!(self.process.is_none(), "stop or kill the broker first");
         let listen = self.launch.listen.as_deref().unwrap_or("127.0.0.1:0");
-        let mut command = self.launch.command(&["serve", "--listen", listen], &self.data_dir());
+        let mut serve = vec!["serve", "--listen", listen];
+        if !self.launch.has_default_admin {
+            serve.extend(["--override", "admin.listener=127.0.0.1:0"]);
+        }
+        let mut command = self.launch.command(&serve, &self.data_dir());
         command.stdin(Stdio::null()).stderr(File::create(self.log_path()).unwrap());
         self.process = Some(command.spawn().unwrap());
         self.address = Some(wait_for("the broker to be ready", || match self.exit_status() {
             Some(status) => Some(Err(status)),
-            None => ready_address(&self.log()).map(Ok),
+            None => ready_address(&self.log(), "address=").map(Ok),
         })?);
         Ok(())
     }
@@ -220,8 +235,17 @@ impl Drop for Broker {
     }
 }
 
-fn ready_address(log: &str) -> Option<SocketAddr> {
+fn outcome(command: &mut Command) -> Result<String, String> {
+    let output = command.output().unwrap();
+    match output.status.code() {
+        Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
+        Some(1 | 2) => Err(String::from_utf8(output.stderr).unwrap()),
+        _ => panic!("the command crashed: {output:?}"),
+    }
+}
+
+fn ready_address(log: &str, field: &str) -> Option<SocketAddr> {
     let mut whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
     let line = whole_lines.find(|line| line.split_whitespace().any(|word| word == "ready"))?;
-    line.split_whitespace().find_map(|word| word.strip_prefix("address=")?.parse().ok())
+    line.split_whitespace().find_map(|word| word.strip_prefix(field)?.parse().ok())
 }

@@ -9,6 +9,7 @@ mod config;
 mod directed;
 mod expected;
 mod faults;
+mod features;
 mod history;
 mod isolation;
 mod reader;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use trunkline::unstable::batch::{Batch, Builder, Codec};
+use trunkline::unstable::batch::{Batch, Builder, Codec, Marking, Marks};
 use trunkline::unstable::broker::{AppendError, Appended, Broker, Clock};
 use trunkline::unstable::groups::{self, Committed};
 use trunkline::unstable::settings::GroupSettings;
@@ -251,7 +251,9 @@ impl Run {
     /// Returns whether it was a duplicate.
     pub fn send(&mut self, broker: &Broker, id: QueueId, sent: &Rc<Sent>) -> Result<bool, AppendError> {
         let mut log = broker.store.lock();
-        let answer = broker.append(&mut log, id, Batch::parse(&sent.bytes).unwrap(), self.clock.wall_ms());
+        let (batch, now_ms) = (Batch::parse(&sent.bytes).unwrap(), self.clock.wall_ms());
+        let answer =
+            broker.append(&mut log, id, batch, Marks::of(batch, Marking::default(), now_ms).unwrap(), now_ms);
         self.trace(format_args!("{:?} to queue {id} before {}: {answer:?}", sent.sequence, log.end()));
         let queue = &self.history.latest.queues[&id];
         let answer = answer.map(|it| Appended { timestamp_ms: queue.comparable(it.timestamp_ms), ..it });

@@ -5,6 +5,9 @@ use super::*;
 use crate::batch::header::{at, attribute};
 
 const RULES: Rules = Rules {
+    marking: Marking { headers: &[], delay_ms: None },
+    checks_ttl: false,
+    max_content_bytes: usize::MAX,
     max_decompressed_record_bytes: usize::MAX,
     codec: None,
     levels: Levels::DEFAULT,
@@ -19,7 +22,7 @@ const RULES: Rules = Rules {
 };
 
 fn validate(bytes: Bytes, rules: &Rules) -> Result<Bytes, Rejection> {
-    super::validate(bytes, rules, &mut { MAX_DECOMPRESSED_BYTES })
+    super::validate(bytes, rules, &mut { MAX_DECOMPRESSED_BYTES }).map(|(bytes, _)| bytes)
 }
 
 fn refusal(bytes: Vec<u8>, rules: Rules) -> Option<ResponseError> {

@@ -54,7 +54,7 @@ impl Broker {
             let done = self.change_share_group(group, |change| {
                 all.value.extend(slice.iter().map(|&partition| {
                     let queue = topic.queue(partition)?;
-                    let end = change.log.queue(queue).end();
+                    let end = change.log.served_queue(queue, self.clock.wall_ms()).end();
                     change.log.machine().shares.progress(group, topic.id, partition, queue, end)
                 }));
             });

@@ -88,7 +88,7 @@ impl Broker {
             Standing::NotEnrolled => return Err(NOT_ENROLLED),
             Standing::NeedsStart => self.check_share_space(ResponseError::KafkaStorageError)?,
         }
-        let view = change.log.queue(queue);
+        let view = change.log.served_queue(queue, self.clock.wall_ms());
         let start = match (change.rules.look_back_ms, searches.done.get(&queue)) {
             (None, _) => view.end(),
             (Some(i64::MAX), _) => view.start(),

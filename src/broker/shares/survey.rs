@@ -54,12 +54,13 @@ impl Broker {
         queues: impl Iterator<Item = QueueId>,
         max_records: i64,
     ) -> Survey {
+        let wall_ms = self.clock.wall_ms();
         let done = self.change_share_group(&holder.group, |change| {
             let mut survey =
                 Survey { log: change.log.log(), prospects: Vec::new(), is_ample: false, lost: Vec::new() };
             let mut wanted = max_records;
             for queue in queues.take(SLICE_PARTITIONS) {
-                let view = change.log.queue(queue);
+                let view = change.log.served_queue(queue, wall_ms);
                 let view = if change.rules.reads_committed { view.up_to_stable() } else { view };
                 let (shares, rules, _) = change.shares();
                 match shares.prospect(holder, queue, view.start()..view.end(), wanted, rules) {

@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError;
 
 use crate::batch::{Marker, Outcome, set_max_timestamp};
 use crate::broker::{Broker, Sequencer, groups};
-use crate::store::QueueId;
+use crate::store::{Outgoing, QueueId};
 
 /// Appends a marker to each of these queues that still exists. No queue may be named twice.
 ///
@@ -21,16 +21,18 @@ pub(super) fn append(log: &mut Sequencer<'_>, marker: Marker, queues: &[QueueId]
     let time_ms = log.time_ms(now_ms);
     let (batch, mut unit) = (marker.encode(time_ms), Vec::new());
     for &queue in queues {
-        if let Some(topic) = log.machine().catalog.topic_of(queue).filter(|_| !queue.is_internal()) {
+        if let Some(topic) =
+            log.machine().catalog.topic_of(queue).filter(|it| !it.is_internal() && !it.config.role.is_view())
+        {
             let mut batch = batch.clone();
             if topic.config.log_append_time {
                 set_max_timestamp(&mut batch, time_ms, true);
             }
             if marker.outcome == Outcome::Abort {
                 let aborted = log.queue_state(queue).aborting(marker.producer_id, log.queue_end(queue));
-                unit.extend(aborted.map(|aborted| (queue.aborts(), aborted.encode(time_ms))));
+                unit.extend(aborted.map(|aborted| Outgoing::plain(queue.aborts(), aborted.encode(time_ms))));
             }
-            unit.push((queue, batch));
+            unit.push(Outgoing::plain(queue, batch));
         }
     }
     log.append_unit(&unit, now_ms);

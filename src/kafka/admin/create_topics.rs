@@ -1,7 +1,9 @@
 //! CreateTopics. Each topic succeeds or fails alone, and its faults are found in Kafka's order.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 
+use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
 use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
@@ -13,9 +15,9 @@ use super::describe_configs::wire_name;
 use super::long_reply::LongReply;
 use super::topic_changes::{check_replicas, code_and_message, decide_each, refuse_repeats};
 use crate::broker::Broker;
-use crate::catalog::{Catalog, OFFSETS_TOPIC, Plan, Refusal};
+use crate::catalog::{Catalog, MAX_LINKS, OFFSETS_TOPIC, Plan, Refusal};
 use crate::kafka::{Call, Reply, Violation};
-use crate::settings::{BrokerConfig, Settings};
+use crate::settings::{BrokerConfig, Role, Settings};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 2, max: 7 };
 
@@ -30,7 +32,13 @@ struct Created {
 
 pub fn handle(call: Call, request: CreateTopicsRequest) -> Result<Reply, Violation> {
     let broker = call.broker();
-    let topics = refuse_repeats(&request.topics, |topic| &topic.name);
+    let mut topics = refuse_repeats(&request.topics, |topic| &topic.name);
+    let links: HashMap<_, _> =
+        request.topics.iter().filter_map(|it| Some((it.name.as_str(), link_of(it)?))).collect();
+    // A view or a delay topic may come in one request with the topic that it needs.
+    topics.sort_by_cached_key(|(topic, _)| {
+        successors(Some(topic.name.as_str()), |name| links.get(name).copied()).take(MAX_LINKS + 1).count()
+    });
     let outcomes = decide_each(broker, &topics, request.validate_only, |catalog, plan, (topic, verdict)| {
         verdict.clone().and_then(|()| create(broker, catalog, plan, topic))
     });
@@ -58,6 +66,11 @@ pub fn handle(call: Call, request: CreateTopicsRequest) -> Result<Reply, Violati
             reply.put(&result)
         })?;
     Ok(Reply::After(config.after, frame))
+}
+
+fn link_of(topic: &CreatableTopic) -> Option<&str> {
+    let link = topic.configs.iter().rfind(|config| Role::LINK_KEYS.contains(&config.name.as_str()));
+    link?.value.as_deref().map(str::trim)
 }
 
 /// Creates a topic with the broker's defaults.
@@ -90,6 +103,7 @@ fn create(
     };
     let id = Uuid::new_v4();
     plan.create_topic(id, &topic.name, partitions, overrides.clone())?;
+    let partitions = plan.topic(&topic.name).map_or(partitions, |created| created.partition_count());
     Ok(Created { id, partitions, overrides })
 }
 

@@ -61,7 +61,7 @@ fn new_start(
 ) -> Result<(QueueId, Offset), ResponseError> {
     let topic = log.machine().catalog.topic(name).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let queue = topic.queue(partition).ok_or(ResponseError::UnknownTopicOrPartition)?;
-    if topic.is_internal() {
+    if topic.is_internal() || topic.config.role.is_view() {
         return Err(ResponseError::InvalidTopicException);
     }
     if topic.config.cleanup_compact && !topic.config.cleanup_delete {

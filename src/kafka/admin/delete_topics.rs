@@ -1,5 +1,8 @@
 //! DeleteTopics, by name or, from version 6, by id.
 
+use std::cmp::Reverse;
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
@@ -43,6 +46,13 @@ async fn respond(call: &Call, request: DeleteTopicsRequest) -> Pending<DeleteTop
 
 async fn delete_all(call: &Call, targets: &[Target]) -> Pending<Vec<DeletableTopicResult>> {
     let targets = refuse_repeats(targets, |target| target);
+    // A view or a delay topic may come in one request with the topic that it needs, and goes first.
+    let links = decide_each(call.broker(), &targets, true, |catalog, _, (target, _)| {
+        find(catalog, target).map_or(1, |topic| catalog.chain(topic).count())
+    });
+    let mut ranked: Vec<_> = links.value.into_iter().zip(targets).collect();
+    ranked.sort_by_key(|(links, _)| Reverse(*links));
+    let targets: Vec<_> = ranked.into_iter().map(|(_, target)| target).collect();
     let distinct: HashSet<&Target> = targets.iter().map(|(target, _)| *target).collect();
     let decide = |targets: &[(&Target, Result<(), Refusal>)], validate_only| {
         let results =
@@ -66,15 +76,14 @@ async fn delete_all(call: &Call, targets: &[Target]) -> Pending<Vec<DeletableTop
     results
 }
 
-fn find<'a>(catalog: &'a Catalog, (name, id): &Target) -> Result<&'a Topic, Refusal> {
-    let found = match (name, id.is_nil()) {
+fn find<'a>(catalog: &'a Catalog, (name, id): &Target) -> Result<&'a Arc<Topic>, Refusal> {
+    match (name, id.is_nil()) {
         (Some(name), true) => catalog.topic(name).ok_or_else(unknown_topic),
         (None, false) => catalog
             .topic_by_id(*id)
             .ok_or_else(|| Refusal::new(ResponseError::UnknownTopicId, "No topic has this id.")),
         _ => Err(Refusal::new(ResponseError::InvalidRequest, "Give either a topic's name or its id.")),
-    };
-    found.map(|topic| &**topic)
+    }
 }
 
 /// A topic that is asked for both by name and by id is refused, and only under its name.

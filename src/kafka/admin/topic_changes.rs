@@ -28,12 +28,8 @@ pub fn decide_each<I, T>(
 ) -> Pending<Vec<T>> {
     let mut outcomes = Pending::now(Vec::with_capacity(items.len()));
     for items in items.chunks(TOPICS_PER_UNIT) {
-        let decided = broker.change_catalog(|catalog| {
-            let mut plan = catalog
-                .plan(broker.settings.max_partitions)
-                .with_full_disk(!broker.store.has_space_for_records());
-            outcomes.value.extend(items.iter().map(|item| decide(catalog, &mut plan, item)));
-            ((), if validate_only { Vec::new() } else { plan.into_records() })
+        let decided = broker.plan_catalog(validate_only, |catalog, plan| {
+            outcomes.value.extend(items.iter().map(|item| decide(catalog, plan, item)));
         });
         outcomes.after = decided.after;
     }

@@ -109,7 +109,7 @@ async fn poll(
     let mut survey = Survey::default();
     loop {
         let started_at = Instant::now();
-        let Pass { log, wants, is_urgent } = subscription.look(&mut survey).await;
+        let Pass { log, wants, is_urgent } = subscription.look(&mut survey, broker.clock.wall_ms()).await;
         let is_due = is_urgent || subscription.is_empty() || deadline <= started_at;
         let min_bytes = if is_due { 0 } else { limits.min_bytes };
         if let Some(batches) = read(log, wants, Limits { min_bytes, ..limits }).await {

@@ -184,7 +184,7 @@ impl Subscription {
     }
 
     /// Looks at the partitions that are new to the survey, have changed or have records to read.
-    pub async fn look(&mut self, survey: &mut Survey) -> Pass {
+    pub async fn look(&mut self, survey: &mut Survey, now_ms: i64) -> Pass {
         let mut numbers = std::mem::take(&mut survey.behind);
         for queue in self.watch.iter().flat_map(|watch| watch.take_changed()) {
             let number = self.watched.get(&queue).map(|key| self.active.insert_full(key.clone()).0);
@@ -196,10 +196,10 @@ impl Subscription {
         survey.found.resize(self.active.len(), Err(ResponseError::UnknownTopicOrPartition));
 
         let (first, rest) = numbers.split_at(numbers.len().min(SLICE_PARTITIONS));
-        let mut pass = self.look_at(first, survey);
+        let mut pass = self.look_at(first, survey, now_ms);
         for slice in rest.chunks(SLICE_PARTITIONS) {
             tokio::task::yield_now().await;
-            let next = self.look_at(slice, survey);
+            let next = self.look_at(slice, survey, now_ms);
             if pass.wants.is_empty() {
                 pass = next;
             } else if Arc::ptr_eq(&pass.log, &next.log) {
@@ -214,7 +214,7 @@ impl Subscription {
     }
 
     /// Any later change of these partitions reaches the watch, because both happen under the store's lock.
-    fn look_at(&mut self, numbers: &[usize], survey: &mut Survey) -> Pass {
+    fn look_at(&mut self, numbers: &[usize], survey: &mut Survey, now_ms: i64) -> Pass {
         let Self { store, is_read_committed, partitions, active, watch, watched, .. } = self;
         let (mut log, mut wants) = (store.lock(), Vec::new());
         for numbers in numbers.chunk_by(|&one, &other| active[one].0.is_same(&active[other].0)) {
@@ -227,7 +227,7 @@ impl Subscription {
                         if self.uses_ids && watch.is_some() {
                             partition.known_as.get_or_insert_with(|| topic.clone());
                         }
-                        open_queue(&log, Some(topic), key.1, partition.leader_epoch)
+                        open_queue(&log, (Some(topic), key.1), partition.leader_epoch, now_ms)
                     }
                     Err(error) => Err(partition.error_of_lost_topic(&log, key.1).unwrap_or(*error)),
                 };

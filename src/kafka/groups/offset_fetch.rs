@@ -2,6 +2,8 @@
 //!
 //! An unknown group, topic or partition is no error: it has no offset.
 
+use std::sync::Arc;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
@@ -11,14 +13,22 @@ use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicNam
 use kafka_protocol::protocol::VersionRange;
 
 use super::fields::{clip, error_code, text};
+use crate::batch::Offset;
+use crate::broker::Broker;
+use crate::catalog;
 use crate::groups::{Committed, Groups};
 use crate::kafka::inspection::Inspection;
+use crate::kafka::reply::encode;
 use crate::kafka::{Call, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 9 };
 
 /// The most offsets that are read in one hold of the store's lock.
 const PAGE_OFFSETS: usize = 4096;
+
+/// What finding out whether a group has caught up with a view may take: for a request, and for each partition.
+const MAX_CATCH_UP_READS: usize = 256;
+const OWN_CATCH_UP_READS: usize = 2;
 
 type Topic = OffsetFetchResponseTopics;
 type Partition = OffsetFetchResponsePartitions;
@@ -51,13 +61,10 @@ pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violatio
     let mut inspection = Inspection::new(call);
     let needs_stable = request.require_stable;
     let mut response = OffsetFetchResponse::default();
+    let mut old_form = Vec::new();
     if inspection.call.version < 8 {
         let wanted = request.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
-        response.topics =
-            fetch(&mut inspection, Source { group: clip(&request.group_id), needs_stable }, wanted)?
-                .into_iter()
-                .map(in_old_form)
-                .collect();
+        old_form = fetch(&mut inspection, Source { group: clip(&request.group_id), needs_stable }, wanted)?;
     }
     for group in request.groups {
         let id = clip(&group.group_id);
@@ -70,7 +77,44 @@ pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violatio
         }
         response.groups.push(answer.with_group_id(group.group_id));
     }
-    inspection.reply(&response)
+    let mut all = old_form.iter().chain(response.groups.iter().flat_map(|group| &group.topics));
+    if !all.any(|topic| filtered(inspection.call.broker(), topic).is_some()) {
+        return inspection.reply(&response.with_topics(old_form.into_iter().map(in_old_form).collect()));
+    }
+    let broker = inspection.call.client.service.broker.clone();
+    Ok(Reply::Later(Box::pin(async move {
+        let response = Broker::off_runtime(move || {
+            let mut reads = MAX_CATCH_UP_READS;
+            let all =
+                old_form.iter_mut().chain(response.groups.iter_mut().flat_map(|group| &mut group.topics));
+            all.for_each(|topic| catch_up(&broker, topic, &mut reads));
+            response.with_topics(old_form.into_iter().map(in_old_form).collect())
+        })
+        .await;
+        let Inspection { call, after, .. } = inspection;
+        call.broker().store.committed(after).await;
+        encode(&response, call.version, call.correlation_id)
+    })))
+}
+
+/// The topic, if its consumers may get less than it holds and the group has an offset in it.
+fn filtered(broker: &Broker, answer: &Topic) -> Option<Arc<catalog::Topic>> {
+    answer.partitions.iter().find(|partition| partition.committed_offset >= 0)?;
+    broker
+        .read_catalog(|catalog| catalog.topic(&answer.name).filter(|topic| topic.is_filtered()).cloned())
+        .value
+}
+
+fn catch_up(broker: &Broker, answer: &mut Topic, reads: &mut usize) {
+    let Some(topic) = filtered(broker, answer) else { return };
+    for partition in &mut answer.partitions {
+        *reads += OWN_CATCH_UP_READS;
+        let (queue, offset) = (topic.queue(partition.partition_index), Offset(partition.committed_offset));
+        if let Some(end) = queue.and_then(|queue| broker.end_if_caught_up(queue, offset, reads)) {
+            // The epoch was that of the record before the old offset.
+            (partition.committed_offset, partition.committed_leader_epoch) = (end.0, -1);
+        }
+    }
 }
 
 /// `None` asks for all of the group's offsets.

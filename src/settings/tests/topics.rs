@@ -55,6 +55,9 @@ fn each_key_reaches_its_field_from_a_topic_or_from_the_broker() {
         timestamp_before_max_ms: 8,
         timestamp_after_max_ms: 9,
         min_insync_replicas: 1,
+        indexes_keys: true,
+        expires_records: false,
+        role: Role::Plain,
     };
     let own = values.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
     assert_eq!(TopicConfig::default().with_overrides(&own), Ok(expected.clone()));

@@ -11,7 +11,7 @@ use crate::store::block::{BLOCK_BYTES, Format};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Appender, NamedFile};
 
-const FORMAT: Format = Format { magic: *b"TRNKckpt", version: 1, name: "header" };
+const FORMAT: Format = Format { magic: *b"TRNKckpt", version: 2, name: "header" };
 const FRAME_HEADER_BYTES: u64 = 13;
 /// A frame ends at the first item boundary past this.
 pub const FRAME_BYTES: usize = 1 << 20;

@@ -3,6 +3,7 @@
 use super::frames::{self, Frame, Kind};
 use super::records::Records;
 use super::{Checkpointer, Commit, Current};
+use crate::batch::Marks;
 use crate::store::consume_queue::IndexEntry;
 use crate::store::consume_queue::head::Head;
 use crate::store::derived::Derived;
@@ -90,10 +91,13 @@ fn load_entries<M: Machine>(
     while base == open.data.header.base && !bytes.is_empty() {
         let (id, entry): (QueueId, IndexEntry);
         ((id, entry), bytes) = postcard::take_from_bytes(bytes)?;
+        let marks =
+            bytes.split_off(..entry.marks_bytes()).ok_or(postcard::Error::DeserializeUnexpectedEnd)?;
+        let marks = Marks::decode(marks, entry.is_keyed());
         // A dropped queue has no head, yet its entries stay in the index, as a rebuilt one would have them.
         match derived.queues.head_mut(id) {
-            Some(head) => open.index.push(id, entry, &mut head.chain),
-            None => open.index.push(id, entry, &mut Default::default()),
+            Some(head) => open.index.push(id, entry, &marks, &mut head.chain),
+            None => open.index.push(id, entry, &marks, &mut Default::default()),
         }
     }
     Ok(())

@@ -204,6 +204,9 @@ impl<S: QueueState> Frozen<S> {
             put(&mut payload, &self.segment.data.header.base);
             while let Some(slot) = slots.next_if(|_| payload.len() < FRAME_BYTES) {
                 put(&mut payload, &(slot.queue, slot.entry));
+                if slot.entry.marks_bytes() > 0 {
+                    payload.extend(&self.segment.index.marks(&slot).encode()[..slot.entry.marks_bytes()]);
+                }
             }
             write(Kind::Entries, &payload)?;
         }

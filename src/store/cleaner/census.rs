@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
 use super::Pace;
-use super::runs::{Seen, Segment, Version, age_from_ms};
+use super::runs::{Seen, Version, age_from_ms};
+use super::spent::Decay;
 use crate::store::consume_queue::INDEX_ENTRY_BYTES;
 use crate::store::consume_queue::sealed::Times;
 use crate::store::error::Result;
 use crate::store::machine::Machine;
-use crate::store::segments::LogView;
+use crate::store::segments::{LogView, Segment};
 use crate::store::{Position, Store};
 
 /// Larger batches read well enough wherever they lie.
@@ -43,6 +44,8 @@ pub struct Census {
     pub dead_since_ms: Option<i64>,
     /// Some of it could not be read, so it is neither rewritten nor compacted.
     pub is_damaged: bool,
+    /// When more of it dies though no start moves.
+    decay_ms: Option<i64>,
 }
 
 impl Census {
@@ -52,11 +55,25 @@ impl Census {
 
     /// The most that rewriting it writes, with its index.
     pub fn rewrite_bytes(&self) -> u64 {
-        self.live_bytes + self.live_entries * 2 * INDEX_ENTRY_BYTES
+        self.live_bytes + self.live_entries * 3 * INDEX_ENTRY_BYTES
+    }
+
+    /// Takes back what [`Census::count`] took for live, of the batches that die on their own.
+    fn count_spent(&mut self, segment: Segment<'_>, seen: &Seen, times: Times, now_ms: i64) -> Result<()> {
+        let live = seen.live.as_ref().filter(|(standing, _)| standing.policy.has_spent_batches());
+        let Some((standing, _)) = live else { return Ok(()) };
+        segment.visit_marks(seen, |entry, marks| {
+            let Some(decay) = Decay::of(standing, entry, marks, times, now_ms) else { return };
+            self.live_bytes -= decay.dead_bytes(now_ms);
+            self.decay_ms = self.decay_ms.into_iter().chain(decay.next_ms(now_ms)).min();
+            if (now_ms + 1..=now_ms.saturating_add(self.dying_ms)).contains(&decay.last_ms) {
+                self.dying_bytes += decay.bytes;
+            }
+        })
     }
 
     fn count(&mut self, seen: &Seen, times: Times, now_ms: i64, segment_bytes: u64) {
-        self.bytes += seen.bytes();
+        self.bytes += seen.run.bytes;
         let Some((standing, part)) = &seen.live else { return };
         let policy = standing.policy;
         self.live_bytes += part.bytes;
@@ -94,6 +111,16 @@ struct Taken {
     census: Census,
     version: Version,
     is_stale: bool,
+    /// When it was last taken from the segment's first entry.
+    begun_ms: i64,
+}
+
+impl Taken {
+    /// Records expire one by one, so for their sake it is taken again only as often as retention runs.
+    fn holds(&self, now_ms: i64, interval_ms: u64) -> bool {
+        let rested_ms = self.begun_ms.saturating_add_unsigned(interval_ms);
+        !self.is_stale && self.census.decay_ms.is_none_or(|decay_ms| now_ms < decay_ms.max(rested_ms))
+    }
 }
 
 #[derive(Default)]
@@ -133,7 +160,8 @@ impl Censuses {
         for segment in Segment::all(log) {
             let (old, version, times) =
                 (self.by_base.get(&segment.base()), segment.version(), segment.times());
-            if old.is_some_and(|old| old.version == version && !old.is_stale) {
+            let current = old.filter(|old| old.holds(now_ms, store.settings.retention_check_interval_ms));
+            if current.is_some_and(|old| old.version == version) {
                 continue;
             }
             // Under one retention for all, a segment dies over as long a time as it took to write.
@@ -144,7 +172,8 @@ impl Censuses {
                 Segment::Unsealed(_) => 0,
             };
             // An open segment only grows, so its census goes on from where it was.
-            let resumed = old.filter(|old| !old.is_stale && version.unsealed_entries().is_some());
+            let resumed = current.filter(|_| version.unsealed_entries().is_some());
+            let begun_ms = resumed.map_or(now_ms, |old| old.begun_ms);
             let (mut census, skipped) = match resumed {
                 Some(old) => (old.census.clone(), old.version.unsealed_entries().unwrap_or(0)),
                 None => (
@@ -155,7 +184,7 @@ impl Censuses {
             census.dying_ms = span_ms;
             let visited = segment.visit(store, version, skipped, pace, |seen| {
                 census.count(&seen, times, now_ms, file_bytes);
-                Ok(())
+                census.count_spent(segment, &seen, times, now_ms)
             });
             match visited {
                 // Its index and its data are both bad, so nothing in it is known to be dead.
@@ -173,7 +202,7 @@ impl Censuses {
             let first_seen_ms = if self.is_warm { now_ms } else { times.oldest_ms };
             let dead_since_ms = old.and_then(|old| old.census.dead_since_ms).unwrap_or(first_seen_ms);
             census.dead_since_ms = (census.dead_bytes() > 0).then_some(dead_since_ms);
-            self.by_base.insert(segment.base(), Taken { census, version, is_stale: false });
+            self.by_base.insert(segment.base(), Taken { census, version, is_stale: false, begun_ms });
             changed |= matches!(segment, Segment::Sealed(_));
         }
         self.is_warm = true;

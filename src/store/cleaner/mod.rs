@@ -3,7 +3,7 @@
 //!
 //! Cheapest step first: retention only moves starts; a segment with nothing live is emptied without a
 //! copy; the others are rewritten when that is worth it. Bytes go only on a durable order, which is a
-//! start record, a topic's deletion, or a later record with the same key.
+//! start record, a topic's deletion, a later record with the same key, a time to live, or a delivery.
 
 mod census;
 mod choice;
@@ -13,6 +13,7 @@ mod policy;
 mod retention;
 mod rewrite;
 mod runs;
+mod spent;
 mod window;
 
 use std::ops::Range;
@@ -26,9 +27,9 @@ pub(super) use self::eraser::Eraser;
 pub use self::policy::{Compaction, Policy};
 use self::retention::Retention;
 use self::rewrite::{Fate, rewrite};
-use self::runs::Segment;
 use super::error::{Result, StoreError};
 use super::machine::Machine;
+use super::segments::Segment;
 use super::{Position, Store};
 
 /// The most files that the cleaner holds open: a rewrite's sources, and those that wait to be erased.
@@ -36,10 +37,15 @@ pub(super) const MAX_OPEN_FILES: usize = choice::MAX_SOURCES + eraser::MAX_FILES
 /// Starts are moved this many to a unit, so that the store's lock is never held for long.
 const MOVES_A_UNIT: usize = 2048;
 
-/// How the cleaner yields to producers.
+/// How the cleaner, and the building of indexes, yield to producers.
 pub trait Pace {
     /// Called between small pieces of work. It may sleep, or end the work with [`StoreError::Interrupted`].
     fn rest(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Like [`Pace::rest`], for work that must keep up with producers. It never sleeps.
+    fn check(&mut self) -> Result<()> {
         Ok(())
     }
 
@@ -107,17 +113,17 @@ impl<M: Machine> Store<M> {
     /// Moves the start of every queue whose policy asks for it, and returns how many moved.
     pub fn enforce_retention(&self, now_ms: i64, pace: &mut dyn Pace) -> Result<usize> {
         let cleaner = &mut *self.cleaner.lock();
-        cleaner.catch_up(self.lock().state.derived.revision());
+        cleaner.catch_up(self.lock().revision());
         let moves = cleaner.retention.decide(self, now_ms, pace)?;
         for moves in moves.chunks(MOVES_A_UNIT) {
             let mut log = self.lock();
-            cleaner.catch_up(log.state.derived.revision());
+            cleaner.catch_up(log.revision());
             // A retention that was raised meanwhile has been acknowledged, and must hold.
             let standing = moves.iter().filter(|it| log.machine().policy(it.queue) == Some(it.policy));
             let starts: Vec<_> = standing.map(|it| (it.queue, it.start)).collect();
             log.trim(starts, now_ms);
             // Unlike anyone else's, these moves are known to touch only some segments.
-            cleaner.revision = log.state.derived.revision();
+            cleaner.revision = log.revision();
             drop(log);
             moves.iter().for_each(|it| cleaner.censuses.expire(it.bases.clone()));
         }
@@ -141,7 +147,7 @@ impl Cleaner {
     fn step<M: Machine>(&mut self, store: &Store<M>, now_ms: i64, pace: &mut dyn Pace) -> Result<Step> {
         let (log, revision, policy_revision) = {
             let log = store.lock();
-            (log.log(), log.state.derived.revision(), log.machine().policy_revision())
+            (log.log(), log.revision(), log.machine().policy_revision())
         };
         self.catch_up(revision);
         let is_disk_low = store.is_disk_low();
@@ -172,7 +178,7 @@ impl Cleaner {
         drop(log);
 
         if let Some((group, reason)) = reclaim {
-            return self.rewrite(store, group, reason, pace);
+            return self.rewrite(store, (group, reason), now_ms, pace);
         }
         if now_ms >= self.compactor.due_ms
             && let Some(cleaned) = self.compactor.run(store, &mut self.censuses, covered, now_ms, pace)?
@@ -182,19 +188,19 @@ impl Cleaner {
         if let Some(base) = roll.filter(|_| pace.claim_roll()) {
             return store.roll_from(base).map(|()| Step::Rolled);
         }
-        tidy.map_or(Ok(Step::Idle), |(group, reason)| self.rewrite(store, group, reason, pace))
+        tidy.map_or(Ok(Step::Idle), |(group, reason)| self.rewrite(store, (group, reason), now_ms, pace))
     }
 
     fn rewrite<M: Machine>(
         &mut self,
         store: &Store<M>,
-        group: Range<usize>,
-        reason: Reason,
+        (group, reason): (Range<usize>, Reason),
+        now_ms: i64,
         pace: &mut dyn Pace,
     ) -> Result<Step> {
         let sources = store.lock().log().sealed[group].to_vec();
         let old_bytes = sources.iter().map(|source| self.censuses.of(source.data.header.base).bytes).sum();
-        let written_bytes = rewrite(store, &sources, pace, |_| Ok(Fate::Keep))?;
+        let written_bytes = rewrite(store, &sources, now_ms, pace, |_| Ok(Fate::Keep))?;
         sources.iter().for_each(|source| self.censuses.forget(source.positions()));
         Ok(Step::Cleaned(Cleaned { reason, segments: sources.len(), old_bytes, written_bytes }))
     }

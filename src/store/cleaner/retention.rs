@@ -8,14 +8,14 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use foldhash::HashMap;
 
-use super::runs::{Segment, Version, age_from_ms};
+use super::runs::{Version, age_from_ms};
 use super::{Pace, Policy};
-use crate::batch::Offset;
+use crate::batch::{Marks, Offset, Timing};
 use crate::store::consume_queue::lookup::{QueueView, walk_from};
 use crate::store::error::{Result, StoreError};
 use crate::store::machine::Machine;
 use crate::store::read::search::live_bytes;
-use crate::store::segments::LogView;
+use crate::store::segments::{LogView, Segment};
 use crate::store::{Position, QueueId, Store};
 
 const DAMAGE_PAUSE_MS: i64 = 3_600_000;
@@ -66,7 +66,7 @@ impl Retention {
             let visited = segment.visit(store, version, 0, pace, |seen| {
                 let Some((standing, part)) = seen.live else { return Ok(()) };
                 let (queue, policy) = (seen.run.queue, standing.policy);
-                let mut expiry_ms = expiry_ms(&policy, age_from_ms(part.first.max_timestamp_ms, times));
+                let mut expiry_ms = policy.expiry_ms(age_from_ms(part.first.max_timestamp_ms, times));
                 if expiry_ms <= now_ms || policy.retention_bytes.is_some() {
                     // Nothing in a queue expires before its first batch does.
                     expiry_ms = match judged.entry(queue) {
@@ -87,13 +87,6 @@ impl Retention {
     }
 }
 
-/// The first moment at which a batch is older than its retention.
-fn expiry_ms(policy: &Policy, age_from_ms: i64) -> i64 {
-    policy
-        .retention_ms
-        .map_or(i64::MAX, |retention_ms| age_from_ms.saturating_add(retention_ms).saturating_add(1))
-}
-
 /// Notes where a queue should start, and returns when it should be judged again.
 fn judge<M: Machine>(
     store: &Store<M>,
@@ -102,25 +95,31 @@ fn judge<M: Machine>(
     now_ms: i64,
     moves: &mut Vec<Move>,
 ) -> Result<i64> {
-    let (log, queue) = {
+    let (log, queue, delivered_before_ms) = {
         let log = store.lock();
-        (log.log(), log.queue(id))
+        (log.log(), log.queue(id), log.machine().delivered_before_ms())
     };
     let mut excess_bytes = match policy.retention_bytes {
         Some(limit) => live_bytes(&log, &queue)?.saturating_sub(limit),
         None => 0,
     };
     let mut last_gone: Option<(Offset, RangeInclusive<Position>)> = None;
-    let first_kept_ms = walk_from(&log, &queue, queue.start()).visit(
+    let first_kept_ms = walk_from(&log, &queue, queue.start()).visit_marked(
+        true,
         |_, _| true,
-        |data, entry| {
+        |data, entry, marks| {
             if entry.last_offset() < queue.start() {
                 return ControlFlow::Continue(());
             }
             let (base, bytes) = (data.header.base, entry.batch_bytes() as u64);
-            let expiry_ms = expiry_ms(&policy, timestamp_ms(&log, base, entry.max_timestamp_ms));
+            let expiry_ms = policy.expiry_ms(timestamp_ms(&log, base, entry.max_timestamp_ms));
             if expiry_ms > now_ms && bytes > excess_bytes {
                 return ControlFlow::Break(expiry_ms);
+            }
+            if let Some(Marks { timing: Timing::Due(schedule), .. }) = marks
+                && schedule.last_ms >= delivered_before_ms
+            {
+                return ControlFlow::Break(schedule.last_ms);
             }
             excess_bytes = excess_bytes.saturating_sub(bytes);
             let first_base = last_gone.as_ref().map_or(base, |(_, bases)| *bases.start());

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use super::Pace;
 use super::runs::{part_from, standing};
+use super::spent::Reaping;
 use super::window::Window;
 use crate::batch::{Batch, Stamp};
+use crate::store::Store;
 use crate::store::commit_log::envelope::{Entry, Envelope};
 use crate::store::commit_log::header::{FIRST_PLACE, Header, MAX_FILE_BYTES, Seal};
-use crate::store::consume_queue::IndexEntry;
+use crate::store::consume_queue::Listing;
 use crate::store::consume_queue::sealed::{Run, Times};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Appender, Draft, segment_path};
@@ -20,7 +22,6 @@ use crate::store::fs::Advice;
 use crate::store::machine::Machine;
 use crate::store::read::spans::Piece;
 use crate::store::segments::SealedSegment;
-use crate::store::{QueueId, Store};
 
 /// How much is written between two looks at the free space.
 const MAX_UNCHECKED_BYTES: u64 = 16 << 20;
@@ -40,7 +41,7 @@ pub enum Fate {
 struct Output {
     draft: Draft,
     appender: Appender,
-    index: Vec<(QueueId, IndexEntry)>,
+    index: Vec<Listing>,
     times: Option<Times>,
     encoded: Vec<u8>,
     /// The place below which the page cache has been told to let go.
@@ -61,7 +62,7 @@ impl Output {
         if entry.place + entry.size as u64 > MAX_FILE_BYTES {
             return Err(StoreError::Interrupted);
         }
-        self.index.push((envelope.queue, IndexEntry::of(&entry)));
+        self.index.push(Listing::of(&entry));
         self.times = Some(Times::including(self.times, envelope.time_ms));
         if entry.place >= self.released + 2 * CACHED_BYTES {
             self.draft.advise(self.released..self.released + CACHED_BYTES, Advice::Done);
@@ -75,6 +76,7 @@ impl Output {
 pub fn rewrite<M: Machine>(
     store: &Store<M>,
     sources: &[Arc<SealedSegment>],
+    now_ms: i64,
     pace: &mut dyn Pace,
     mut decide: impl FnMut(&Entry<'_>) -> Result<Fate>,
 ) -> Result<u64> {
@@ -95,6 +97,7 @@ pub fn rewrite<M: Machine>(
         released: 0,
     };
     let mut next_look = FIRST_PLACE;
+    let mut reaping = (None, None);
     visit_live_entries(store, sources, pace, &mut |entry| {
         // The choice of a rewrite rests on estimates, and the log's own writes must never find the disk full.
         if output.appender.place() >= next_look {
@@ -103,10 +106,21 @@ pub fn rewrite<M: Machine>(
                 return Err(StoreError::Interrupted);
             }
         }
-        match decide(&entry)? {
-            Fate::Keep => output.push(entry.envelope, entry.batch),
+        let mut envelope = entry.envelope;
+        if reaping.0 != Some(envelope.queue) {
+            reaping = (Some(envelope.queue), Reaping::of(&store.lock(), envelope.queue, now_ms));
+        }
+        let mut fate = decide(&entry)?;
+        if let (Fate::Keep, Some(reaping)) = (&fate, &reaping.1) {
+            let source = &sources[sources.partition_point(|it| it.seal.end <= envelope.position)];
+            (fate, envelope.marks) = reaping
+                .fate(&entry, source.summary().times)
+                .map_err(|error| source.data.damage(entry.place, error))?;
+        }
+        match fate {
+            Fate::Keep => output.push(envelope, entry.batch),
             Fate::Replace(bytes) => {
-                output.push(entry.envelope, Batch::parse(&bytes).expect("compaction makes valid batches"))
+                output.push(envelope, Batch::parse(&bytes).expect("the cleaner makes valid batches"))
             }
             Fate::Drop => Ok(()),
         }

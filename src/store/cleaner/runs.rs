@@ -1,17 +1,15 @@
 //! A segment's directory, joined with what the present state says of each queue.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::{Pace, Policy};
-use crate::batch::Offset;
-use crate::store::commit_log::envelope::ENVELOPE_BYTES;
+use crate::batch::{Marks, Offset};
 use crate::store::consume_queue::IndexEntry;
 use crate::store::consume_queue::sealed::{Run, SealedIndex, Times, partition_point};
 use crate::store::error::Result;
 use crate::store::machine::Machine;
-use crate::store::segments::{LogView, SealedSegment, UnsealedSegment};
-use crate::store::{Position, QueueId, Sequencer, Store};
+use crate::store::segments::{SealedSegment, Segment, UnsealedSegment};
+use crate::store::{QueueId, Sequencer, Store};
 
 /// How many queues are looked up for each taking of the store's lock.
 const LOOKUPS: usize = 256;
@@ -24,14 +22,22 @@ pub struct Standing {
     pub clean: Offset,
     pub stable: Offset,
     pub revisit_ms: Option<i64>,
+    pub delivered_before_ms: i64,
 }
 
 pub fn standing<M: Machine>(log: &Sequencer<'_, M>, queue: QueueId) -> Option<Standing> {
     let head = &log.state.derived.queues.get(queue.owner()).head;
     let revisit_ms = Some(head.revisit_ms).filter(|ms| *ms != 0);
     let policy = log.machine().policy(queue.owner())?;
-    let standing =
-        Standing { policy, start: head.start, clean: head.clean, stable: head.stable(), revisit_ms };
+    let delivered_before_ms = log.machine().delivered_before_ms();
+    let standing = Standing {
+        policy,
+        start: head.start,
+        clean: head.clean,
+        stable: head.stable(),
+        revisit_ms,
+        delivered_before_ms,
+    };
     // A note is needed while its transaction has records, and compaction leaves none below the clean offset.
     let of_aborts = || Standing { policy: Policy::default(), start: head.start.max(head.clean), ..standing };
     Some(if queue.is_aborts() { of_aborts() } else { standing })
@@ -45,15 +51,11 @@ pub struct Part {
     pub bytes: u64,
 }
 
-fn run_bytes(run: &Run) -> u64 {
-    run.batch_bytes + (run.entries.len() * ENVELOPE_BYTES) as u64
-}
-
 /// The part of a run that holds offsets at or after `from`.
 pub fn part_from(index: &SealedIndex, run: &Run, from: Offset) -> Result<Option<Part>> {
     let first = index.entry(run.entries.start)?;
     if first.last_offset() >= from {
-        return Ok(Some(Part { entries: run.entries.clone(), first, bytes: run_bytes(run) }));
+        return Ok(Some(Part { entries: run.entries.clone(), first, bytes: run.bytes }));
     }
     let entries = partition_point(run.entries.clone(), |at| Ok(index.entry(at)?.last_offset() < from))?
         ..run.entries.end;
@@ -65,24 +67,11 @@ pub fn part_from(index: &SealedIndex, run: &Run, from: Offset) -> Result<Option<
 }
 
 pub struct Seen {
-    /// Its place in the directory.
+    /// Its place in the directory, or among the slots.
     pub number: u32,
     pub run: Run,
     /// `None` if its queue is deleted, or starts after it.
     pub live: Option<(Standing, Part)>,
-}
-
-impl Seen {
-    pub fn bytes(&self) -> u64 {
-        run_bytes(&self.run)
-    }
-}
-
-/// Either kind of segment. To the cleaner, each entry of an unsealed one is a run of its own.
-#[derive(Clone, Copy)]
-pub enum Segment<'a> {
-    Sealed(&'a Arc<SealedSegment>),
-    Unsealed(&'a UnsealedSegment),
 }
 
 /// Tells a segment's contents from what they were or will be.
@@ -101,18 +90,8 @@ impl Version {
     }
 }
 
-impl<'a> Segment<'a> {
-    pub fn all(log: &'a LogView) -> impl Iterator<Item = Self> {
-        log.sealed.iter().map(Self::Sealed).chain(log.unsealed.iter().map(|segment| Self::Unsealed(segment)))
-    }
-
-    pub fn base(self) -> Position {
-        match self {
-            Self::Sealed(segment) => segment.data.header.base,
-            Self::Unsealed(segment) => segment.data.header.base,
-        }
-    }
-
+/// To the cleaner, each entry of an unsealed segment is a run of its own.
+impl Segment<'_> {
     pub fn version(self) -> Version {
         match self {
             Self::Sealed(segment) => Version::Sealed { generation: segment.data.header.generation },
@@ -120,10 +99,20 @@ impl<'a> Segment<'a> {
         }
     }
 
-    pub fn times(self) -> Times {
+    /// Visits the live entries of a run, with their marks.
+    pub fn visit_marks(self, seen: &Seen, mut each: impl FnMut(&IndexEntry, &Marks)) -> Result<()> {
+        let Some((_, part)) = &seen.live else { return Ok(()) };
         match self {
-            Self::Sealed(segment) => segment.summary().times,
-            Self::Unsealed(segment) => segment.times(),
+            Self::Sealed(segment) => part.entries.clone().try_for_each(|at| {
+                let read =
+                    |index: &SealedIndex| index.entry(at).and_then(|it| Ok((it, index.marks(at, &it)?)));
+                segment.with_index(read).map(|(entry, marks)| each(&entry, &marks))
+            }),
+            Self::Unsealed(UnsealedSegment { index, .. }) => {
+                let slot = index.get(index.numbers().start + u64::from(seen.number)).expect("it was seen");
+                each(&slot.entry, &index.marks(&slot));
+                Ok(())
+            }
         }
     }
 
@@ -157,8 +146,14 @@ impl<'a> Segment<'a> {
                     .map(|standing| (standing, part));
                 let (batch_bytes, max_timestamp_ms) = (entry.batch_bytes() as u64, entry.max_timestamp_ms);
                 each(Seen {
-                    number: 0,
-                    run: Run { queue: slot.queue, entries, batch_bytes, max_timestamp_ms },
+                    number: (slot.number - first_slot) as u32,
+                    run: Run {
+                        queue: slot.queue,
+                        entries,
+                        batch_bytes,
+                        bytes: entry.size.into(),
+                        max_timestamp_ms,
+                    },
                     live,
                 })?;
             }

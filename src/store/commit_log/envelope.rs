@@ -5,19 +5,22 @@
 
 use bytes::{Buf, BufMut};
 
-use crate::batch::{self, Batch, Epoch, Stamp};
+use crate::batch::{self, Batch, Epoch, Marks, Offset, Stamp};
 use crate::store::{Position, QueueId};
 
+/// Without marks.
 pub const ENVELOPE_BYTES: usize = 35;
 /// Enough of an entry to check any envelope, however long its header.
 pub const MAX_CHECKED_BYTES: usize = u8::MAX as usize + batch::UNCHECKED_BYTES;
 pub const MAX_TIME_MS: i64 = (1 << 48) - 1;
 
 const CHECKSUM_BYTES: usize = 4;
+const HEADER_LENGTH_PLACE: usize = 8;
 const POSITION_PLACE: usize = 11;
 const TYPE_BATCH: u8 = 1;
 const FLAG_UNIT_CONTINUES: u8 = 1;
 const FLAG_IGNORABLE: u8 = 2;
+const FLAG_KEYED: u8 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Envelope {
@@ -28,6 +31,7 @@ pub struct Envelope {
     pub time_ms: i64,
     /// The next entry belongs to the same unit.
     pub unit_continues: bool,
+    pub marks: Marks,
 }
 
 impl Envelope {
@@ -35,10 +39,13 @@ impl Envelope {
     pub fn encode(&self, batch: &[u8], stamp: Stamp, out: &mut Vec<u8>) {
         let mut header = [0; ENVELOPE_BYTES];
         let mut fields = &mut header[CHECKSUM_BYTES..];
-        fields.put_u32_le((ENVELOPE_BYTES + batch.len()) as u32);
-        fields.put_u8(ENVELOPE_BYTES as u8);
+        let marks_bytes = self.marks.size_bytes();
+        let header_bytes = ENVELOPE_BYTES + marks_bytes;
+        let flag = |is_set, flag| if is_set { flag } else { 0 };
+        fields.put_u32_le((header_bytes + batch.len()) as u32);
+        fields.put_u8(header_bytes as u8);
         fields.put_u8(TYPE_BATCH);
-        fields.put_u8(if self.unit_continues { FLAG_UNIT_CONTINUES } else { 0 });
+        fields.put_u8(flag(self.unit_continues, FLAG_UNIT_CONTINUES) | flag(self.marks.is_keyed, FLAG_KEYED));
         fields.put_u64_le(self.position.0);
         fields.put_uint_le(self.queue.0, 6);
         fields.put_i32_le(self.epoch.0);
@@ -46,10 +53,13 @@ impl Envelope {
 
         let start = out.len();
         out.extend_from_slice(&header);
+        if marks_bytes > 0 {
+            out.extend_from_slice(&self.marks.encode()[..marks_bytes]);
+        }
         out.extend_from_slice(batch);
         let entry = &mut out[start..];
-        stamp.apply(&mut entry[ENVELOPE_BYTES..]);
-        let checksum = crc32fast::hash(&entry[CHECKSUM_BYTES..ENVELOPE_BYTES + batch::UNCHECKED_BYTES]);
+        stamp.apply(&mut entry[header_bytes..]);
+        let checksum = crc32fast::hash(&entry[CHECKSUM_BYTES..header_bytes + batch::UNCHECKED_BYTES]);
         entry[..CHECKSUM_BYTES].copy_from_slice(&checksum.to_le_bytes());
     }
 }
@@ -100,8 +110,14 @@ impl Checked {
             epoch: Epoch(fields.get_i32_le()),
             time_ms: fields.get_uint_le(6) as i64,
             unit_continues: flags & FLAG_UNIT_CONTINUES != 0,
+            marks: Marks::decode(&bytes[ENVELOPE_BYTES..header_bytes], flags & FLAG_KEYED != 0),
         };
         Ok(Self { envelope, entry_bytes, header_bytes, entry_type, ignorable: flags & FLAG_IGNORABLE != 0 })
+    }
+
+    /// Of the batch in the entry that `bytes` start with. The envelope's checksum covers it.
+    pub fn base_offset(&self, bytes: &[u8]) -> Option<Offset> {
+        bytes.get(self.header_bytes..self.entry_bytes.min(bytes.len()))?.try_get_i64().ok().map(Offset)
     }
 
     /// Verifies the rest of the entry that `bytes` start with. `None` is an entry of a later version
@@ -128,9 +144,12 @@ pub struct Claims {
 impl Claims {
     pub fn read(bytes: &[u8]) -> Option<Self> {
         // A batch opens with its base offset and its length, which counts neither.
-        let start = bytes.first_chunk::<{ ENVELOPE_BYTES + 12 }>()?;
+        let start = bytes.first_chunk::<ENVELOPE_BYTES>()?;
+        let counted_from = usize::from(start[HEADER_LENGTH_PLACE]) + 12;
         let by_envelope = u32::from_le_bytes(*start[CHECKSUM_BYTES..].first_chunk()?);
-        let by_batch = start.len() as u64 + u64::from(u32::from_be_bytes(*start.last_chunk()?));
+        let length = bytes.get(..counted_from).and_then(<[u8]>::last_chunk);
+        let by_batch =
+            length.map_or(0, |length| counted_from as u64 + u64::from(u32::from_be_bytes(*length)));
         let position = Position(u64::from_le_bytes(*start[POSITION_PLACE..].first_chunk()?));
         Some(Self { position, entry_bytes: [by_envelope.into(), by_batch] })
     }
@@ -150,7 +169,7 @@ pub struct Entry<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::batch::{Builder, Offset};
+    use crate::batch::Builder;
 
     const ENVELOPE: Envelope = Envelope {
         position: Position(0x0807_0605_0403_0201),
@@ -158,6 +177,7 @@ mod tests {
         epoch: Epoch(0x2423_2221),
         time_ms: 0x3635_3433_3231,
         unit_continues: true,
+        marks: Marks::NONE,
     };
 
     fn entry() -> Vec<u8> {

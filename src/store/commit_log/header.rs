@@ -106,3 +106,28 @@ impl Seal {
         Ok(seal)
     }
 }
+
+/// The sealed data file that an index was made from.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Origin {
+    pub header: Header,
+    pub seal: Seal,
+}
+
+impl Origin {
+    pub fn put(&self, body: &mut Vec<u8>) {
+        let Self { header, seal } = self;
+        header.log.put(body);
+        for number in [header.base.0, header.generation, seal.end.0, seal.end_place] {
+            body.put_u64_le(number);
+        }
+    }
+
+    pub fn get(body: &mut &[u8]) -> Result<Self, bytes::TryGetError> {
+        let log = LogId::get(body)?;
+        let header =
+            Header { log, base: Position(body.try_get_u64_le()?), generation: body.try_get_u64_le()? };
+        let seal = Seal { end: Position(body.try_get_u64_le()?), end_place: body.try_get_u64_le()? };
+        Ok(Self { header, seal })
+    }
+}

@@ -22,6 +22,8 @@ pub struct Head {
     pub clean: Offset,
     /// When a tombstone next needs the compactor. Zero is never.
     pub revisit_ms: i64,
+    /// When the last of its delayed records is due. Zero if it has none.
+    pub last_due_ms: i64,
     /// Readers see the batches below this.
     #[serde(skip)]
     pub committed_end: Offset,
@@ -37,6 +39,12 @@ impl Head {
     /// No committed batch below this is part of an open transaction.
     pub fn stable(&self) -> Offset {
         self.committed_stable.max(self.start)
+    }
+
+    pub fn forget_deleted_delays(&mut self) {
+        if self.start == self.end {
+            self.last_due_ms = 0;
+        }
     }
 }
 

@@ -1,23 +1,26 @@
 //! Finding a queue's batches: a binary search over segments and then within one run, or a walk back
 //! along its chain in memory. None of it needs the store's lock.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::{ControlFlow, Range, RangeInclusive};
 use std::sync::Arc;
 
 use super::IndexEntry;
 use super::head::Head;
 use super::open::{Slot, SlotNumber};
 use super::sealed::{Run, partition_point};
-use crate::batch::Offset;
+use crate::batch::{Filter, Marks, Offset};
 use crate::store::QueueId;
 use crate::store::commit_log::data_file::DataFile;
 use crate::store::error::Result;
-use crate::store::segments::{LogView, SealedSegment};
+use crate::store::segments::{LogView, SealedSegment, UnsealedSegment};
 
 /// One queue at one moment. It must be used with the [`LogView`] of the same moment.
 #[derive(Clone, Debug)]
 pub struct QueueView {
     pub id: QueueId,
+    /// The queue that holds its batches. For a view, that is its source.
+    pub(in crate::store) stored: QueueId,
+    pub(in crate::store) filter: Option<Box<Filter>>,
     pub(in crate::store) head: Head,
     /// Of the queue that notes its aborts, if it has any.
     aborts: Option<Box<Head>>,
@@ -27,7 +30,7 @@ pub struct QueueView {
 impl QueueView {
     pub(in crate::store) fn new(id: QueueId, head: &Head, aborts: &Head) -> Self {
         let aborts = (aborts.committed_end > head.start).then(|| Box::new(aborts.clone()));
-        Self { id, head: head.clone(), aborts, is_stable_only: false }
+        Self { id, stored: id, filter: None, head: head.clone(), aborts, is_stable_only: false }
     }
 
     /// The queue as a reader of committed transactions has it: it ends at the last stable offset, and a read
@@ -45,8 +48,21 @@ impl QueueView {
         self
     }
 
+    /// The queue without most of the batches that have no record of these times.
+    #[must_use]
+    pub fn within(mut self, timestamps_ms: RangeInclusive<i64>) -> Self {
+        self.filter.get_or_insert_default().timestamps_ms = timestamps_ms;
+        self
+    }
+
+    /// The queue with nothing but its transactions' markers.
+    #[must_use]
+    pub fn markers(self) -> Self {
+        self.within(RangeInclusive::new(1, 0))
+    }
+
     pub(in crate::store) fn aborts(&self) -> Option<QueueView> {
-        self.aborts.as_ref().map(|head| Self::new(self.id.aborts(), head, &Head::default()))
+        self.aborts.as_ref().map(|head| Self::new(self.stored.aborts(), head, &Head::default()))
     }
 
     /// The last stable offset: where the oldest open transaction begins, or else the end.
@@ -124,7 +140,7 @@ impl<'a, F: Fn(&IndexEntry) -> bool> Walk<'a, F> {
         if !self.queue.head.spans.overlap(&segment.positions()) {
             return Ok(None);
         }
-        segment.with_index(|index| index.run_of(self.queue.id))
+        segment.with_index(|index| index.run_of(self.queue.stored))
     }
 
     /// The first of the numbered segments that holds the queue.
@@ -167,14 +183,24 @@ impl<'a, F: Fn(&IndexEntry) -> bool> Walk<'a, F> {
     /// Visits batches in order until `each` breaks. Sealed runs that `wants_run` refuses are skipped.
     pub fn visit<T>(
         &self,
-        mut wants_run: impl FnMut(&SealedSegment, &Run) -> bool,
+        wants_run: impl FnMut(&SealedSegment, &Run) -> bool,
         mut each: impl FnMut(&'a Arc<DataFile>, IndexEntry) -> ControlFlow<T>,
     ) -> Result<Option<T>> {
-        let mut each = |data, entry: IndexEntry| {
+        self.visit_marked(false, wants_run, |data, entry, _| each(data, entry))
+    }
+
+    /// The same with each batch's marks, if they are wanted.
+    pub fn visit_marked<T>(
+        &self,
+        wants_marks: bool,
+        mut wants_run: impl FnMut(&SealedSegment, &Run) -> bool,
+        mut each: impl FnMut(&'a Arc<DataFile>, IndexEntry, Option<Marks>) -> ControlFlow<T>,
+    ) -> Result<Option<T>> {
+        let mut each = |data, entry: IndexEntry, marks| {
             if entry.first_offset >= self.queue.end() {
                 ControlFlow::Break(None)
             } else {
-                each(data, entry).map_break(Some)
+                each(data, entry, marks).map_break(Some)
             }
         };
         let segments = self.sealed_segments();
@@ -184,9 +210,10 @@ impl<'a, F: Fn(&IndexEntry) -> bool> Walk<'a, F> {
             if wants_run(segment, &run) {
                 let flow = segment.with_index(|index| {
                     while !run.entries.is_empty() {
-                        if let ControlFlow::Break(result) =
-                            each(&segment.data, index.entry(run.entries.start)?)
-                        {
+                        let entry = index.entry(run.entries.start)?;
+                        let marks =
+                            wants_marks.then(|| index.marks(run.entries.start, &entry)).transpose()?;
+                        if let ControlFlow::Break(result) = each(&segment.data, entry, marks) {
                             return Ok(ControlFlow::Break(result));
                         }
                         run.entries.start += 1;
@@ -199,23 +226,26 @@ impl<'a, F: Fn(&IndexEntry) -> bool> Walk<'a, F> {
             }
             next = self.next_run(segments, number + 1..segments.len())?;
         }
-        Ok(self.visit_memory(each).break_value().flatten())
+        let flow = self.visit_memory(|segment, slot| {
+            each(&segment.data, slot.entry, wants_marks.then(|| segment.index.marks(slot)))
+        });
+        Ok(flow.break_value().flatten())
     }
 
     /// The chain leads backwards, so this stacks the slots on the way to the oldest that is yet to be visited.
     fn visit_memory<T>(
         &self,
-        mut each: impl FnMut(&'a Arc<DataFile>, IndexEntry) -> ControlFlow<T>,
+        mut each: impl FnMut(&'a UnsealedSegment, &Slot) -> ControlFlow<T>,
     ) -> ControlFlow<T> {
-        let find = |number, floor| (number >= floor).then(|| Some((number, self.log.slot(number)?)))?;
+        let find = |number, floor| (number >= floor).then(|| self.log.slot(number))?;
         let mut floor = self.first_slot.unwrap_or(0);
         let mut stack = Vec::from_iter(find(self.queue.head.chain.last, floor));
-        while let Some(&(number, (data, Slot { entry, previous, skip, .. }))) = stack.last() {
-            if let Some(earlier) = find(skip, floor).or_else(|| find(previous, floor)) {
+        while let Some((segment, slot)) = stack.last() {
+            if let Some(earlier) = find(slot.skip, floor).or_else(|| find(slot.previous, floor)) {
                 stack.push(earlier);
             } else {
-                each(data, entry)?;
-                floor = number + 1;
+                each(segment, slot)?;
+                floor = slot.number + 1;
                 stack.pop();
             }
         }

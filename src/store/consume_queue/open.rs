@@ -9,11 +9,15 @@
 //! The sequencer alone appends. A slot never changes, and a reader learns its number under the store's
 //! lock, so readers need no lock of their own and no ordering beyond that.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use super::{IndexEntry, join, split};
+use parking_lot::Mutex;
+
+use super::{Contents, IndexEntry, Listing, join, split, words_of};
+use crate::batch::Marks;
 use crate::store::QueueId;
 
 const BLOCK_SLOTS: usize = 1024;
@@ -32,6 +36,7 @@ pub struct Chain {
 }
 
 pub struct Slot {
+    pub number: SlotNumber,
     pub queue: QueueId,
     pub entry: IndexEntry,
     pub previous: SlotNumber,
@@ -39,18 +44,45 @@ pub struct Slot {
     pub skip: SlotNumber,
 }
 
-type Words = [AtomicU64; 6];
+/// Some words for each slot, in blocks that are made at their first use.
+struct Column<const N: usize>(Box<[OnceLock<Block<N>>]>);
+type Block<const N: usize> = Box<[[AtomicU64; N]]>;
+
+impl<const N: usize> Column<N> {
+    fn new(capacity: usize) -> Self {
+        Self((0..capacity.div_ceil(BLOCK_SLOTS)).map(|_| OnceLock::new()).collect())
+    }
+
+    fn set(&self, index: usize, words: [u64; N]) {
+        let new_block = || (0..BLOCK_SLOTS).map(|_| std::array::from_fn(|_| AtomicU64::new(0))).collect();
+        let block = self.0[index / BLOCK_SLOTS].get_or_init(new_block);
+        for (cell, word) in block[index % BLOCK_SLOTS].iter().zip(words) {
+            cell.store(word, Relaxed);
+        }
+    }
+
+    fn get(&self, index: usize) -> Option<[u64; N]> {
+        let block = self.0.get(index / BLOCK_SLOTS)?.get()?;
+        Some(block[index % BLOCK_SLOTS].each_ref().map(|cell| cell.load(Relaxed)))
+    }
+}
 
 pub struct OpenIndex {
     first: SlotNumber,
-    blocks: Box<[OnceLock<Box<[Words]>>]>,
+    slots: Column<6>,
+    marks: Column<4>,
+    contents: Mutex<Contents>,
     length: AtomicUsize,
 }
 
 impl OpenIndex {
     pub fn new(first: SlotNumber, capacity: usize) -> Self {
-        let blocks = (0..capacity.div_ceil(BLOCK_SLOTS)).map(|_| OnceLock::new()).collect();
-        Self { first, blocks, length: AtomicUsize::new(0) }
+        let (slots, marks) = (Column::new(capacity), Column::new(capacity));
+        Self { first, slots, marks, contents: Mutex::new(Contents::NONE), length: AtomicUsize::new(0) }
+    }
+
+    pub fn contents(&self) -> Contents {
+        *self.contents.lock()
     }
 
     pub fn entry_count(&self) -> usize {
@@ -61,7 +93,7 @@ impl OpenIndex {
         self.first..self.first + self.entry_count() as u64
     }
 
-    pub fn push(&self, queue: QueueId, entry: IndexEntry, chain: &mut Chain) {
+    pub fn push(&self, queue: QueueId, entry: IndexEntry, marks: &Marks, chain: &mut Chain) {
         let index = self.entry_count();
         let number = self.first + index as u64;
         // Anchors are counted afresh in each index, so a reader of sealed data soon knows that it is one.
@@ -74,10 +106,12 @@ impl OpenIndex {
         let distance = |earlier: SlotNumber| u32::try_from(number - earlier).unwrap_or(u32::MAX);
         let [a, b, c, d] = entry.to_words();
         let words = [a, b, c, d, queue.0, join(distance(chain.last), distance(skip))];
-        let block = self.blocks[index / BLOCK_SLOTS]
-            .get_or_init(|| (0..BLOCK_SLOTS).map(|_| Words::default()).collect());
-        for (cell, word) in block[index % BLOCK_SLOTS].iter().zip(words) {
-            cell.store(word, Relaxed);
+        self.slots.set(index, words);
+        if entry.marks_bytes() > 0 {
+            self.marks.set(index, words_of(marks));
+        }
+        if entry.flags != 0 {
+            self.contents.lock().include(Contents::of(&entry, Some(marks)));
         }
         self.length.store(index + 1, Relaxed);
         *chain =
@@ -87,11 +121,10 @@ impl OpenIndex {
     /// `None` if the slot lies before this index.
     pub fn get(&self, number: SlotNumber) -> Option<Slot> {
         let index = number.checked_sub(self.first)? as usize;
-        let block = self.blocks.get(index / BLOCK_SLOTS)?.get()?;
-        let [a, b, c, d, queue, distances] =
-            block[index % BLOCK_SLOTS].each_ref().map(|cell| cell.load(Relaxed));
+        let [a, b, c, d, queue, distances] = self.slots.get(index)?;
         let (previous, skip) = split(distances);
         Some(Slot {
+            number,
             queue: QueueId(queue),
             entry: IndexEntry::from_words([a, b, c, d]),
             previous: number.saturating_sub(previous.into()),
@@ -99,16 +132,23 @@ impl OpenIndex {
         })
     }
 
+    pub fn marks(&self, Slot { number, entry, .. }: &Slot) -> Marks {
+        let words = || self.marks.get((number - self.first) as usize).expect("they came with the entry");
+        let Ok(marks) = entry.marks::<Infallible>(|| Ok(words()));
+        marks
+    }
+
     pub fn slots(&self, numbers: Range<SlotNumber>) -> impl Iterator<Item = Slot> {
         numbers.filter_map(|number| self.get(number))
     }
 
     /// All entries by queue, and within a queue by offset.
-    pub fn sorted(&self) -> impl Iterator<Item = Slot> {
+    pub fn sorted(&self) -> impl Iterator<Item = Listing> {
         let mut order: Vec<_> =
             self.slots(self.numbers()).map(|slot| slot.queue).zip(self.numbers()).collect();
         order.sort_unstable();
-        order.into_iter().filter_map(|(_, number)| self.get(number))
+        let slots = order.into_iter().filter_map(|(_, number)| self.get(number));
+        slots.map(|slot| Listing::new(slot.queue, slot.entry, self.marks(&slot)))
     }
 }
 
@@ -121,7 +161,12 @@ mod tests {
         const SLOTS: usize = 1 << 18;
         let (index, mut chains) = (OpenIndex::new(1, SLOTS), [Chain::default(); 2]);
         for number in 0..SLOTS {
-            index.push(QueueId(number as u64 % 2), IndexEntry::from_words([0; 4]), &mut chains[number % 2]);
+            index.push(
+                QueueId(number as u64 % 2),
+                IndexEntry::from_words([0; 4]),
+                &Marks::NONE,
+                &mut chains[number % 2],
+            );
         }
         for wanted in (1..SLOTS as u64).step_by(2 * 97) {
             let back = |number: &SlotNumber| {

@@ -1,7 +1,7 @@
 //! The index of a sealed segment: one immutable, mapped file.
 //!
 //! After the header come the entries, sorted by queue and offset; then the directory, one run per queue;
-//! then a checksum for every page of both. Pages are verified when first read, so opening an index costs
+//! then the entries' marks, as far as any has some; then a checksum for every page of all those. Pages are verified when first read, so opening an index costs
 //! the same whatever its size.
 
 use std::ops::Range;
@@ -11,17 +11,17 @@ use std::sync::{Arc, Weak};
 
 use bytes::{Buf, BufMut};
 
-use super::{INDEX_ENTRY_BYTES, IndexEntry, join, split};
+use super::{Contents, INDEX_ENTRY_BYTES, IndexEntry, Listing, join, split, words_of};
+use crate::batch::Marks;
 use crate::store::block::{BLOCK_BYTES, Format};
-use crate::store::commit_log::header::{Header, Seal};
+use crate::store::commit_log::header::{Header, Origin, Seal};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Appender, Draft, Files, NamedFile, segment_path};
 use crate::store::fs::{Access, Mapping};
-use crate::store::meta::LogId;
 use crate::store::{Position, QueueId};
 
-const FORMAT: Format = Format { magic: *b"TRNKcque", version: 1, name: "header" };
-/// Entries and runs are both items of this size.
+const FORMAT: Format = Format { magic: *b"TRNKcque", version: 2, name: "header" };
+/// Entries, runs and marks are all items of this size.
 const ITEM_BYTES: u64 = INDEX_ENTRY_BYTES;
 const PAGE_ITEMS: u64 = 128;
 const PAGE_BYTES: u64 = PAGE_ITEMS * ITEM_BYTES;
@@ -37,6 +37,8 @@ pub struct Run {
     pub entries: Range<u32>,
     /// The bytes of its batches, without their envelopes.
     pub batch_bytes: u64,
+    /// And with them.
+    pub bytes: u64,
     pub max_timestamp_ms: i64,
 }
 
@@ -45,27 +47,30 @@ impl Run {
         [
             self.queue.0,
             join(self.entries.start, self.entries.end),
-            self.batch_bytes,
+            join(self.batch_bytes as u32, self.bytes as u32),
             self.max_timestamp_ms as u64,
         ]
     }
 
-    fn from_words([queue, entries, batch_bytes, max_timestamp_ms]: [u64; 4]) -> Self {
-        let (start, end) = split(entries);
+    fn from_words([queue, entries, sizes, max_timestamp_ms]: [u64; 4]) -> Self {
+        let ((start, end), (batch_bytes, bytes)) = (split(entries), split(sizes));
         Self {
             queue: QueueId(queue),
             entries: start..end,
-            batch_bytes,
+            batch_bytes: batch_bytes.into(),
+            bytes: bytes.into(),
             max_timestamp_ms: max_timestamp_ms as i64,
         }
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Summary {
     pub entry_count: u32,
     pub run_count: u32,
+    marks_count: u32,
     pub times: Times,
+    pub contents: Contents,
 }
 
 /// The append times of a segment's oldest and newest entries.
@@ -83,8 +88,12 @@ impl Times {
 }
 
 impl Summary {
-    fn item_count(&self) -> u64 {
+    fn first_marks(&self) -> u64 {
         u64::from(self.entry_count) + u64::from(self.run_count)
+    }
+
+    fn item_count(&self) -> u64 {
+        self.first_marks() + u64::from(self.marks_count)
     }
 
     fn page_count(&self) -> u64 {
@@ -113,15 +122,18 @@ impl SealedIndex {
         let path = segment_path(dir, header.base);
         let Some(file) = files.open_if_exists(&path, Access::Read)? else { return Ok(None) };
         let (made_for, summary) = FORMAT.read(&file, 0, |body| {
-            let log = LogId::get(body)?;
-            let header =
-                Header { log, base: Position(body.try_get_u64_le()?), generation: body.try_get_u64_le()? };
-            let seal = Seal { end: Position(body.try_get_u64_le()?), end_place: body.try_get_u64_le()? };
+            let origin = Origin::get(body)?;
             let (entry_count, run_count) = (body.try_get_u32_le()?, body.try_get_u32_le()?);
             let times = Times { oldest_ms: body.try_get_i64_le()?, newest_ms: body.try_get_i64_le()? };
-            Ok(((header, seal), Summary { entry_count, run_count, times }))
+            let (marks_count, has_keys) = (body.try_get_u32_le()?, body.try_get_u8()? != 0);
+            let contents = Contents {
+                has_keys,
+                first_due_ms: body.try_get_i64_le()?,
+                last_due_ms: body.try_get_i64_le()?,
+            };
+            Ok((origin, Summary { entry_count, run_count, marks_count, times, contents }))
         })?;
-        if made_for != (header.clone(), seal) {
+        if made_for != (Origin { header: header.clone(), seal }) {
             return Err(StoreError::damaged(&path, None, "it was made for another data file"));
         }
         if file.size()? != summary.file_bytes() {
@@ -195,14 +207,23 @@ impl SealedIndex {
         self.item(number.into()).map(IndexEntry::from_words)
     }
 
+    /// Those of the `number`th entry, which is given.
+    pub fn marks(&self, number: u32, entry: &IndexEntry) -> Result<Marks> {
+        entry.marks(|| self.item(self.summary.first_marks() + u64::from(number)))
+    }
+
     /// The directory's `number`th run.
     pub fn run(&self, number: u32) -> Result<Run> {
         self.item(u64::from(self.summary.entry_count) + u64::from(number)).map(Run::from_words)
     }
 
+    /// The number of the first run whose queue is not below this one.
+    pub fn first_run_from(&self, queue: QueueId) -> Result<u32> {
+        partition_point(0..self.summary.run_count, |number| Ok(self.run(number)?.queue < queue))
+    }
+
     pub fn run_of(&self, queue: QueueId) -> Result<Option<Run>> {
-        let count = self.summary.run_count;
-        let number = partition_point(0..count, |number| Ok(self.run(number)?.queue < queue))?;
+        let (number, count) = (self.first_run_from(queue)?, self.summary.run_count);
         if number == count { Ok(None) } else { Ok(Some(self.run(number)?).filter(|run| run.queue == queue)) }
     }
 }
@@ -227,6 +248,8 @@ pub struct IndexWriter {
     page: Vec<u8>,
     checksums: Vec<u8>,
     runs: Vec<Run>,
+    marks: Vec<[u64; 4]>,
+    contents: Contents,
     entry_count: u32,
 }
 
@@ -239,23 +262,38 @@ impl IndexWriter {
             page: Vec::new(),
             checksums: Vec::new(),
             runs: Vec::new(),
+            marks: Vec::new(),
+            contents: Contents::NONE,
             entry_count: 0,
         })
     }
 
-    pub fn push(&mut self, queue: QueueId, entry: IndexEntry) -> Result<()> {
+    pub fn push(&mut self, Listing { queue, entry, marks }: Listing) -> Result<()> {
         let number = self.entry_count;
         self.entry_count += 1;
         let (batch_bytes, max_timestamp_ms) = (entry.batch_bytes() as u64, entry.max_timestamp_ms);
+        let bytes = u64::from(entry.size);
+        self.contents.include(Contents::of(&entry, marks.as_deref()));
+        if let Some(marks) = marks {
+            self.marks.resize(number as usize, [0; 4]);
+            self.marks.push(words_of(&marks));
+        }
         match self.runs.last_mut() {
             Some(run) if run.queue == queue => {
                 run.entries.end += 1;
                 run.batch_bytes += batch_bytes;
+                run.bytes += bytes;
                 run.max_timestamp_ms = run.max_timestamp_ms.max(max_timestamp_ms);
             }
             last => {
                 assert!(last.is_none_or(|last| last.queue < queue), "an index is written in queue order");
-                self.runs.push(Run { queue, entries: number..number + 1, batch_bytes, max_timestamp_ms });
+                self.runs.push(Run {
+                    queue,
+                    entries: number..number + 1,
+                    batch_bytes,
+                    bytes,
+                    max_timestamp_ms,
+                });
             }
         }
         self.push_item(entry.to_words())
@@ -276,22 +314,32 @@ impl IndexWriter {
     }
 
     pub fn install(mut self, header: &Header, seal: Seal, times: Times) -> Result<SealedIndex> {
-        let summary = Summary { entry_count: self.entry_count, run_count: self.runs.len() as u32, times };
+        let summary = Summary {
+            entry_count: self.entry_count,
+            run_count: self.runs.len() as u32,
+            marks_count: self.marks.len() as u32,
+            times,
+            contents: self.contents,
+        };
         for run in std::mem::take(&mut self.runs) {
             self.push_item(run.to_words())?;
+        }
+        for marks in std::mem::take(&mut self.marks) {
+            self.push_item(marks)?;
         }
         self.end_page()?;
         self.appender.append(&self.draft, &self.checksums)?;
         self.appender.flush(&self.draft)?;
         let block = FORMAT.encode(|body| {
-            header.log.put(body);
-            for number in [header.base.0, header.generation, seal.end.0, seal.end_place] {
-                body.put_u64_le(number);
-            }
+            Origin { header: header.clone(), seal }.put(body);
             body.put_u32_le(summary.entry_count);
             body.put_u32_le(summary.run_count);
             body.put_i64_le(times.oldest_ms);
             body.put_i64_le(times.newest_ms);
+            body.put_u32_le(summary.marks_count);
+            body.put_u8(summary.contents.has_keys.into());
+            body.put_i64_le(summary.contents.first_due_ms);
+            body.put_i64_le(summary.contents.last_due_ms);
         });
         self.draft.write_at(&block, 0)?;
         SealedIndex::map(&self.draft.install()?, summary)

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Batches, Limits, MAX_READ_BYTES, NeedsDisk, Reach, Want, read};
-use crate::batch::{Batch, Offset, take_batch};
+use crate::batch::{Batch, Offset};
 use crate::store::error::StoreError;
 use crate::store::{Aborted, LogView, QueueView};
 
@@ -44,7 +44,7 @@ pub(in crate::store) fn until(
         if let Some(error) = notes.error {
             return Ok(Err(error));
         }
-        for note in batches_of(&notes) {
+        for note in notes.iter() {
             let Some(aborted) = Aborted::decode(note) else {
                 let what = format!("an unknown note of an abort in queue {}", queue.id);
                 return Ok(Err(Arc::new(StoreError::Newer {
@@ -81,19 +81,12 @@ pub(super) fn attach(
             // A note can outlive a marker that compaction has removed. A client that was told of that abort
             // would take its producer's later records for aborted too.
             let markers: Vec<_> =
-                batches_of(result).filter(Batch::is_control).map(|marker| marker.base_offset()).collect();
-            let end = batches_of(result).last().map_or(want.from, |last| last.last_offset().next());
+                result.iter().filter(Batch::is_control).map(|marker| marker.base_offset()).collect();
+            let end = result.end().unwrap_or(want.from);
             aborted.retain(|it| it.marker >= end || markers.binary_search(&it.marker).is_ok());
             result.aborted = aborted;
         }
         Err(error) => *result = Batches { error: Some(error), is_partial: true, ..Batches::default() },
     }
     Ok(())
-}
-
-fn batches_of(result: &Batches) -> impl Iterator<Item = Batch<'_>> {
-    result.parts.iter().flat_map(|part| {
-        let mut rest = &part[..];
-        std::iter::from_fn(move || take_batch(&mut rest)?.ok())
-    })
 }

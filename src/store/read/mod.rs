@@ -7,6 +7,7 @@ pub(super) mod cold;
 mod gather;
 mod plan;
 pub mod search;
+mod sift;
 pub(super) mod spans;
 
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use super::Aborted;
 use super::consume_queue::lookup::QueueView;
 use super::error::StoreError;
 use super::segments::LogView;
-use crate::batch::Offset;
+use crate::batch::{Batch, HEADER_BYTES, Offset, take_batch};
 
 /// The most that one read returns, apart from a first batch that is larger. It bounds a fetch's memory.
 pub const MAX_READ_BYTES: usize = 8 << 20;
@@ -44,7 +45,7 @@ pub struct Limits {
     pub empty_batches: EmptyBatches,
 }
 
-/// Which to serve of the batches that compaction has left without records.
+/// Which to serve of the batches that the cleaner or a filter has left without records.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum EmptyBatches {
     #[default]
@@ -78,6 +79,20 @@ pub struct Batches {
     pub error: Option<Arc<StoreError>>,
 }
 
+impl Batches {
+    /// The offset after its last batch.
+    pub fn end(&self) -> Option<Offset> {
+        self.iter().last().map(|last| last.last_offset().next())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Batch<'_>> {
+        self.parts.iter().flat_map(|part| {
+            let mut rest = &part[..];
+            std::iter::from_fn(move || take_batch(&mut rest)?.ok())
+        })
+    }
+}
+
 /// Reads committed batches, from the one that holds each wanted offset or the next after it.
 ///
 /// Limits are Kafka's: wants are served in order, and the very first batch is returned whatever its size.
@@ -105,10 +120,49 @@ pub fn read(
     if has_suspect {
         results = attempt(log, wants, limits, reach)?;
     }
+    if limits.empty_batches == EmptyBatches::None {
+        results = results.map(|results| persist(log, wants, results, limits, reach)).transpose()?;
+    }
+    let is_enough = |results: &Vec<Batches>| {
+        results.iter().any(|result| result.is_partial)
+            || results.iter().map(|result| result.bytes).sum::<usize>() >= limits.min_bytes
+    };
+    results = results.filter(is_enough);
     for (want, result) in wants.iter().zip(results.iter_mut().flatten()) {
         if want.queue.is_stable_only && result.bytes > 0 {
             aborted::attach(log, want, result, reach)?;
         }
+    }
+    Ok(results)
+}
+
+/// Reads one queue, and may wait for the disk.
+pub fn read_one(log: &LogView, want: Want) -> Result<Batches, Arc<StoreError>> {
+    let limits = Limits { max_bytes: MAX_READ_BYTES, ..Limits::default() };
+    let results =
+        read(log, &[want], limits, Reach::Disk).expect("a read that may use the disk does not ask for it");
+    let mut result = results.and_then(|mut all| all.pop()).expect("any size will do");
+    result.error.take().map_or(Ok(result), Err)
+}
+
+/// A reader that takes no empty batch can be moved on only by a record. So while filters have left it none, this
+/// reads on.
+fn persist(
+    log: &LogView,
+    wants: &[Want],
+    mut results: Vec<Batches>,
+    limits: Limits,
+    reach: Reach,
+) -> Result<Vec<Batches>, NeedsDisk> {
+    let is_fruitless = |result: &Batches| result.bytes == 0 && result.error.is_none();
+    while results.iter().all(is_fruitless) && results.iter().any(|result| result.is_partial) {
+        let onward = wants.iter().zip(&results).map(|(want, result)| {
+            let from = if result.is_partial { want.from.max(result.next) } else { want.queue.end() };
+            Want { queue: want.queue.clone(), from, max_bytes: want.max_bytes }
+        });
+        let onward: Vec<_> = onward.collect();
+        results = attempt(log, &onward, Limits { min_bytes: 0, ..limits }, reach)?.expect("any size will do");
+        results.iter_mut().zip(onward).for_each(|(result, want)| result.next = result.next.max(want.from));
     }
     Ok(results)
 }
@@ -158,9 +212,22 @@ fn attempt(
         share *= 4;
     };
     let mut results = plan.results;
-    if plan.bytes < min_bytes && !results.iter().any(|result| result.is_partial) {
+    let most_bytes = plan.bytes + plan.siftings.len() * HEADER_BYTES;
+    if most_bytes < min_bytes && !results.iter().any(|result| result.is_partial) {
         return Ok(None);
     }
     gather::gather(&plan.pieces, &plan.counts, &mut results, reach)?;
+    let (mut pieces, mut counted, mut work_bytes) = (&plan.pieces[..], 0, 0);
+    for (number, sifting) in plan.siftings {
+        pieces = &pieces[plan.counts[counted..number].iter().sum()..];
+        counted = number;
+        let filter = wants[number].queue.filter.as_deref().expect("only a filter asks for sifting");
+        sifting.apply(
+            (filter, empty_batches),
+            &pieces[..plan.counts[number]],
+            &mut results[number],
+            &mut work_bytes,
+        );
+    }
     Ok(Some(results))
 }

@@ -1,10 +1,10 @@
-//! Finding an offset by time or by epoch, and measuring a queue. Each of these may wait for the disk.
+//! Finding an offset by time or by epoch, or a record by its offset, and measuring a queue. Each of these may wait for the disk.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::spans::Piece;
-use crate::batch::{Epoch, HEADER_BYTES, Offset};
+use crate::batch::{Epoch, HEADER_BYTES, Offset, Record, Timing};
 use crate::store::commit_log::data_file::DataFile;
 use crate::store::consume_queue::IndexEntry;
 use crate::store::consume_queue::lookup::{QueueView, Walk, walk_from};
@@ -19,27 +19,55 @@ pub struct Found {
 }
 
 /// Folds over the records of one batch that lie at or after the queue's start.
-fn fold_records<T>(
+fn fold_records<T: Copy>(
     queue: &QueueView,
     data: &Arc<DataFile>,
     entry: &IndexEntry,
     mut value: T,
     fold: impl Fn(T, Found) -> T,
 ) -> Result<T> {
+    visit_records(queue, data, entry, |record, _| {
+        value = fold(
+            value,
+            Found { offset: record.offset, timestamp_ms: record.timestamp_ms, epoch: entry.epoch },
+        );
+    })?;
+    Ok(value)
+}
+
+fn visit_records(
+    queue: &QueueView,
+    data: &Arc<DataFile>,
+    entry: &IndexEntry,
+    mut each: impl FnMut(&Record<'_>, Timing),
+) -> Result<()> {
     let bytes = data.open()?.file.read(entry.places())?;
     let unreadable = |error| data.damage(entry.place.into(), error);
-    let verified = Piece { queue: queue.id, data, entry: *entry }.verify(&bytes);
-    let batch = verified.inspect_err(|error| data.report(entry.place.into(), error))?.batch;
-    for record in batch.records().map_err(unreadable)?.iter() {
+    let verified = Piece { queue: queue.stored, data, entry: *entry }.verify(&bytes);
+    let verified = verified.inspect_err(|error| data.report(entry.place.into(), error))?;
+    for record in verified.batch.records().map_err(unreadable)?.iter() {
         let record = record.map_err(unreadable)?;
         if record.offset >= queue.start() {
-            value = fold(
-                value,
-                Found { offset: record.offset, timestamp_ms: record.timestamp_ms, epoch: entry.epoch },
-            );
+            each(&record, verified.envelope.marks.timing);
         }
     }
-    Ok(value)
+    Ok(())
+}
+
+/// Visits the records of the batch that holds an offset, if there is one, as far as they lie at or after the
+/// queue's start.
+pub fn records_beside(
+    log: &LogView,
+    queue: &QueueView,
+    offset: Offset,
+    each: impl FnMut(&Record<'_>, Timing),
+) -> Result<()> {
+    let first =
+        walk_from(log, queue, offset).visit(|_, _| true, |data, entry| ControlFlow::Break((data, entry)))?;
+    match first.filter(|(_, entry)| (entry.first_offset..=entry.last_offset()).contains(&offset)) {
+        Some((data, entry)) => visit_records(queue, data, &entry, each),
+        None => Ok(()),
+    }
 }
 
 /// The first record whose timestamp is at or after `time_ms`. Producers' timestamps follow no order, so

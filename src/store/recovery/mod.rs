@@ -31,6 +31,7 @@ use super::derived::{Derived, Site};
 use super::error::{Result, StoreError};
 use super::files::{Files, segment_path};
 use super::fs::{Access, Fs};
+use super::index::RecordIndexes;
 use super::machine::Machine;
 use super::meta::{Identity, Meta};
 use super::segments::{Indexes, LogView, SealedSegment, UnsealedSegment};
@@ -124,6 +125,7 @@ impl<M: Machine> Store<M> {
                 epoch: Epoch(0),
                 neighbour,
             }),
+            record_indexes: RecordIndexes::new(settings, data.header.base),
             commits: Commits::new(Writer::new(data, open, end, settings.segment_bytes)),
             upkeep: Mutex::new(Upkeep { meta, checkpointer }),
             cleaner: Mutex::default(),
@@ -264,12 +266,14 @@ fn tidy(files: &Files, settings: &StoreSettings, survey: &Survey) -> Result<()> 
     for path in &survey.covered {
         files.remove(path)?;
     }
-    for base in files.list_segments(&settings.consume_queue_dir)? {
-        if survey.closed.binary_search_by_key(&base, |closed| closed.header.base).is_err() {
-            files.remove(&segment_path(&settings.consume_queue_dir, base))?;
+    for dir in RecordIndexes::dirs(settings).iter().chain([&settings.consume_queue_dir]) {
+        for base in files.list_segments(dir)? {
+            if survey.closed.binary_search_by_key(&base, |closed| closed.header.base).is_err() {
+                files.remove(&segment_path(dir, base))?;
+            }
         }
+        files.remove_segment_drafts(dir)?;
     }
     files.remove_segment_drafts(&settings.commit_log_dir)?;
-    files.remove_segment_drafts(&settings.consume_queue_dir)?;
     files.remove_draft_of(&settings.checkpoint_path).map(drop)
 }

@@ -22,7 +22,7 @@ use crate::store::commit_log::header::Header;
 use crate::store::consume_queue::open::OpenIndex;
 use crate::store::derived::Derived;
 use crate::store::error::{Result, StoreError};
-use crate::store::machine::{Machine, QueueState, Record};
+use crate::store::machine::{Lens, Machine, QueueState, Record};
 use crate::store::meta::LogId;
 use crate::store::segments::UnsealedSegment;
 use crate::store::{Position, QueueId, starts};
@@ -301,6 +301,14 @@ impl<S: QueueState> Machine for Latest<S> {
 
     fn policy(&self, _: QueueId) -> Option<Policy> {
         Some(Policy::default())
+    }
+
+    fn lens(&self, _: QueueId) -> Option<Lens> {
+        None
+    }
+
+    fn delivered_before_ms(&self) -> i64 {
+        0
     }
 
     fn policy_revision(&self) -> u64 {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::layout::Tile;
 use super::remains::Tally;
-use crate::batch::{self, Batch, Builder, Epoch, Stamp};
+use crate::batch::{self, Builder, Epoch, Marks, Stamp};
 use crate::settings::StoreSettings;
 use crate::store::Position;
 use crate::store::commit_log::envelope::Envelope;
@@ -57,25 +57,21 @@ pub fn write_successor(
 ) -> Result<Position> {
     let draft = files.draft(&segment_path(&settings.commit_log_dir, header.base))?;
     let (mut appender, time_ms) = (Appender::at(FIRST_PLACE), tally.time_ms);
-    let batch_of = |key: Option<&[u8]>, value: Option<&[u8]>| {
-        let mut builder = Builder::new(time_ms);
-        builder.push(key, value);
-        builder.finish()
-    };
     let mut append = |queue, base_offset, batch: &[u8]| {
         let (position, mut entry) = (header.position_near(appender.place()), Vec::new());
-        let envelope = Envelope { position, queue, epoch, time_ms, unit_continues: false };
+        let envelope =
+            Envelope { position, queue, epoch, time_ms, unit_continues: false, marks: Marks::NONE };
         envelope.encode(batch, Stamp { base_offset, epoch }, &mut entry);
         appender.append(&draft, &entry)
     };
     for Record { queue, key, value } in records {
-        append(queue, tally.take_offsets(queue, 1), &batch_of(Some(&key), value.as_deref()))?;
+        let mut builder = Builder::new(time_ms);
+        builder.push(Some(&key), value.as_deref());
+        append(queue, tally.take_offsets(queue, 1), &builder.finish())?;
     }
-    let filler = batch_of(None, None);
-    let emptied = Batch::parse(&filler).and_then(|batch| batch::retain(batch, None, |_| false));
-    let empty = emptied.expect("a new batch can lose its record");
     for (queue, end) in tally.lost_ends() {
-        append(queue, end.plus(-1), &empty)?;
+        let base_offset = end.plus(-1);
+        append(queue, base_offset, &batch::emptied(Stamp { base_offset, epoch }, 0, time_ms))?;
     }
     appender.flush(&draft)?;
     header.write(&draft)?;

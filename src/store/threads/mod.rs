@@ -7,6 +7,7 @@
 #![expect(clippy::disallowed_methods, reason = "this is the one part of the store that keeps time")]
 
 mod cleaning;
+mod pace;
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use self::cleaning::Rounds;
+use self::pace::{Traffic, Yielding};
 use super::Store;
 use super::error::{Result, StoreError};
 use super::fs::Urgency;
@@ -25,6 +27,7 @@ use crate::settings::FlushMode;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(200);
 const FULL_DISK_PAUSE: Duration = Duration::from_secs(1);
+const FAILURE_PAUSE: Duration = Duration::from_secs(5);
 const PAGE_BYTES: u64 = 4096;
 
 /// Wakes one thread. A ring while it works is remembered.
@@ -55,6 +58,7 @@ pub(super) struct Bells {
     pub sync: Bell,
     pub upkeep: Bell,
     pub clean: Bell,
+    index: Bell,
     stopping: AtomicBool,
 }
 
@@ -92,6 +96,20 @@ impl<M: Machine> Threads<M> {
         })?;
         let mut rounds = Rounds::new(store);
         threads.spawn("log-clean", Urgency::Background, move |store| rounds.next(store, &wall_ms))?;
+        let mut traffic = Traffic::new(store);
+        threads.spawn("log-index", Urgency::Background, move |store| {
+            let pause = match store.update_indexes(&mut Yielding::new(store, &mut traffic)) {
+                Err(error) if error.is_fatal() => return Err(error),
+                Ok(()) => UPKEEP_INTERVAL,
+                Err(StoreError::Interrupted) => FULL_DISK_PAUSE,
+                Err(error) => {
+                    tracing::error!("an index was left unfinished: {error}");
+                    FAILURE_PAUSE
+                }
+            };
+            store.bells.index.wait(pause);
+            Ok(())
+        })?;
         Ok(threads)
     }
 
@@ -138,7 +156,9 @@ impl<M: Machine> Drop for Threads<M> {
     fn drop(&mut self) {
         let bells = &self.store.bells;
         bells.stopping.store(true, SeqCst);
-        [&bells.write, &bells.sync, &bells.upkeep, &bells.clean].into_iter().for_each(Bell::ring);
+        [&bells.write, &bells.sync, &bells.upkeep, &bells.clean, &bells.index]
+            .into_iter()
+            .for_each(Bell::ring);
         for handle in self.handles.drain(..) {
             let _ = handle.join();
         }

@@ -176,7 +176,7 @@ impl<'a, M: Machine> Pass<'a, M> {
             None => Ok(Fate::Keep),
         };
         let written_bytes = is_rewritten
-            .then(|| rewrite(self.store, std::slice::from_ref(segment), pace, decide))
+            .then(|| rewrite(self.store, std::slice::from_ref(segment), self.now_ms, pace, decide))
             .transpose()?;
         for (queue, (held_at, horizon_ms)) in marks {
             let subject = self.subjects.get_mut(&queue).expect("only subjects are examined");

@@ -4,9 +4,11 @@
 //! unit. A refusal leaves the plan as it was. Dropping a plan changes nothing, which is how a request
 //! only validates.
 
+mod links;
+
 use std::sync::Arc;
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
@@ -15,7 +17,7 @@ use super::name::{Folded, INTERNAL_TOPICS, METADATA_LOG, OFFSETS_TOPIC, check_to
 use super::record::TopicRecord;
 use super::topic::QueueRanges;
 use super::{Catalog, CatalogRecord, Resource, Topic};
-use crate::settings::Overrides;
+use crate::settings::{Overrides, TopicConfig};
 use crate::store::QueueId;
 
 /// Keeps a topic's record small beside the smallest segment.
@@ -38,16 +40,17 @@ pub struct Plan<'a> {
     catalog: &'a Catalog,
     max_partitions: usize,
     next_queue: QueueId,
-    /// The topics that `records` create, change or delete. Each changes once, as decisions read the catalog.
-    changed: IndexSet<Folded<Arc<str>>>,
+    /// The topics that `records` create, change or delete, as they will be. Each changes once.
+    changed: IndexMap<Folded<Arc<str>>, Option<Arc<Topic>>>,
     records: Vec<CatalogRecord>,
     added_config_bytes: usize,
     is_disk_full: bool,
+    has_pending: &'a dyn Fn(&Topic) -> bool,
 }
 
 impl<'a> Plan<'a> {
     pub(super) fn new(catalog: &'a Catalog, max_partitions: usize) -> Plan<'a> {
-        let (changed, records) = (IndexSet::new(), Vec::new());
+        let (changed, records) = (IndexMap::new(), Vec::new());
         Plan {
             catalog,
             max_partitions,
@@ -56,6 +59,7 @@ impl<'a> Plan<'a> {
             records,
             added_config_bytes: 0,
             is_disk_full: false,
+            has_pending: &|_| false,
         }
     }
 
@@ -63,6 +67,20 @@ impl<'a> Plan<'a> {
     #[must_use]
     pub fn with_full_disk(self, is_disk_full: bool) -> Plan<'a> {
         Plan { is_disk_full, ..self }
+    }
+
+    /// Tells it which delay topics hold records that are yet to be delivered.
+    #[must_use]
+    pub fn with_pending(self, has_pending: &'a dyn Fn(&Topic) -> bool) -> Plan<'a> {
+        Plan { has_pending, ..self }
+    }
+
+    /// A topic as it will be.
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        match self.changed.get(&Folded(name)) {
+            Some(changed) => changed.as_ref().filter(|topic| *topic.name == *name),
+            None => self.catalog.topic(name),
+        }
     }
 
     /// Checks that a new topic may have this name.
@@ -74,7 +92,9 @@ impl<'a> Plan<'a> {
             return Err(Refusal::new(ResponseError::InvalidRequest, message));
         }
         let existing = self.catalog.by_name.get_key_value(&Folded(name)).map(|(existing, _)| existing);
-        let existing = existing.or_else(|| self.changed.get(&Folded(name))).map(|existing| &*existing.0);
+        let existing = existing
+            .or_else(|| Some(self.changed.get_key_value(&Folded(name))?.0))
+            .map(|existing| &*existing.0);
         if existing == Some(name) {
             let message = format!("Topic '{name}' already exists.");
             return Err(Refusal::new(ResponseError::TopicAlreadyExists, message));
@@ -89,13 +109,19 @@ impl<'a> Plan<'a> {
     }
 
     /// Checks that a topic may have these config overrides.
-    pub fn check_overrides(&self, overrides: &Overrides) -> Result<(), Refusal> {
+    pub fn check_overrides(&self, overrides: &Overrides) -> Result<Arc<TopicConfig>, Refusal> {
         let invalid = |message| Refusal::new(ResponseError::InvalidConfig, message);
         check_size(overrides)?;
-        self.catalog.config_with(overrides).map(drop).map_err(invalid)
+        let config = self.catalog.config_with(overrides).map_err(invalid)?;
+        let inherits_compaction = self.catalog.broker_config().topic_defaults.cleanup_compact
+            && !overrides.contains_key("cleanup.policy");
+        if inherits_compaction && config.excludes_compaction() {
+            return Err(invalid(TopicConfig::NOT_COMPACTED.to_owned()));
+        }
+        Ok(config)
     }
 
-    /// `id` must be one that no topic has had.
+    /// `id` must be one that no topic has had. A view gets its source's partitions, whatever it asks for.
     pub fn create_topic(
         &mut self,
         id: Uuid,
@@ -104,7 +130,9 @@ impl<'a> Plan<'a> {
         overrides: Overrides,
     ) -> Result<(), Refusal> {
         self.check_new_name(name)?;
-        self.check_overrides(&overrides)?;
+        let config = self.check_overrides(&overrides)?;
+        let source = self.check_link(name, &config.role)?.filter(|_| config.role.is_view());
+        let partitions = source.map_or(partitions, |source| source.partition_count());
         if partitions < 1 {
             let message = format!("A topic needs at least one partition, not {partitions}.");
             return Err(Refusal::new(ResponseError::InvalidPartitions, message));
@@ -115,33 +143,44 @@ impl<'a> Plan<'a> {
             let ranges = self.allocate(QueueRanges::default(), partitions as u32)?;
             TopicRecord { id, name: name.into(), ranges, overrides }
         };
-        self.push(topic.name.clone(), CatalogRecord::Topic(topic));
+        self.put(topic, config);
         Ok(())
     }
 
-    /// Gives `topic` a total of `partitions`.
+    /// Gives `topic` and its views a total of `partitions`.
     pub fn grow_topic(&mut self, topic: &Topic, partitions: i32) -> Result<(), Refusal> {
+        if let Some(source) = topic.config.role.link().filter(|_| topic.config.role.is_view()) {
+            let message = format!("Topic '{}' is a view, and grows with its source '{source}'.", topic.name);
+            return Err(Refusal::new(ResponseError::InvalidRequest, message));
+        }
         self.check_changeable(topic)?;
-        let Topic { id, name, overrides, ranges, .. } = topic;
         let present = topic.partition_count();
         if partitions <= present {
             let message = format!("Topic already has {present} partition(s); {partitions} is no increase.");
             return Err(Refusal::new(ResponseError::InvalidPartitions, message));
         }
-        if ranges.iter().len() > MAX_GROWTHS {
+        if topic.ranges.iter().len() > MAX_GROWTHS {
             let message = format!("Partitions can be added to a topic {MAX_GROWTHS} times at most.");
             return Err(Refusal::new(ResponseError::PolicyViolation, message));
         }
-        let ranges = self.allocate(ranges.clone(), (partitions - present) as u32)?;
-        let grown = TopicRecord { id: *id, name: name.clone(), ranges, overrides: overrides.clone() };
-        self.push(name.clone(), CatalogRecord::Topic(grown));
+        let views = self.upstream(topic, true);
+        let growing =
+            views.iter().map(|view| &**view).chain([topic]).filter(|it| it.partition_count() < partitions);
+        let added = |topic: &Topic| (partitions - topic.partition_count()) as u32;
+        self.check_room(growing.clone().map(|topic| u64::from(added(topic))).sum())?;
+        for topic in growing {
+            let Topic { id, name, overrides, ranges, config } = topic.clone();
+            let ranges = self.allocate(ranges, added(topic))?;
+            self.put(TopicRecord { id, name, ranges, overrides }, config);
+        }
         Ok(())
     }
 
     /// Replaces all of a topic's overrides.
     pub fn configure_topic(&mut self, topic: &Topic, overrides: Overrides) -> Result<(), Refusal> {
         self.check_unchanged(topic)?;
-        self.check_overrides(&overrides)?;
+        let config = self.check_overrides(&overrides)?;
+        self.check_new_role(topic, &config.role)?;
         if topic.is_internal() && overrides.get("cleanup.policy").is_none_or(|it| it.trim() != "compact") {
             let message = format!("The internal topic '{}' must keep cleanup.policy=compact.", topic.name);
             return Err(Refusal::new(ResponseError::InvalidConfig, message));
@@ -150,7 +189,7 @@ impl<'a> Plan<'a> {
         if overrides != topic.overrides {
             let Topic { id, name, ranges, .. } = topic;
             let changed = TopicRecord { id: *id, name: name.clone(), ranges: ranges.clone(), overrides };
-            self.push(name.clone(), CatalogRecord::Topic(changed));
+            self.put(changed, config);
         }
         Ok(())
     }
@@ -180,7 +219,9 @@ impl<'a> Plan<'a> {
 
     pub fn delete_topic(&mut self, topic: &Topic) -> Result<(), Refusal> {
         self.check_changeable(topic)?;
-        self.push(topic.name.clone(), CatalogRecord::TopicDeleted { id: topic.id });
+        self.check_unneeded(topic)?;
+        self.changed.insert(Folded(topic.name.clone()), None);
+        self.records.push(CatalogRecord::TopicDeleted { id: topic.id });
         Ok(())
     }
 
@@ -192,9 +233,11 @@ impl<'a> Plan<'a> {
         self.records
     }
 
-    fn push(&mut self, name: Arc<str>, record: CatalogRecord) {
-        self.changed.insert(Folded(name));
-        self.records.push(record);
+    fn put(&mut self, record: TopicRecord, config: Arc<TopicConfig>) {
+        let TopicRecord { id, name, ranges, overrides } = record.clone();
+        self.changed
+            .insert(Folded(name.clone()), Some(Arc::new(Topic { id, name, config, overrides, ranges })));
+        self.records.push(CatalogRecord::Topic(record));
     }
 
     fn check_changeable(&self, topic: &Topic) -> Result<(), Refusal> {
@@ -207,26 +250,31 @@ impl<'a> Plan<'a> {
     }
 
     fn check_unchanged(&self, topic: &Topic) -> Result<(), Refusal> {
-        if self.changed.contains(&Folded(&*topic.name)) {
+        if self.changed.contains_key(&Folded(&*topic.name)) {
             let message = format!("The request names topic '{}' more than once.", topic.name);
             return Err(Refusal::new(ResponseError::InvalidRequest, message));
         }
         Ok(())
     }
 
-    /// Adds `count` unused queues to `ranges`.
-    fn allocate(&mut self, mut ranges: QueueRanges, count: u32) -> Result<QueueRanges, Refusal> {
+    fn check_room(&self, count: u64) -> Result<(), Refusal> {
         if self.is_disk_full {
             return Err(Refusal::new(ResponseError::KafkaStorageError, "The broker's disk is full."));
         }
         let in_use = self.catalog.user_partitions + (self.next_queue.0 - self.catalog.next_queue.0);
-        if in_use + u64::from(count) > self.max_partitions as u64 {
+        if in_use + count > self.max_partitions as u64 {
             let message = format!(
                 "The broker has {in_use} partitions, and {count} more would exceed max.partitions ({}).",
                 self.max_partitions
             );
             return Err(Refusal::new(ResponseError::PolicyViolation, message));
         }
+        Ok(())
+    }
+
+    /// Adds `count` unused queues to `ranges`.
+    fn allocate(&mut self, mut ranges: QueueRanges, count: u32) -> Result<QueueRanges, Refusal> {
+        self.check_room(count.into())?;
         ranges.push(self.next_queue, count).ok_or_else(|| {
             Refusal::new(ResponseError::PolicyViolation, "The cluster is out of queue ids.")
         })?;

@@ -1,0 +1,152 @@
+//! The route that finds records. Its reply is one JSON object a line, sent as they are found.
+
+use std::io;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{self, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use http_body_util::channel::{Channel, Sender};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::{Failure, FoundRecord, PATIENCE, refuse};
+use crate::broker::find::{FindError, Query, Search};
+use crate::broker::{Broker, Pending};
+
+pub const FIND_PATH: &str = "/v1/records";
+/// More are refused.
+const MAX_SEARCHES: usize = 32;
+/// Searches share the pool for cold reads with consumers, and take this many of its threads.
+const MAX_STEPS: usize = 4;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FindParameters {
+    pub topic: Option<String>,
+    pub id: Option<String>,
+    pub key: Option<String>,
+    pub key_base64: Option<String>,
+    /// Milliseconds since 1970. Both are included.
+    pub since: Option<i64>,
+    pub until: Option<i64>,
+    pub limit: Option<u64>,
+}
+
+pub(super) struct Finder {
+    broker: Arc<Broker>,
+    searches: Arc<Semaphore>,
+    steps: Semaphore,
+}
+
+pub(super) async fn handle(
+    State(finder): State<Arc<Finder>>,
+    parameters: Result<extract::Query<FindParameters>, QueryRejection>,
+) -> Response {
+    let parameters = match parameters {
+        Ok(parameters) => parameters.0,
+        Err(rejection) => return refuse(StatusCode::BAD_REQUEST, rejection.body_text()),
+    };
+    let Ok(place) = finder.searches.clone().try_acquire_owned() else {
+        return refuse(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("{MAX_SEARCHES} searches are running. Try again later."),
+        );
+    };
+    let limit = parameters.limit.unwrap_or(u64::MAX);
+    let search = match finder.begin(parameters) {
+        Ok(search) => finder.broker.settle(search).await,
+        Err(message) => return refuse(StatusCode::BAD_REQUEST, message),
+    };
+    let search = match search {
+        Ok(search) => search,
+        Err(error @ FindError::NoTopic) => return refuse(StatusCode::NOT_FOUND, error),
+        Err(error) => return refuse(StatusCode::CONFLICT, error),
+    };
+    let (mut sender, body) = Channel::new(1);
+    tokio::spawn(async move {
+        if finder.run(search, limit, &mut sender).await.is_none() {
+            // The client must not take what it has for the whole.
+            sender.abort(io::ErrorKind::TimedOut.into());
+        }
+        drop(place);
+    });
+    (
+        [(header::CONTENT_TYPE, "application/x-ndjson"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")],
+        Body::new(body),
+    )
+        .into_response()
+}
+
+fn put_line(lines: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(&mut *lines, value).expect("plain values encode into memory");
+    lines.push(b'\n');
+}
+
+impl Finder {
+    pub fn new(broker: Arc<Broker>) -> Self {
+        Self { broker, searches: Arc::new(Semaphore::new(MAX_SEARCHES)), steps: Semaphore::new(MAX_STEPS) }
+    }
+
+    fn begin(&self, parameters: FindParameters) -> Result<Pending<Result<Search, FindError>>, &'static str> {
+        let FindParameters { topic, id, key, key_base64, since, until, .. } = parameters;
+        let key = match (key, key_base64) {
+            (key, None) => key.map(String::into_bytes),
+            (None, Some(encoded)) => {
+                Some(STANDARD.decode(encoded).map_err(|_| "The key is not valid base64.")?)
+            }
+            (Some(_), Some(_)) => return Err("Give key or key_base64, not both."),
+        };
+        let timestamps_ms = since.unwrap_or(i64::MIN)..=until.unwrap_or(i64::MAX);
+        match (topic, id) {
+            _ if timestamps_ms.is_empty() => Err("The time range ends before it begins."),
+            (Some(topic), None) => Ok(self.broker.find(&topic, Query { key, timestamps_ms })),
+            (None, Some(id)) if key.is_none() && since.or(until).is_none() => {
+                Ok(self.broker.find_by_id(id.parse()?))
+            }
+            _ => Err("Give a topic, with a key or times if you like, or else an id alone."),
+        }
+    }
+
+    /// `None` if the client has gone or stalled.
+    async fn run(
+        &self,
+        mut search: Search,
+        mut left: u64,
+        sender: &mut Sender<Bytes, io::Error>,
+    ) -> Option<()> {
+        while left > 0 {
+            let (broker, turn) = (self.broker.clone(), self.steps.acquire().await);
+            let (mut lines, outcome);
+            (search, left, lines, outcome) = Broker::off_runtime(move || {
+                let (mut lines, topic) = (Vec::new(), search.topic().name.clone());
+                let outcome = search.step(&broker, |id, record| {
+                    if left > 0 {
+                        put_line(&mut lines, &FoundRecord::new(&topic, id, record));
+                        left -= 1;
+                    }
+                });
+                (search, left, lines, outcome)
+            })
+            .await;
+            drop(turn);
+            match self.broker.settle(outcome).await {
+                Ok(true) => {}
+                Err(error) if left > 0 => {
+                    put_line(&mut lines, &Failure { error: error.to_string() });
+                    left = 0;
+                }
+                _ => left = 0,
+            }
+            // Also when there is nothing to send, since that is how a client's going shows.
+            timeout(PATIENCE, sender.send_data(lines.into())).await.ok()?.ok()?;
+        }
+        Some(())
+    }
+}

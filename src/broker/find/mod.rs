@@ -1,0 +1,197 @@
+//! Finding records by key, by time or by message id.
+//!
+//! Each way proposes stretches of a partition. Those are read as a consumer would read them, so views, expiry,
+//! retention and compaction need no code here, and then each record is compared with what was asked. A search
+//! goes in short steps, and holds only one step's results.
+
+mod id;
+mod outcomes;
+
+use std::collections::VecDeque;
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+pub use self::id::MessageId;
+use self::outcomes::Outcomes;
+use super::{Broker, Pending, queues_changed_at};
+use crate::batch::{Offset, Record};
+use crate::catalog::Topic;
+use crate::store::read::{self, Want};
+use crate::store::{KeySearch, StoreError};
+
+/// A step ends after this many reads, or once it has read this much.
+const STEP_READS: usize = 256;
+const STEP_BYTES: usize = 1 << 20;
+
+/// A record must match all of it.
+pub struct Query {
+    pub key: Option<Vec<u8>>,
+    pub timestamps_ms: RangeInclusive<i64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FindError {
+    #[error("The topic does not exist.")]
+    NoTopic,
+    #[error(
+        "Topic '{0}' has index.keys=false, so its records cannot be found by key. Set it to true, or find by time."
+    )]
+    NoIndex(Arc<str>),
+    #[error(transparent)]
+    Store(#[from] Arc<StoreError>),
+}
+
+/// What proposes further stretches.
+enum Source {
+    /// With the topic that holds the records.
+    Key(Box<KeySearch>, Arc<Topic>),
+    Partitions(Range<i32>),
+}
+
+pub struct Search {
+    topic: Arc<Topic>,
+    query: Query,
+    offsets: RangeInclusive<Offset>,
+    source: Source,
+    /// Each with its partition.
+    stretches: VecDeque<(i32, Range<Offset>)>,
+    outcomes: Outcomes,
+}
+
+impl Broker {
+    /// Each partition's records come in the order of their offsets.
+    pub fn find(&self, topic: &str, query: Query) -> Pending<Result<Search, FindError>> {
+        let log = self.store.lock();
+        let catalog = &log.machine().catalog;
+        let search = catalog.topic(topic).ok_or(FindError::NoTopic).and_then(|topic| {
+            let source = match (&query.key, catalog.holder(topic)) {
+                // The broker's own records are not indexed, and few.
+                (Some(key), Some(holder)) if !holder.is_internal() => {
+                    if !holder.config.indexes_keys {
+                        return Err(FindError::NoIndex(holder.name.clone()));
+                    }
+                    let search = KeySearch::new(log.log(), holder.queue_ranges().collect(), key);
+                    Source::Key(Box::new(search), holder.clone())
+                }
+                _ => Source::Partitions(0..topic.partition_count()),
+            };
+            Ok(Search::new(topic, query, source))
+        });
+        Pending { value: search, after: queues_changed_at(&log) }
+    }
+
+    pub fn find_by_id(&self, id: MessageId) -> Pending<Result<Search, FindError>> {
+        self.read_catalog(|catalog| {
+            let topic = catalog.topic_by_id(id.topic).ok_or(FindError::NoTopic)?;
+            let query = Query { key: None, timestamps_ms: i64::MIN..=i64::MAX };
+            let stretches = [(id.partition, id.offset..id.offset.next())].into();
+            Ok(Search {
+                offsets: id.offset..=id.offset,
+                stretches,
+                ..Search::new(topic, query, Source::Partitions(0..0))
+            })
+        })
+    }
+}
+
+impl Search {
+    fn new(topic: &Arc<Topic>, query: Query, source: Source) -> Self {
+        let (stretches, outcomes) = Default::default();
+        Self {
+            topic: topic.clone(),
+            query,
+            offsets: Offset(0)..=Offset(i64::MAX),
+            source,
+            stretches,
+            outcomes,
+        }
+    }
+
+    pub fn topic(&self) -> &Arc<Topic> {
+        &self.topic
+    }
+
+    /// Gives `each` some more records, and says whether the search goes on. May wait for the disk.
+    pub fn step(
+        &mut self,
+        broker: &Broker,
+        mut each: impl FnMut(MessageId, &Record<'_>),
+    ) -> Pending<Result<bool, FindError>> {
+        let mut step = || {
+            let mut bytes = 0;
+            for _ in 0..STEP_READS {
+                match self.stretches.pop_front() {
+                    Some(stretch) => bytes += self.read(broker, stretch, &mut each)?,
+                    None if self.propose(broker).map_err(Arc::new)? => {}
+                    None => return Ok(false),
+                }
+                if bytes >= STEP_BYTES {
+                    break;
+                }
+            }
+            Ok(true)
+        };
+        Pending { value: step(), after: queues_changed_at(&broker.store.lock()) }
+    }
+
+    /// Says whether the source may have more.
+    fn propose(&mut self, broker: &Broker) -> Result<bool, StoreError> {
+        match &mut self.source {
+            Source::Key(search, holder) => {
+                let Some(stretches) = search.next(&broker.store)? else { return Ok(false) };
+                let placed = stretches
+                    .into_iter()
+                    .filter_map(|(queue, offsets)| Some((holder.partition_of(queue)?, offsets)));
+                self.stretches.extend(placed);
+            }
+            Source::Partitions(partitions) => {
+                let Some(partition) = partitions.next() else { return Ok(false) };
+                self.stretches.push_back((partition, Offset(0)..Offset(i64::MAX)));
+            }
+        }
+        Ok(true)
+    }
+
+    /// Reads the first batches of a stretch, puts back the rest of it, and returns how many bytes that came to.
+    fn read(
+        &mut self,
+        broker: &Broker,
+        (partition, offsets): (i32, Range<Offset>),
+        each: &mut impl FnMut(MessageId, &Record<'_>),
+    ) -> Result<usize, FindError> {
+        let Some(id) = self.topic.queue(partition) else { return Ok(0) };
+        let now_ms = broker.clock.wall_ms();
+        let (log, queue) = broker.store.lock_then(|log| (log.log(), log.served_queue(id, now_ms)));
+        // The end is fixed at the first read, so that a search does not chase its producers.
+        let (from, end) = (offsets.start.max(queue.start()), offsets.end.min(queue.end()));
+        let Query { key, timestamps_ms } = &self.query;
+        let wanted = queue.clone().up_to(end).within(timestamps_ms.clone());
+        let batches = read::read_one(&log, Want { queue: wanted, from, max_bytes: STEP_BYTES })?;
+        let (mut bytes, mut next) = (0, None);
+        for batch in batches.iter() {
+            if bytes >= STEP_BYTES {
+                next = Some(batch.base_offset());
+                break;
+            }
+            // It was opened when it was written, and its checksum holds.
+            let Some(records) = batch.records().ok().filter(|_| !batch.is_control()) else { continue };
+            bytes += records.plain_bytes();
+            let mut matches = records.iter().flatten().peekable();
+            let is_match = |record: &Record<'_>| {
+                record.offset >= from
+                    && self.offsets.contains(&record.offset)
+                    && timestamps_ms.contains(&record.timestamp_ms)
+                    && key.as_deref().is_none_or(|key| record.key == Some(key))
+            };
+            while matches.next_if(|record| !is_match(record)).is_some() {}
+            if matches.peek().is_some() && self.outcomes.is_committed(&log, &queue, batch)? {
+                let id = |offset| MessageId { topic: self.topic.id, partition, offset };
+                matches.filter(is_match).for_each(|record| each(id(record.offset), &record));
+            }
+        }
+        if let Some(next) = next.or(batches.end().filter(|_| batches.is_partial)) {
+            self.stretches.push_front((partition, next..end));
+        }
+        Ok(bytes.max(batches.bytes))
+    }
+}

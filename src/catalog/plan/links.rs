@@ -1,0 +1,101 @@
+//! What a plan must check of the links between topics.
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+
+use super::{Plan, Refusal};
+use crate::catalog::links::MAX_LINKS;
+use crate::catalog::{Topic, check_topic_name};
+use crate::settings::Role;
+
+fn invalid<T>(message: String) -> Result<T, Refusal> {
+    Err(Refusal::new(ResponseError::InvalidConfig, message))
+}
+
+impl Plan<'_> {
+    /// Checks the link that a topic of this name would have, and returns the topic at its other end.
+    pub(super) fn check_link(&self, name: &str, role: &Role) -> Result<Option<&Arc<Topic>>, Refusal> {
+        let Some(other) = role.link() else { return Ok(None) };
+        let key = if role.is_view() { "view.source" } else { "delay.target" };
+        check_topic_name(other).or_else(|why| invalid(format!("{key} must name a topic. {why}")))?;
+        let onward = std::iter::successors(Some(other), |name| self.topic(name)?.config.role.link());
+        let onward: Vec<&str> = onward.take(MAX_LINKS + 1).map(|name| &**name).collect();
+        if let Some(last) = onward.iter().position(|other| *other == name) {
+            return invalid(format!("{key} would make a cycle: {name} -> {}.", onward[..=last].join(" -> ")));
+        }
+        if onward.len() > MAX_LINKS {
+            return invalid(format!("At most {MAX_LINKS} views and delay topics may follow one another."));
+        }
+        match self.topic(other) {
+            None => invalid(format!("{key} names the topic '{other}', which does not exist.")),
+            Some(topic) if topic.is_internal() => {
+                invalid(format!("{key} cannot be the internal topic '{other}'."))
+            }
+            Some(topic) if topic.config.role.is_view() && !role.is_view() => {
+                invalid(format!("{key} cannot be '{other}': that is a view, which takes no records."))
+            }
+            found => Ok(found),
+        }
+    }
+
+    pub(super) fn check_new_role(&self, topic: &Topic, role: &Role) -> Result<(), Refusal> {
+        let (name, old) = (&topic.name, &topic.config.role);
+        if (old.link(), old.is_view()) == (role.link(), role.is_view()) {
+            return Ok(());
+        }
+        self.check_link(name, role)?;
+        if old.is_view() || role.is_view() {
+            invalid(format!("view.source is fixed when a topic is created, and cannot change for '{name}'."))
+        } else if topic.is_internal() {
+            invalid(format!("The internal topic '{name}' cannot be a delay topic."))
+        } else if *role == Role::Plain && (self.has_pending)(topic) {
+            invalid(format!(
+                "Topic '{name}' has records that are not yet due, so it must keep a delay.target."
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A topic's own pending records do not keep it: to delete it is the order to drop them.
+    pub(super) fn check_unneeded(&self, topic: &Topic) -> Result<(), Refusal> {
+        let name = &topic.name;
+        let refuse = |message| Err(Refusal::new(ResponseError::PolicyViolation, message));
+        if let Some(view) = self.dependants(topic).find(|it| it.config.role.is_view()) {
+            return refuse(format!(
+                "Topic '{name}' is the source of the view '{}'. Delete that first.",
+                view.name
+            ));
+        }
+        match self.upstream(topic, false).into_iter().find(|it| (self.has_pending)(it)) {
+            Some(delay) => refuse(format!(
+                "Records in the delay topic '{}' are still to be delivered to '{name}'. Wait for them, or delete \
+                 that topic first.",
+                delay.name
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// The views that lead to a topic, or else the delay topics, by any number of links.
+    pub(super) fn upstream(&self, topic: &Topic, of_views: bool) -> Vec<Arc<Topic>> {
+        let mut found: Vec<Arc<Topic>> = Vec::new();
+        let mut next = Some(topic);
+        for number in 0.. {
+            let Some(reached) = next else { break };
+            let direct = self
+                .dependants(reached)
+                .filter(|it| it.config.role.is_view() == of_views && it.id != topic.id);
+            let direct: Vec<_> = direct.cloned().collect();
+            found.extend(direct);
+            next = found.get(number).map(|it| &**it);
+        }
+        found
+    }
+
+    /// Those that the plan does not delete.
+    fn dependants<'a>(&'a self, topic: &Topic) -> impl Iterator<Item = &'a Arc<Topic>> + use<'a> {
+        self.catalog.dependants(&topic.name).filter_map(|it| self.topic(&it.name))
+    }
+}

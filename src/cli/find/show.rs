@@ -1,0 +1,53 @@
+//! Printing a record so that nothing in it can act on a terminal, or pass for another line.
+
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+
+use crate::admin::{Data, FoundRecord};
+
+/// Text as it is, but with what is not printable escaped.
+pub fn printable(text: &str) -> String {
+    let is_plain = |c: char| "\"'\\".contains(c);
+    let pieces = text.split_inclusive(is_plain).map(|piece| {
+        let (body, plain) = piece.split_at(piece.trim_end_matches(is_plain).len());
+        format!("{}{plain}", body.escape_debug())
+    });
+    pieces.collect()
+}
+
+fn shown(data: Option<&Data>) -> String {
+    match data {
+        Some(Data::Text(text)) => printable(text),
+        Some(Data::Binary { base64 }) => format!("(base64) {}", printable(base64)),
+        None => "(null)".to_owned(),
+    }
+}
+
+pub fn as_text(record: &FoundRecord, is_first: bool, out: &mut impl Write) -> io::Result<()> {
+    let FoundRecord { id, topic, partition, offset, timestamp, key, value, headers } = record;
+    if !is_first {
+        writeln!(out)?;
+    }
+    writeln!(out, "id      {}", printable(id))?;
+    writeln!(out, "topic   {}, partition {partition}, offset {offset}", printable(topic))?;
+    match Timestamp::from_millisecond(*timestamp) {
+        Ok(time) if *timestamp >= 0 => writeln!(out, "time    {time:.3}")?,
+        _ => writeln!(out, "time    {timestamp}")?,
+    }
+    writeln!(out, "key     {}", shown(key.as_ref()))?;
+    for header in headers {
+        writeln!(out, "header  {}={}", shown(Some(&header.key)), shown(header.value.as_ref()))?;
+    }
+    writeln!(out, "value   {}", shown(value.as_ref()))
+}
+
+/// JSON itself escapes only the first 32 control characters.
+pub fn as_json(record: &FoundRecord, out: &mut impl Write) -> io::Result<()> {
+    for piece in serde_json::to_string(record)?.split_inclusive(char::is_control) {
+        let body = piece.trim_end_matches(char::is_control);
+        out.write_all(body.as_bytes())?;
+        piece[body.len()..].chars().try_for_each(|control| write!(out, "\\u{:04x}", u32::from(control)))?;
+    }
+    writeln!(out)
+}

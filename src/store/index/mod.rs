@@ -1,0 +1,244 @@
+//! The indexes of single records: one of keys, and one of the times at which delayed records are due.
+//!
+//! Both are derived, and follow the committed log at a distance, so no acknowledgement waits for them. Each segment
+//! has a part of each: a few sorted runs while it is open, and one file once it is sealed. Marks say which entries
+//! concern an index, so the others are never read. A part that is lost, damaged or made for an earlier generation
+//! is built again in the background, and those who ask an index must allow for what it does not cover yet.
+
+mod entries;
+pub mod keys;
+mod part;
+mod run;
+#[cfg(test)]
+mod tests;
+pub mod timers;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use self::entries::Extent;
+use self::keys::Keys;
+use self::part::Part;
+use self::run::{Item, Unreadable};
+use self::timers::Timers;
+use super::block::{self, Format};
+use super::cleaner::{Pace, Policy};
+use super::commit_log::envelope::Entry;
+use super::commit_log::header::Header;
+use super::consume_queue::{Contents, IndexEntry};
+use super::error::{Result, StoreError};
+use super::files::{Files, segment_path};
+use super::segments::{LogView, SealedSegment, Segment};
+use super::{Machine, Position, Store};
+use crate::batch::{Record, Timing};
+use crate::settings::StoreSettings;
+
+/// Scratch files, drafts, and the files of those who ask.
+pub(super) const MAX_OPEN_FILES: usize = 16;
+
+/// What an index holds.
+pub(super) trait Kind {
+    type Item: Item;
+    const FORMAT: Format;
+
+    /// Whether a segment has anything for it.
+    fn concerns(contents: &Contents, delivered_before_ms: i64) -> bool;
+    fn wants(entry: &IndexEntry, timing: Timing, delivered_before_ms: i64) -> bool;
+    /// Whether the wanted entries of a queue are read.
+    fn needs_entry(policy: &Policy) -> bool;
+    /// What stands for an entry that was not read, or could not be.
+    fn of_unread(extent: Extent, policy: &Policy) -> Option<Self::Item>;
+    fn of_record(entry: &Entry<'_>, policy: &Policy, record: &Record<'_>) -> Option<Self::Item>;
+}
+
+pub(super) struct Index<K: Kind> {
+    dir: PathBuf,
+    has_dir: AtomicBool,
+    scratch_name: Mutex<()>,
+    /// The base of the segment that was open at the start. No file covers it or any after it.
+    followed_from: Position,
+    /// The store's lock is never taken under this one.
+    parts: Mutex<Parts<K::Item>>,
+}
+
+struct Parts<T> {
+    /// Those of a segment that was rewritten stay until its new part is final.
+    by_base: BTreeMap<Position, Part<T>>,
+    /// Below this, the parts of one generation or another leave out nothing.
+    covered_before: Position,
+    /// The data files whose index file has proved damaged.
+    distrusted: Vec<Header>,
+}
+
+impl<T> Parts<T> {
+    fn of(&self, header: &Header) -> Option<&Part<T>> {
+        self.by_base.get(&header.base).filter(|part| part.header == *header)
+    }
+
+    fn covers(&self, segment: &SealedSegment) -> bool {
+        self.of(&segment.data.header).is_some_and(|part| part.next_place >= segment.seal.end_place)
+    }
+}
+
+pub(super) struct RecordIndexes {
+    keys: Index<Keys>,
+    timers: Index<Timers>,
+}
+
+impl RecordIndexes {
+    pub fn dirs(settings: &StoreSettings) -> [PathBuf; 2] {
+        [settings.index_dir.clone(), settings.index_dir.join("timers")]
+    }
+
+    pub fn new(settings: &StoreSettings, open_base: Position) -> Self {
+        let [keys, timers] = Self::dirs(settings);
+        Self { keys: Index::new(keys, open_base), timers: Index::new(timers, open_base) }
+    }
+}
+
+impl<M: Machine> Store<M> {
+    /// Takes in the keys that were committed since the last call, and writes the files that sealed segments lack.
+    /// Only one thread may call it.
+    pub fn update_indexes(&self, pace: &mut dyn Pace) -> Result<()> {
+        let RecordIndexes { keys, timers } = &self.record_indexes;
+        let followed = keys.follow(self, &self.lock_then(|log| log.log()), &mut || pace.check());
+        let timed = timers.settle(self, pace);
+        followed.and(timed).and(keys.settle(self, pace))
+    }
+}
+
+impl<K: Kind> Index<K> {
+    fn new(dir: PathBuf, followed_from: Position) -> Self {
+        let parts = Parts { by_base: BTreeMap::new(), covered_before: Position(0), distrusted: Vec::new() };
+        let (has_dir, scratch_name) = Default::default();
+        Self { dir, has_dir, scratch_name, followed_from, parts: Mutex::new(parts) }
+    }
+
+    /// A broker that indexes nothing has no such directory.
+    fn ensure_dir(&self, files: &Files) -> Result<()> {
+        if !self.has_dir.load(Relaxed) {
+            files.ensure_dir(&self.dir)?;
+            self.has_dir.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Takes in what has been committed to the newest segments. Only one thread may call it.
+    fn follow<M: Machine>(
+        &self,
+        store: &Store<M>,
+        log: &LogView,
+        between: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let committed = store.committed_position();
+        let delivered_before_ms = store.lock().machine().delivered_before_ms();
+        let is_fresh = |segment: &&Arc<SealedSegment>| {
+            let header = &segment.data.header;
+            header.base >= self.followed_from && header.is_original() && !self.parts.lock().covers(segment)
+        };
+        let settled = log.sealed.len() - log.sealed.iter().rev().take_while(is_fresh).count();
+        for segment in Segment::all(log).skip(settled) {
+            if !K::concerns(&segment.contents(), delivered_before_ms) {
+                continue;
+            }
+            let header = &segment.data().header;
+            let mut part = self.parts.lock().of(header).cloned().unwrap_or_else(|| Part::new(header));
+            let end_place = header.place_of(committed);
+            if part.next_place < end_place && !part.is_final {
+                self.grow(store, (segment, end_place), &mut part, between)?;
+                let mut parts = self.parts.lock();
+                if parts.by_base.get(&header.base).is_none_or(|present| !present.is_final) {
+                    parts.by_base.insert(header.base, part);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the part of each sealed segment final. One that fails holds up no other.
+    fn settle<M: Machine>(&self, store: &Store<M>, pace: &mut dyn Pace) -> Result<()> {
+        let (log, delivered_before_ms) =
+            store.lock_then(|log| (log.log(), log.machine().delivered_before_ms()));
+        let is_needed =
+            |segment: &SealedSegment| K::concerns(&segment.summary().contents, delivered_before_ms);
+        let parts = self.parts.lock();
+        let unsettled = log.sealed.iter().filter(|segment| {
+            let part = parts.of(&segment.data.header).filter(|part| part.is_final);
+            part.is_none_or(|part| !part.runs.is_empty() && !is_needed(segment))
+        });
+        // A view would keep every file in it on the disk, for as long as all this takes.
+        let unsettled: Vec<_> = unsettled.map(Arc::downgrade).collect();
+        drop((parts, log));
+        let mut outcome = Ok(());
+        for segment in unsettled.iter().filter_map(std::sync::Weak::upgrade) {
+            pace.check()?;
+            match self.finish(store, &segment, is_needed(&segment), pace) {
+                Err(error) if error.is_fatal() => return Err(error),
+                finished => outcome = outcome.and(finished),
+            }
+        }
+        outcome
+    }
+
+    fn finish<M: Machine>(
+        &self,
+        store: &Store<M>,
+        segment: &Arc<SealedSegment>,
+        is_needed: bool,
+        pace: &mut dyn Pace,
+    ) -> Result<()> {
+        let header = &segment.data.header;
+        let part =
+            if is_needed { self.find_or_build(store, segment, pace)? } else { Part::finished(segment, None) };
+        let mut parts = self.parts.lock();
+        let replaced = parts.by_base.extract_if(segment.positions(), |_, _| true).map(|(base, _)| base);
+        let mut gone: Vec<_> = replaced.filter(|base| *base != header.base).collect();
+        parts.by_base.insert(header.base, part);
+        parts.distrusted.retain(|other| !segment.positions().contains(&other.base));
+        drop(parts);
+        gone.extend((!is_needed).then_some(header.base));
+        gone.into_iter().try_for_each(|base| store.files.remove(&segment_path(&self.dir, base)).map(drop))
+    }
+
+    fn find_or_build<M: Machine>(
+        &self,
+        store: &Store<M>,
+        segment: &Arc<SealedSegment>,
+        pace: &mut dyn Pace,
+    ) -> Result<Part<K::Item>> {
+        let header = &segment.data.header;
+        let parts = self.parts.lock();
+        let (begun, is_distrusted) = (parts.of(header).map(Part::fork), parts.distrusted.contains(header));
+        drop(parts);
+        if begun.is_none()
+            && !is_distrusted
+            && let Some(part) =
+                block::unless_damaged(Part::open::<K>(&store.files, &self.dir, segment))?.flatten()
+        {
+            return Ok(part);
+        }
+        // Old data is read at the cleaner's pace. New data must be kept up with.
+        let is_old = begun.is_none() && (header.base < self.followed_from || !header.is_original());
+        let mut between = || if is_old { pace.rest() } else { pace.check() };
+        let mut part = begun.unwrap_or_else(|| Part::new(header));
+        self.grow(store, (Segment::Sealed(segment), segment.seal.end_place), &mut part, &mut between)?;
+        self.install(store, segment, &part, &mut between)
+    }
+
+    /// Forgets the part that holds a run, so that it is built again.
+    #[cold]
+    fn discard(&self, Unreadable(run, error): Unreadable<K::Item>) -> StoreError {
+        let parts = &mut *self.parts.lock();
+        let holds_run = |_: &_, part: &mut Part<K::Item>| part.runs.iter().any(|it| Arc::ptr_eq(it, &run));
+        for (base, part) in parts.by_base.extract_if(.., holds_run) {
+            tracing::warn!(path = ?error.path(), "an index cannot be read, and will be rebuilt from the log");
+            parts.covered_before = parts.covered_before.min(base);
+            parts.distrusted.push(part.header);
+        }
+        StoreError::Interrupted
+    }
+}
