@@ -158,6 +158,14 @@ RULES: list[Rule] = [
         ABSENT,
     ),
     Rule(
+        "Configs of our own",
+        "admin.topic_configs.every_key|admin.topic_configs.the_offsets_topic|admin.topics.creation",
+        "DescribeConfigs|CreateTopics",
+        "*.configs[index.keys]|*.configs[ttl.enable]",
+        ABSENT,
+        anything,
+    ),
+    Rule(
         "More than 10,000 partitions in one request",
         "admin.topics.many_partitions_at_once",
         "CreateTopics",

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import socket
 import subprocess
 import time
@@ -13,6 +14,8 @@ from .processes import JVM_OPTIONS, SUITE_DIR, Process, install, spawn
 
 # Both brokers get the same settings.
 SETTINGS = ["group.initial.rebalance.delay.ms=0", "log.cleaner.backoff.ms=200"]
+# Any free port, so that the suite's brokers leave the default one alone.
+TRUNKLINE_SETTINGS = ["admin.listener=127.0.0.1:0"]
 
 
 class Broker:
@@ -30,6 +33,7 @@ class Broker:
             self._command = [SUITE_DIR / "kafka", "serve", data, self._port, *settings]
         else:
             binary = os.environ.get("TRUNKLINE_BIN") or _build_trunkline()
+            settings = TRUNKLINE_SETTINGS + settings
             flags = [word for setting in settings for word in ("--override", setting)]
             self._command = [binary, "serve", "--listen", self.address, "--data-dir", data, *flags]
 
@@ -49,6 +53,13 @@ class Broker:
         if self._process and (status := self._process.poll()) is not None:
             last = self.log.read_text(errors="replace").splitlines()[-5:]
             raise Failure(f"the broker exited with {status}: {last!r}")
+
+    def admin_command(self, *words: object) -> list[object]:
+        """A `trunkline` subcommand that calls the admin listener of the latest start."""
+        addresses = re.findall(r"ready.* admin=(\S+)", self.log.read_text(errors="replace"))
+        if not addresses:
+            raise Failure(f"the broker named no admin listener; see {self.log}")
+        return [self._command[0], *words, "--admin", addresses[-1]]
 
     def kill(self) -> None:
         if self._process:

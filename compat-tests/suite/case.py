@@ -5,7 +5,7 @@ claims to have done. Each case has a topic and a group of its own, so cases run 
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,12 +29,15 @@ class Case:
         witness: Client,
         directory: Path,
         own_broker: Broker | None = None,
+        admin_command: Callable[..., list[object]] | None = None,
     ) -> None:
         self.topic = self.group = name
         self.client = client
         self.witness = witness
         self.directory = directory
         self._own_broker = own_broker
+        # Only a scenario with `admin` may count on it.
+        self.admin_command = admin_command
         # What each partition must hold.
         self.logs: list[list[Record]] = []
         # Undoes what the case started, however it ends.
@@ -113,14 +116,34 @@ class Case:
         acks: int = -1,
         idempotent: bool = False,
         codec: str = "none",
+        **options: bool,
     ) -> None:
         """Sends each batch after the one before, and checks the acknowledged offsets."""
         sent = [[self.append(client, record) for record in batch] for batch in batches]
         offsets = client.call(
-            "produce", topic=self.topic, batches=sent, acks=acks, idempotent=idempotent, codec=codec
+            "produce",
+            topic=self.topic,
+            batches=sent,
+            acks=acks,
+            idempotent=idempotent,
+            codec=codec,
+            **options,
         )
         if acks != 0 and client.reports_offsets:
             expect("acknowledged offsets", offsets, [r.offset for batch in sent for r in batch])
+
+    def produce_one_batch(self, records: Sequence[Record]) -> None:
+        """Writes a partition's records, and checks that they are stored as one compressed batch.
+
+        The client under test writes them, unless it cannot give each its own headers.
+        """
+        partition = records[0].partition
+        first = len(self.logs[partition])
+        writer = self.client if self.client.mixes_headers else self.witness
+        self.produce(writer, records, codec="gzip", whole=True)
+        batches = self.witness.call("batches", topic=self.topic, partition=partition) or ()
+        shapes = [(b["first"], b["last"], b["codec"]) for b in batches if b["last"] >= first]
+        expect("(first, last, codec)", shapes, [(first, first + len(records) - 1, "gzip")])
 
     def follow(self, client: Client, partition: int, first: int, committed: bool = False) -> Stream:
         """Reads from offset `first` until the case ends."""
@@ -168,7 +191,10 @@ class Case:
     def await_commits(self) -> None:
         """Waits until the group has committed the end of every partition."""
         ends = {str(partition): len(log) for partition, log in enumerate(self.logs)}
-        eventually("commits", lambda: self.witness.call("committed", group=self.group), ends)
+        eventually("commits", self.commits, ends)
+
+    def commits(self) -> Any:
+        return self.witness.call("committed", group=self.group, topic=self.topic)
 
     def deliver(self, count: int, label: str, *members: Stream) -> None:
         """Produces to every partition, and checks that its owner gets just those records."""

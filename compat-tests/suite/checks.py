@@ -1,5 +1,6 @@
 """How a scenario states what it expects, and how it fails."""
 
+import re
 import time
 from collections.abc import Callable
 from itertools import zip_longest
@@ -20,6 +21,17 @@ def expect(what: str, actual: object, expected: object) -> None:
         index, (actual, expected) = next(each for each in pairs if each[1][0] != each[1][1])
         what = f"{what}, item {index}"
     raise Failure(f"{what}: got {actual!r:.200}, expected {expected!r:.200}")
+
+
+def expect_refusal(what: str, attempt: Callable[[], object], pattern: str) -> None:
+    """Checks that an attempt fails, with an error that matches the pattern in any case."""
+    try:
+        attempt()
+    except Failure as failure:
+        if not re.search(pattern, str(failure), re.IGNORECASE):
+            raise Failure(f"{what}: expected an error like {pattern!r}, got {failure}") from None
+    else:
+        raise Failure(f"{what} was not refused")
 
 
 def eventually(what: str, probe: Callable[[], object], expected: object) -> None:

@@ -20,6 +20,8 @@ class Record:
     partition: int = 0
     offset: int = -1
     timestamp: int = -1
+    # The libraries and kcat report this for what they read.
+    topic: str | None = None
     # Only the witness reports these two.
     codec: str | None = None
     producer_id: int | None = None
@@ -91,6 +93,7 @@ class Client(ABC):
     sets_partition = True
     sets_timestamp = True
     reports_offsets = True
+    mixes_headers = True
 
     @abstractmethod
     def start(self, op: str, **arguments: Any) -> Stream: ...

@@ -25,15 +25,28 @@ NAMES = ["java", "tools", "kcat", *PYTHON_DRIVERS, *GO_CLIENTS, "kafkajs"]
 # A scenario belongs here only if the client lacks the feature, or fails it on Apache Kafka too.
 SKIPS: dict[str, dict[str, str]] = {
     "kcat": dict.fromkeys(
-        ["create-topic", "describe-configs", "add-partitions", "delete-topic", "describe-groups"],
+        [
+            "create-topic",
+            "describe-configs",
+            "add-partitions",
+            "delete-topic",
+            "describe-groups",
+            "view-admin",
+            "delay-admin",
+        ],
         "has no admin commands beyond listing metadata",
     ),
-    "tools": {"consumer-regex": "none of them leaves a pattern to the broker"},
+    "tools": {
+        "consumer-regex": "none of them leaves a pattern to the broker",
+        "view-and-source": "its verifiable consumer takes one topic",
+    },
     "kafka-python": {"null-headers": "its producer refuses a null header value"},
     "aiokafka": {"cooperative": "has no cooperative assignor"},
     "kafka-go": {
         "idempotent": "its Writer has no idempotent mode",
         "read-committed": "its Reader returns markers as records, from Kafka too",
+        "view-transactions": "its Reader returns markers as records, from Kafka too",
+        "ttl-transactions": "its Reader returns markers as records, from Kafka too",
         "empty": "its Reader returns an empty key or value as nil, from Kafka too",
         "cooperative": "has no cooperative assignor",
         "static-members": "its consumer has no group instance id",
@@ -50,9 +63,24 @@ SKIPS: dict[str, dict[str, str]] = {
     },
 }
 LACKS = {
+    "kafka-topics.sh refuses a config that Kafka lacks, without asking the broker": (
+        ["tools"],
+        ["view-admin", "delay-admin"],
+    ),
+    "has no name for INVALID_RECORD, and reports an unknown error": (
+        ["aiokafka"],
+        ["delay-malformed", "delay-transactions", "ttl-malformed"],
+    ),
     "cannot be steered through a transaction": (
         ["tools", "kcat", "kafka-go"],
-        ["transactions", "fencing", "transaction-offsets", "transaction-restart"],
+        [
+            "transactions",
+            "fencing",
+            "transaction-offsets",
+            "transaction-restart",
+            "find-transactions",
+            "delay-transactions",
+        ],
     ),
     "speaks only the classic group protocol": (
         ["kcat", "kafka-python", "aiokafka", "sarama", "kafka-go", "kafkajs"],

@@ -11,6 +11,8 @@ from .command_line import CommandLine
 
 
 class Kcat(CommandLine):
+    mixes_headers = False
+
     def _command(self, *words: object, settings: dict[str, object] | None = None) -> list[object]:
         flags = [f"-X{name}={value}" for name, value in (settings or {}).items() if value != ""]
         return ["kcat", "-b", self.bootstrap, "-m", 60, *flags, *words]
@@ -45,6 +47,7 @@ class Kcat(CommandLine):
         cooperative: bool,
         instance: str | None,
         protocol: str,
+        also: str | None = None,
     ) -> Stream:
         expect("group protocol", protocol, "classic")
         settings: dict[str, object] = {
@@ -56,8 +59,9 @@ class Kcat(CommandLine):
             "partition.assignment.strategy": "cooperative-sticky" if cooperative else "range",
             "group.instance.id": instance or "",
         }
+        topics = [topic, also] if also else [topic]
         # -E carries on while the broker is away.
-        return self.follow(self._command("-JuE", "-G", group, topic, settings=settings), _parse)
+        return self.follow(self._command("-JuE", "-G", group, *topics, settings=settings), _parse)
 
     def offset_at(self, topic: str, partition: int, timestamp: int) -> int:
         printed = self.run(self._command("-Q", "-t", f"{topic}:{partition}:{timestamp}"))
@@ -81,7 +85,7 @@ def _parse(stream: Stream, line: str) -> None:
         # Standard error shares the pipe, so a notice may follow on the same line.
         printed, _ = json.JSONDecoder().raw_decode(line)
         flat = printed.get("headers", [])
-        record = {name: printed[name] for name in ("partition", "offset", "key")} | {
+        record = {name: printed[name] for name in ("topic", "partition", "offset", "key")} | {
             "timestamp": printed["ts"],
             "value": printed["payload"],
             "headers": zip(flat[::2], flat[1::2], strict=True),

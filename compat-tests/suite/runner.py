@@ -50,6 +50,8 @@ class Runner:
             cell.reason = SKIPS.get(cell.client, {}).get(cell.scenario.name, "")
             if (cell.scenario.restarts or cell.scenario.own_broker) and not self._broker:
                 cell.reason = "the suite did not start this broker, so it cannot restart it"
+            if cell.scenario.admin and not self._broker:
+                cell.reason = "the suite did not start this broker, so it knows no admin listener"
             if self._broker and self._broker.kind == "kafka":
                 cell.reason = cell.reason or cell.scenario.not_on_kafka
             if cell.reason:
@@ -75,7 +77,9 @@ class Runner:
 
     def _phases(self, cell: Cell) -> Iterator[None]:
         name = f"{self._prefix}-{cell.client}-{cell.scenario.name}"
-        case = Case(name, self._clients[cell.client], self._witness, self._directory / name)
+        admin = self._broker.admin_command if self._broker else None
+        client = self._clients[cell.client]
+        case = Case(name, client, self._witness, self._directory / name, admin_command=admin)
         with case.cleanup:
             yield from cell.scenario.body(case) or ()
 
@@ -84,7 +88,9 @@ class Runner:
         directory = self._directory / cell.scenario.name
         broker = Broker(self._broker.kind, directory, self._broker.overrides)
         with running(broker) as witness:
-            case = Case(cell.scenario.name, witness, witness, directory, broker)
+            case = Case(
+                cell.scenario.name, witness, witness, directory, broker, broker.admin_command
+            )
             with case.cleanup:
                 yield from cell.scenario.body(case) or ()
 
@@ -109,6 +115,7 @@ class Runner:
     def _delete_topics(self) -> None:
         """Leaves none of this run's topics on a broker that is someone else's."""
         with suppress(Failure):
-            for topic in self._witness.call("list_topics") or ():
+            # A view or delay topic must go first. Its name extends that of the topic it needs.
+            for topic in sorted(self._witness.call("list_topics") or (), reverse=True):
                 if topic.startswith(f"{self._prefix}-"):
                     self._witness.call("delete_topic", topic=topic)

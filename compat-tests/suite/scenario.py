@@ -18,6 +18,7 @@ class Scenario:
     only: str | None
     not_on_kafka: str
     own_broker: bool
+    admin: bool
 
     @property
     def restarts(self) -> bool:
@@ -28,17 +29,22 @@ SCENARIOS: list[Scenario] = []
 
 
 def scenario(
-    name: str, only: str | None = None, not_on_kafka: str = "", own_broker: bool = False
+    name: str,
+    only: str | None = None,
+    not_on_kafka: str = "",
+    own_broker: bool = False,
+    admin: bool = False,
 ) -> Callable[[B], B]:
     """Adds a scenario for every client, or for `only` one.
 
     `not_on_kafka` is the reason, if Apache Kafka cannot be brought to the state that it needs.
     A body may `yield` once: the broker is killed and restarted before it goes on.
     With `own_broker` it runs alone, on a broker that it may kill whenever it likes.
+    With `admin` it calls Trunkline's admin listener, through `case.admin_command`.
     """
 
     def add(body: B) -> B:
-        SCENARIOS.append(Scenario(name, body, only, not_on_kafka, own_broker))
+        SCENARIOS.append(Scenario(name, body, only, not_on_kafka, own_broker, admin))
         return body
 
     return add

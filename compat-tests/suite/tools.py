@@ -78,7 +78,13 @@ class Tools(CommandLine):
         return printed
 
     def produce(
-        self, topic: str, batches: list[list[Record]], acks: int, idempotent: bool, codec: str
+        self,
+        topic: str,
+        batches: list[list[Record]],
+        acks: int,
+        idempotent: bool,
+        codec: str,
+        whole: bool = False,
     ) -> None:
         def field(text: str | None) -> str:
             return NULL if text is None else text
@@ -87,6 +93,7 @@ class Tools(CommandLine):
             headers = ",".join(f"{name}:{field(value)}" for name, value in record.headers)
             return f"{headers or NULL}\t{field(record.key)}\t{field(record.value)}\n"
 
+        lines = [line(record) for record in chain(*batches)]
         reader = ("parse.headers=true", "parse.key=true", f"null.marker={NULL}")
         self.tool(
             "console-producer",
@@ -94,8 +101,12 @@ class Tools(CommandLine):
             f"--request-required-acks={acks}",
             f"--compression-codec={codec}",
             f"--command-property=enable.idempotence={idempotent}",
+            # Closing the producer ends this linger.
+            *(["--timeout=60000"] if whole else []),
+            # Only a synchronous send makes an error the tool's own.
+            *(["--sync"] if len(lines) == 1 else []),
             *(f"--reader-property={each}" for each in reader),
-            stdin="".join(map(line, chain(*batches))),
+            stdin="".join(lines),
         )
 
     def read(self, topic: str, partition: int, offset: int, isolation: str) -> Stream:

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log"
@@ -73,7 +72,11 @@ var franzOperations = map[string]operation{
 	"committed": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
 		fetched, err := admin.FetchOffsets(ctx, r.Group)
 		offsets := map[int32]int64{}
-		fetched.Each(func(o kadm.OffsetResponse) { offsets[o.Partition] = o.At })
+		fetched.Each(func(o kadm.OffsetResponse) {
+			if r.Topic == "" || o.Topic == r.Topic {
+				offsets[o.Partition] = o.At
+			}
+		})
 		return offsets, errors.Join(err, fetched.Error())
 	}),
 	"group_type": franzAdmin(func(ctx context.Context, admin *kadm.Client, r *request) (any, error) {
@@ -148,12 +151,26 @@ func franzProduce(ctx context.Context, r *request) (any, error) {
 	if !r.Idempotent {
 		options = append(options, kgo.DisableIdempotentWrite())
 	}
+	if r.Whole {
+		options = append(options, kgo.ProducerLinger(250*time.Millisecond))
+	}
 	client := franzClient(options...)
 	defer client.Close()
+	send := func(records []*kgo.Record) error {
+		if !r.Whole {
+			return client.ProduceSync(ctx, records...).FirstErr()
+		}
+		// ProduceSync and Flush cut the linger short, even while records still wait for metadata.
+		outcome := kgo.AbortingFirstErrPromise(client)
+		for _, each := range records {
+			client.Produce(ctx, each, outcome.Promise())
+		}
+		return outcome.Err()
+	}
 	var offsets []int64
 	for _, batch := range r.Batches {
 		records := franzRecords(r.Topic, batch)
-		if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+		if err := send(records); err != nil {
 			return nil, err
 		}
 		for _, sent := range records {
@@ -231,7 +248,7 @@ func franzJoin(ctx context.Context, r *request) (any, error) {
 		balancer = kgo.CooperativeStickyBalancer()
 	}
 	options := []kgo.Opt{
-		kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(cmp.Or(r.Pattern, r.Topic)), kgo.Balancers(balancer), kgo.DisableAutoCommit(),
+		kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(r.topics()...), kgo.Balancers(balancer), kgo.DisableAutoCommit(),
 		kgo.SessionTimeout(r.session()), kgo.HeartbeatInterval(heartbeat),
 		kgo.OnPartitionsAssigned(report("assigned")),
 		kgo.OnPartitionsRevoked(report("revoked")), kgo.OnPartitionsLost(report("revoked")),
@@ -260,7 +277,7 @@ func franzPoll(ctx context.Context, r *request, client *kgo.Client) error {
 		}
 		for _, in := range fetches.Records() {
 			out := record{
-				Partition: in.Partition, Offset: in.Offset, Timestamp: in.Timestamp.UnixMilli(), Key: in.Key, Value: in.Value,
+				Topic: in.Topic, Partition: in.Partition, Offset: in.Offset, Timestamp: in.Timestamp.UnixMilli(), Key: in.Key, Value: in.Value,
 				Codec: codecNames[in.Attrs.CompressionType()], ProducerID: &in.ProducerID,
 			}
 			for _, header := range in.Headers {

@@ -14,7 +14,7 @@ import (
 var kafkaGoOperations = map[string]operation{
 	"produce": kafkaGoProduce,
 	"read": func(ctx context.Context, r *request) (any, error) {
-		return nil, kafkaGoRead(ctx, r, int(r.Partition), r.Offset, func(kafka.Message) error { return nil })
+		return nil, kafkaGoRead(ctx, r, r.Topic, int(r.Partition), r.Offset, func(kafka.Message) error { return nil })
 	},
 	"join": kafkaGoJoin,
 	"offset_at": func(ctx context.Context, r *request) (any, error) {
@@ -157,9 +157,9 @@ func kafkaGoProduce(ctx context.Context, r *request) (any, error) {
 	return offsets, writer.Close()
 }
 
-func kafkaGoRead(ctx context.Context, r *request, partition int, offset int64, then func(kafka.Message) error) error {
+func kafkaGoRead(ctx context.Context, r *request, topic string, partition int, offset int64, then func(kafka.Message) error) error {
 	reader := kafka.NewReader(kafka.ReaderConfig{
-		Brokers: []string{bootstrap}, Topic: r.Topic, Partition: partition, MaxWait: time.Second,
+		Brokers: []string{bootstrap}, Topic: topic, Partition: partition, MaxWait: time.Second,
 	})
 	defer reader.Close()
 	if err := reader.SetOffset(offset); err != nil {
@@ -170,7 +170,10 @@ func kafkaGoRead(ctx context.Context, r *request, partition int, offset int64, t
 		if err != nil {
 			return err
 		}
-		out := record{Partition: int32(in.Partition), Offset: in.Offset, Timestamp: in.Time.UnixMilli(), Key: in.Key, Value: in.Value}
+		out := record{
+			Topic: in.Topic, Partition: int32(in.Partition), Offset: in.Offset, Timestamp: in.Time.UnixMilli(),
+			Key: in.Key, Value: in.Value,
+		}
 		for _, header := range in.Headers {
 			out.Headers = append(out.Headers, [2]text{text(header.Key), header.Value})
 		}
@@ -184,7 +187,7 @@ func kafkaGoRead(ctx context.Context, r *request, partition int, offset int64, t
 // kafkaGoJoin uses the ConsumerGroup that lies under a group Reader, because the Reader hides its assignment.
 func kafkaGoJoin(ctx context.Context, r *request) (any, error) {
 	group, err := kafka.NewConsumerGroup(kafka.ConsumerGroupConfig{
-		ID: r.Group, Brokers: []string{bootstrap}, Topics: []string{r.Topic},
+		ID: r.Group, Brokers: []string{bootstrap}, Topics: r.topics(),
 		SessionTimeout: r.session(), HeartbeatInterval: heartbeat, JoinGroupBackoff: heartbeat,
 	})
 	if err != nil {
@@ -196,14 +199,16 @@ func kafkaGoJoin(ctx context.Context, r *request) (any, error) {
 			log.Print(r.Group, ": ", err)
 			continue
 		}
-		for _, assigned := range generation.Assignments[r.Topic] {
-			generation.Start(func(ctx context.Context) {
-				r.emit("assigned", []int{assigned.ID})
-				defer r.emit("revoked", []int{assigned.ID})
-				log.Print(r.Group, ": ", kafkaGoRead(ctx, r, assigned.ID, assigned.Offset, func(m kafka.Message) error {
-					return generation.CommitOffsets(map[string]map[int]int64{r.Topic: {m.Partition: m.Offset + 1}})
-				}))
-			})
+		for topic, partitions := range generation.Assignments {
+			for _, assigned := range partitions {
+				generation.Start(func(ctx context.Context) {
+					r.emit("assigned", []int{assigned.ID})
+					defer r.emit("revoked", []int{assigned.ID})
+					log.Print(r.Group, ": ", kafkaGoRead(ctx, r, topic, assigned.ID, assigned.Offset, func(m kafka.Message) error {
+						return generation.CommitOffsets(map[string]map[int]int64{topic: {m.Partition: m.Offset + 1}})
+					}))
+				})
+			}
 		}
 	}
 	return nil, group.Close()

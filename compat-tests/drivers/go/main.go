@@ -39,6 +39,7 @@ func (t *text) UnmarshalJSON(data []byte) error {
 }
 
 type record struct {
+	Topic      string    `json:"topic"`
 	Partition  int32     `json:"partition"`
 	Offset     int64     `json:"offset"`
 	Timestamp  int64     `json:"timestamp"`
@@ -73,6 +74,7 @@ type request struct {
 	Batches     [][]record
 	Acks        int16
 	Idempotent  bool
+	Whole       bool
 	Codec       string
 	Configs     map[string]*string
 	Group       string
@@ -81,6 +83,7 @@ type request struct {
 	SessionMs   int64 `json:"session_ms"`
 	Protocol    string
 	Pattern     string
+	Also        string
 	Isolation   string
 
 	TransactionalID string `json:"transactional_id"`
@@ -90,6 +93,17 @@ type request struct {
 }
 
 func (r *request) timeout() time.Duration { return time.Duration(r.TimeoutMs) * time.Millisecond }
+
+// topics is what a member subscribes to.
+func (r *request) topics() []string {
+	if r.Pattern != "" {
+		return []string{r.Pattern}
+	}
+	if r.Also != "" {
+		return []string{r.Topic, r.Also}
+	}
+	return []string{r.Topic}
+}
 
 func (r *request) readsCommitted() bool { return r.Isolation == "read_committed" }
 

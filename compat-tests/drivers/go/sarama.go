@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log"
 	"maps"
 	"slices"
@@ -96,12 +97,24 @@ func saramaMessages(topic string, batch []record) (messages []*sarama.ProducerMe
 	return messages
 }
 
+// saramaSend returns the first message's error, because the error of them all is only a count.
+func saramaSend(producer sarama.SyncProducer, messages []*sarama.ProducerMessage) error {
+	err := producer.SendMessages(messages)
+	if failed, found := errors.AsType[sarama.ProducerErrors](err); found {
+		return failed[0]
+	}
+	return err
+}
+
 func saramaProduce(_ context.Context, r *request) (any, error) {
 	config := saramaConfig()
 	config.Producer.Return.Successes = true
 	config.Producer.Partitioner = sarama.NewManualPartitioner
 	config.Producer.RequiredAcks = sarama.RequiredAcks(r.Acks)
 	config.Producer.Compression = sarama.CompressionCodec(slices.Index(codecNames, r.Codec))
+	if r.Whole {
+		config.Producer.Flush.Messages, config.Producer.Flush.Frequency = len(r.Batches[0]), 20*time.Second
+	}
 	if r.Idempotent {
 		config.Producer.Idempotent = true
 		config.Net.MaxOpenRequests = 1
@@ -114,7 +127,7 @@ func saramaProduce(_ context.Context, r *request) (any, error) {
 	var offsets []int64
 	for _, batch := range r.Batches {
 		messages := saramaMessages(r.Topic, batch)
-		if err := producer.SendMessages(messages); err != nil {
+		if err := saramaSend(producer, messages); err != nil {
 			return nil, err
 		}
 		for _, sent := range messages {
@@ -125,7 +138,7 @@ func saramaProduce(_ context.Context, r *request) (any, error) {
 }
 
 func saramaRecord(in *sarama.ConsumerMessage) record {
-	out := record{Partition: in.Partition, Offset: in.Offset, Timestamp: in.Timestamp.UnixMilli(), Key: in.Key, Value: in.Value}
+	out := record{Topic: in.Topic, Partition: in.Partition, Offset: in.Offset, Timestamp: in.Timestamp.UnixMilli(), Key: in.Key, Value: in.Value}
 	for _, header := range in.Headers {
 		out.Headers = append(out.Headers, [2]text{header.Key, header.Value})
 	}
@@ -174,7 +187,7 @@ func saramaJoin(ctx context.Context, r *request) (any, error) {
 	}
 	// Consume returns at each rebalance and when the broker is away; the application calls it again.
 	for ctx.Err() == nil {
-		if err := group.Consume(ctx, []string{r.Topic}, saramaMember{r}); err != nil {
+		if err := group.Consume(ctx, r.topics(), saramaMember{r}); err != nil {
 			log.Print(r.Group, ": ", err)
 			time.Sleep(heartbeat)
 		}

@@ -85,7 +85,7 @@ func saramaTransact(stop context.Context, r *request) (any, error) {
 		case "begin":
 			return producer.BeginTxn()
 		case "send":
-			return producer.SendMessages(saramaMessages(r.Topic, s.Records))
+			return saramaSend(producer, saramaMessages(r.Topic, s.Records))
 		case "offset":
 			offsets := map[string][]*sarama.PartitionOffsetMetadata{r.Source: {{Offset: s.Offset, LeaderEpoch: -1}}}
 			return producer.AddOffsetsToTxn(offsets, r.Group)

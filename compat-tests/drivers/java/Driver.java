@@ -106,6 +106,9 @@ final class Driver {
     settings.put("acks", request.get("acks").asText());
     settings.put("enable.idempotence", request.get("idempotent").asBoolean());
     settings.put("compression.type", request.get("codec").asText());
+    if (request.path("whole").asBoolean()) {
+      settings.put("linger.ms", 60_000);
+    }
     var sent = new ArrayList<Future<RecordMetadata>>();
     try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
       for (JsonNode batch : request.get("batches")) {
@@ -204,6 +207,8 @@ final class Driver {
     try (var consumer = consumer()) {
       if (request.hasNonNull("pattern")) {
         consumer.subscribe(new SubscriptionPattern(request.get("pattern").asText()), listener);
+      } else if (request.hasNonNull("also")) {
+        consumer.subscribe(List.of(topic, request.get("also").asText()), listener);
       } else {
         consumer.subscribe(List.of(topic), listener);
       }
@@ -216,7 +221,7 @@ final class Driver {
       var records = consumer.poll(Duration.ofMillis(100));
       for (var in : records) {
         var out = JSON.createObjectNode().put("partition", in.partition()).put("offset", in.offset())
-            .put("timestamp", in.timestamp()).put("key", in.key()).put("value", in.value());
+            .put("topic", in.topic()).put("timestamp", in.timestamp()).put("key", in.key()).put("value", in.value());
         var headers = out.putArray("headers");
         for (var header : in.headers()) {
           byte[] value = header.value();

@@ -9,7 +9,7 @@ const kafkajs = require("kafkajs");
  * @typedef {{
  *   topic: string, partition: number, partitions: number, offset: number, timestamp: number,
  *   batches: Sent[][], acks: number, idempotent: boolean, codec: string,
- *   configs: Record<string, string>, group: string, session_ms: number,
+ *   configs: Record<string, string>, group: string, also?: string, session_ms: number,
  *   isolation: string, transactional_id: string, timeout_ms: number, source: string,
  *   steps: { do: string, records: Sent[], offset: number }[],
  *   emit: (kind: string, value: unknown) => void, stopped: Promise<void>,
@@ -115,9 +115,10 @@ async function consume(r) {
   /** @type {(bytes: Buffer | string | null | undefined) => string | null} */
   const text = (bytes) => bytes?.toString() ?? null;
   /** @type {kafkajs.EachMessageHandler} */
-  const eachMessage = async ({ partition, message }) => {
+  const eachMessage = async ({ topic, partition, message }) => {
     if (!r.group && partition !== r.partition) return;
     r.emit("record", {
+      topic,
       partition,
       offset: Number(message.offset),
       timestamp: Number(message.timestamp),
@@ -128,7 +129,7 @@ async function consume(r) {
   };
   await consumer.connect();
   try {
-    await consumer.subscribe({ topics: [r.topic], fromBeginning: true });
+    await consumer.subscribe({ topics: r.also ? [r.topic, r.also] : [r.topic], fromBeginning: true });
     const running = consumer.run({ autoCommit: Boolean(r.group), eachMessage });
     await Promise.race([running.then(() => r.stopped), crashed]);
   } finally {
@@ -199,6 +200,8 @@ createInterface({ input: process.stdin })
     try {
       emit("result", await operations[op]({ ...args, emit, stopped }));
     } catch (error) {
-      emit("error", String(error));
+      // An aggregate error's own text leaves out what the broker said.
+      const causes = error instanceof kafkajs.KafkaJSAggregateError ? error.errors : [];
+      emit("error", [error, ...causes].join(": "));
     }
   });

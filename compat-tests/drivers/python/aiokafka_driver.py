@@ -106,7 +106,7 @@ async def join(r: Request) -> None:
         session_timeout_ms=r.session_ms,
         heartbeat_interval_ms=HEARTBEAT_MS,
     ) as client:
-        client.subscribe([r.topic], listener=Listener())
+        client.subscribe(r.topics, listener=Listener())
         await poll(r, client)
 
 

@@ -7,7 +7,15 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewPartitions, NewTopic, ResourceType
 
-from line_protocol import EARLIEST, FETCH_WAIT_MS, HEARTBEAT_MS, Request, send_arguments, serve
+from line_protocol import (
+    EARLIEST,
+    FETCH_WAIT_MS,
+    HEARTBEAT_MS,
+    WHOLE_LINGER_MS,
+    Request,
+    send_arguments,
+    serve,
+)
 
 TIMEOUT_S = 60
 
@@ -20,7 +28,11 @@ def produce(r: Request) -> list[int]:
             "enable.idempotence": r.idempotent,
             "compression.type": r.codec,
         }
+        | ({"linger.ms": WHOLE_LINGER_MS} if r.whole else {})
     )
+    if r.whole:
+        # Records that wait for metadata reach their partition one by one, during the flush.
+        producer.list_topics(r.topic, TIMEOUT_S)
     reports: list[Any] = []
 
     def delivered(index: int, _error: object, message: object) -> None:
@@ -91,6 +103,7 @@ def poll(r: Request, client: Consumer) -> None:
         if message.error():
             raise KafkaException(message.error())
         record = {
+            "topic": message.topic(),
             "partition": message.partition(),
             "offset": message.offset(),
             "timestamp": message.timestamp()[1],
@@ -121,7 +134,7 @@ def join(r: Request) -> None:
         settings["group.instance.id"] = r.instance
     with consumer(r, settings) as client:
         client.subscribe(
-            [r.pattern or r.topic],
+            [r.pattern] if r.pattern else r.topics,
             on_assign=lambda _, changed: r.emit_partitions("assigned", changed),
             on_revoke=lambda _, changed: r.emit_partitions("revoked", changed),
         )

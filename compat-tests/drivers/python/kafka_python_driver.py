@@ -22,6 +22,7 @@ from line_protocol import (
     FETCH_WAIT_MS,
     HEARTBEAT_MS,
     LATEST,
+    WHOLE_LINGER_MS,
     Request,
     send_arguments,
     serve,
@@ -34,6 +35,7 @@ def produce(r: Request) -> list[int]:
         acks=r.acks,
         enable_idempotence=r.idempotent,
         compression_type=None if r.codec == "none" else r.codec,
+        **({"linger_ms": WHOLE_LINGER_MS} if r.whole else {}),
     )
     with closing(producer):
         sent = []
@@ -122,9 +124,10 @@ def join(r: Request) -> None:
         heartbeat_interval_ms=HEARTBEAT_MS,
         partition_assignment_strategy=[assignor],
     ) as client:
-        client.subscribe([r.topic], listener=Listener())
+        client.subscribe(r.topics, listener=Listener())
         # A leader that joins before it has metadata assigns nothing, and may never notice.
-        client.partitions_for_topic(r.topic)
+        for topic in r.topics:
+            client.partitions_for_topic(topic)
         poll(r, client)
 
 

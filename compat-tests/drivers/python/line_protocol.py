@@ -11,6 +11,8 @@ from typing import Any
 
 HEARTBEAT_MS = 500
 FETCH_WAIT_MS = 250
+# Holds a batch open until it is flushed.
+WHOLE_LINGER_MS = 20_000
 EARLIEST, LATEST = -2, -1
 
 _output = threading.Lock()
@@ -27,6 +29,10 @@ class Request:
     def __getattr__(self, name: str) -> Any:
         return self._arguments.get(name)
 
+    @property
+    def topics(self) -> list[str]:
+        return [self.topic, self.also] if self.also else [self.topic]
+
     def emit(self, kind: str, value: object) -> None:
         with _output:
             print(json.dumps({"id": self.id, kind: value}, default=bytes.decode), flush=True)
@@ -41,7 +47,7 @@ class Request:
         self.emit(kind, [each.partition for each in changed])
 
     def emit_record(self, record: Any) -> None:
-        fields = ("partition", "offset", "timestamp", "key", "value", "headers")
+        fields = ("topic", "partition", "offset", "timestamp", "key", "value", "headers")
         self.emit("record", {name: getattr(record, name) for name in fields})
 
 

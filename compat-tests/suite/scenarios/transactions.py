@@ -25,7 +25,10 @@ class Plan:
 
     def send(self, label: str) -> list[Record]:
         """Three records to each partition."""
-        records = [self._case.append(self._client, r) for r in self._case.records(3, label)]
+        return self.send_records(self._case.records(3, label))
+
+    def send_records(self, unsent: Sequence[Record]) -> list[Record]:
+        records = [self._case.append(self._client, record) for record in unsent]
         self._steps.append({"do": "send", "records": records})
         return records
 

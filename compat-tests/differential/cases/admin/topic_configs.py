@@ -29,6 +29,8 @@ SETTINGS = {"log.roll.jitter.hours": "1"}
 
 GOOD: Edit = ("retention.ms", SET, "6000000000")
 OWN_VALUE = 1
+# Kafka has no values of these to compare with.
+TRUNKLINE_KEYS = {"index.keys", "ttl.enable"}
 BOOLEAN, STRING, INT, LONG, DOUBLE, LIST = 1, 2, 3, 5, 6, 7
 NUMBERS = ["", "-3", "-2", "-1", "0", " +01 ", "1.0", "4", "10", "18", "23", "1048576"]
 TEXTS = {
@@ -140,6 +142,8 @@ def values_of_every_key(s: Session) -> None:
 
     described = s.quiet("DescribeConfigs", resources=[asking((TOPIC, s.topic().name))])
     for config in sorted(described.results[0].configs, key=lambda each: each.name):
+        if config.name in TRUNKLINE_KEYS:
+            continue
         topics = [
             {
                 "name": s.name(f"{config.name}-{number}"),
