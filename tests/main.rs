@@ -7,6 +7,7 @@ mod bench;
 mod cleaner;
 mod cli;
 mod cold_reads;
+mod features;
 mod fetch;
 mod fetch_sessions;
 mod framing;

@@ -3,39 +3,27 @@
 //! `cargo bench --bench cleaner [-- NAME...]` fails if a target is missed. It needs Linux and 10 GB free
 //! under `target`. With `--quick` it runs on little data, only to show that the benchmarks still work.
 
+#[path = "../support/figures.rs"]
+pub mod figures;
+#[path = "../support/gauges.rs"]
+pub mod gauges;
 #[path = "../../tests/harness/mod.rs"]
 pub mod harness;
+#[path = "../support/wire.rs"]
+mod wire;
 
 mod cold;
 mod copy;
-mod figures;
-mod gauges;
 mod latency;
 mod load;
 mod reader;
 mod space;
-mod wire;
 
 use std::process::ExitCode;
-use std::time::Instant;
 
-use clap::{Parser, ValueEnum};
+use clap::ValueEnum;
 
 use crate::harness::Launch;
-
-#[derive(Parser)]
-struct Arguments {
-    /// The benchmarks to run [default: all]
-    names: Vec<Name>,
-
-    /// Use little data and judge no target
-    #[arg(long)]
-    quick: bool,
-
-    /// Cargo passes this to every benchmark.
-    #[arg(long = "bench", hide = true)]
-    _bench: bool,
-}
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Name {
@@ -50,25 +38,12 @@ enum Name {
 }
 
 fn main() -> ExitCode {
-    let Arguments { names, quick, .. } = Arguments::parse();
-    let mut has_missed = false;
-    for name in if names.is_empty() { Name::value_variants() } else { &names } {
-        println!("\n{name:?}");
-        let start = Instant::now();
-        let ratios = match name {
-            Name::Space => space::run(if quick { space::QUICK } else { space::FULL }),
-            Name::Copy => copy::run(if quick { copy::QUICK } else { copy::FULL }),
-            Name::Cold => cold::run(if quick { cold::QUICK } else { cold::FULL }),
-            Name::Latency => latency::run(if quick { latency::QUICK } else { latency::FULL }),
-        };
-        for ratio in ratios {
-            let failure = ratio.failure().filter(|_| !quick);
-            has_missed |= failure.is_some();
-            ratio.show(failure.unwrap_or(if quick { "not judged" } else { "met" }));
-        }
-        figures::show("took", format!("{:.0?}", start.elapsed()));
-    }
-    if has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    figures::judge(|name, quick| match name {
+        Name::Space => space::run(if quick { space::QUICK } else { space::FULL }),
+        Name::Copy => copy::run(if quick { copy::QUICK } else { copy::FULL }),
+        Name::Cold => cold::run(if quick { cold::QUICK } else { cold::FULL }),
+        Name::Latency => latency::run(if quick { latency::QUICK } else { latency::FULL }),
+    })
 }
 
 /// A broker with the default settings but for these, so it syncs before every acknowledgement.

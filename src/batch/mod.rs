@@ -33,5 +33,5 @@ pub use numbers::{Epoch, Offset};
 pub use records::{Header, Record, Records};
 pub use rewrite::{Sifted, emptied, retain, sift};
 pub use tags::{TAG_HEADER, TagFilter, TagSummary};
-pub use timing::{MAX_DELAY_MS, Schedule, Timing};
+pub use timing::{MAX_DELAY_MS, Timing};
 pub use validate::{Rejection, Rules, check_start, is_framed, validate};

@@ -8,7 +8,6 @@ const MAX_TAGS: usize = 256;
 /// In a tag without quotes these would look like syntax that filters do not have.
 const RESERVED: &str = "|&()!*\"',=<>";
 const VALUE_BITS: u64 = 48;
-const NAME_BITS: u64 = 16;
 
 /// The headers of a batch in 64 bits. It errs only by saying that a tag may be there.
 ///
@@ -18,20 +17,21 @@ const NAME_BITS: u64 = 16;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TagSummary(pub(super) u64);
 
-/// Sets `count` of the lowest `width` bits.
-fn bits_of(name: &[u8], value: &[u8], count: u32, width: u64) -> u64 {
+/// One bit in each of some lanes, which are `1 << width` bits wide.
+fn bits_of(name: &[u8], value: &[u8], lanes: u32, width: u32) -> u64 {
     let mut hasher = crc32fast::Hasher::new_with_initial(crc32fast::hash(name));
     hasher.update(value);
     let mixed = u64::from(hasher.finalize()).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    (0..count).fold(0, |bits, number| bits | 1 << ((mixed >> (48 - 16 * number) & 0xffff) * width >> 16))
+    let bit = |lane: u32| (mixed << (lane * width) >> (64 - width)) as u32 + (lane << width);
+    (0..lanes).fold(0, |bits, lane| bits | 1 << bit(lane))
 }
 
 fn value_bits(name: &[u8], value: &[u8]) -> u64 {
-    bits_of(name, value, 3, VALUE_BITS)
+    bits_of(name, value, 3, 4)
 }
 
 fn name_bits(name: &[u8]) -> u64 {
-    bits_of(name, &[], 2, NAME_BITS) << VALUE_BITS
+    bits_of(name, &[], 2, 3) << VALUE_BITS
 }
 
 impl TagSummary {

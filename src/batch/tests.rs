@@ -1,3 +1,4 @@
+mod marking;
 mod reading;
 mod retaining;
 mod validating;

@@ -4,7 +4,8 @@ use foldhash::HashSet;
 use uuid::Uuid;
 
 use super::{Broker, Pending, Sequencer};
-use crate::catalog::{Catalog, CatalogRecord, Plan, Topic};
+use crate::batch::Offset;
+use crate::catalog::{Catalog, CatalogRecord, Plan, Topic, Usage};
 use crate::groups::{self, GroupRecord};
 use crate::store::{QueueId, Record};
 
@@ -43,13 +44,13 @@ impl Broker {
         decide: impl FnOnce(&Catalog, &mut Plan<'_>) -> T,
     ) -> Pending<T> {
         self.change_catalog_under(|log| {
-            let has_pending = |topic: &Topic| {
-                topic
-                    .queue_ranges()
-                    .any(|ids| (ids.start.0..ids.end.0).any(|id| log.has_pending(QueueId(id))))
+            let usage = |queue| match log.queue_end(queue) {
+                Offset(0) => Usage::Unwritten,
+                _ if log.has_pending(queue) => Usage::Pending,
+                _ => Usage::Written,
             };
             let catalog = &log.machine().catalog;
-            let plan = catalog.plan(self.settings.max_partitions).with_pending(&has_pending);
+            let plan = catalog.plan(self.settings.max_partitions).with_usage(&usage);
             let mut plan = plan.with_full_disk(!self.store.has_space_for_records());
             (decide(catalog, &mut plan), if validate_only { Vec::new() } else { plan.into_records() })
         })
@@ -93,6 +94,15 @@ impl Broker {
                 Some(record)
             });
             log.append_records(unit, self.clock.wall_ms());
+        }
+        // Consumers may be waiting on a topic that has just become a view.
+        for record in &decided {
+            if let CatalogRecord::Topic(record) = record
+                && let Some(view) =
+                    log.machine().catalog.topic(&record.name).filter(|it| it.config.role.is_view())
+            {
+                view.clone().queue_ranges().for_each(|queues| log.rewatch(queues));
+            }
         }
         pending(&log, value)
     }

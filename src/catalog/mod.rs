@@ -27,7 +27,7 @@ pub use configs::{Resource, ResourceKind, check_config_sizes};
 pub use features::{FEATURES, feature_level};
 pub use links::{Destination, MAX_LINKS};
 pub use name::{METADATA_LOG, OFFSETS_TOPIC, check_topic_name, is_internal_name};
-pub use plan::{Plan, Refusal};
+pub use plan::{Plan, Refusal, Usage};
 pub use record::{CatalogRecord, RecordError};
 pub use topic::Topic;
 

@@ -88,7 +88,7 @@ pub(super) const TABLE: &[Setting] = &[
         .fallbacks(&[("messageIndexEnable", 1)])
         .help("Whether trunkline find can look records up by key."),
     Setting::optional("view.source", Text)
-        .help("Makes the topic a read-only view of this one. It is fixed at creation."),
+        .help("Makes the topic a read-only view of this one. Only a topic that was never written to can become one, and it stays one."),
     Setting::optional("view.filter", Text)
         .help("The tags that a view serves, joined by two vertical bars. By default, all records."),
     Setting::optional("view.header", Text).help("The header that holds a view's tags. By default, tag."),

@@ -75,12 +75,26 @@ impl Watchers {
 impl<M: Machine> Sequencer<'_, M> {
     /// Each call must be undone by one of [`Sequencer::unwatch`].
     pub fn watch(&mut self, queue: QueueId, watch: &Arc<Watch>) {
-        let source = self.machine().lens(queue).map(|lens| lens.source).filter(|source| *source != queue);
-        let watchers = &mut self.state.watchers;
-        watchers.watches.entry(queue).or_default().push(watch.clone());
-        if let Some(source) = source {
-            watchers.sources.insert(queue, source);
-            watchers.views.entry(source).or_default().insert(queue);
+        self.state.watchers.watches.entry(queue).or_default().push(watch.clone());
+        self.follow_source(queue);
+    }
+
+    /// Tells those who watch these queues to look again, and from now on of changes in the queues' sources.
+    pub fn rewatch(&mut self, queues: Range<QueueId>) {
+        for queue in (queues.start.0..queues.end.0).map(QueueId) {
+            if self.state.watchers.watches.contains_key(&queue) {
+                self.follow_source(queue);
+                self.state.watchers.notify(queue);
+            }
+        }
+    }
+
+    fn follow_source(&mut self, queue: QueueId) {
+        if let Some(source) =
+            self.machine().lens(queue).map(|lens| lens.source).filter(|source| *source != queue)
+        {
+            self.state.watchers.sources.insert(queue, source);
+            self.state.watchers.views.entry(source).or_default().insert(queue);
         }
     }
 

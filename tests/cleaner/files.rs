@@ -24,7 +24,7 @@ impl Broker {
     }
 
     #[track_caller]
-    pub(super) fn await_disk_bytes_below(&self, limit_bytes: u64) {
+    pub fn await_disk_bytes_below(&self, limit_bytes: u64) {
         wait_until("space to be given back", || {
             self.disk_bytes() < limit_bytes && !self.holds_removed_files()
         });
@@ -41,7 +41,7 @@ impl Broker {
 
     /// Waits until no file holds `marker`, and checks that again after a kill, when none is moving.
     #[track_caller]
-    pub(super) fn await_erasure(&mut self, marker: &str) {
+    pub fn await_erasure(&mut self, marker: &str) {
         wait_until("the marker to leave the disk", || {
             !self.has_on_disk(marker) && !self.holds_removed_files()
         });

@@ -9,7 +9,7 @@ mod full_disk;
 mod log_dirs;
 mod quiet;
 mod replaced_files;
-mod requests;
+pub mod requests;
 mod retention;
 
 use trunkline::unstable::batch::{Builder, Codec};
@@ -22,14 +22,14 @@ const HOUR_MS: i64 = 3_600_000;
 const FOR_EVER: (&str, &str) = ("retention.ms", "-1");
 
 /// A broker with segments of 4 MiB, whose cleaner hardly rests.
-fn eager() -> Launch {
+pub fn eager() -> Launch {
     Launch::new()
         .set("mappedFileSizeCommitLog=4194304")
         .set("log.retention.check.interval.ms=50")
         .set("log.cleaner.backoff.ms=20")
 }
 
-fn now_ms() -> i64 {
+pub fn now_ms() -> i64 {
     std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
 }
 
@@ -43,7 +43,7 @@ fn keyed(builder: Builder, records: &[impl AsRef<str>]) -> Vec<u8> {
     builder.finish()
 }
 
-fn fresh(codec: Codec) -> Builder {
+pub fn fresh(codec: Codec) -> Builder {
     Builder::new(now_ms()).codec(codec)
 }
 

@@ -112,13 +112,13 @@ impl Client {
     }
 
     #[track_caller]
-    pub(super) fn batches(&mut self, topic: &str) -> Vec<Stored> {
+    pub fn batches(&mut self, topic: &str) -> Vec<Stored> {
         wait_for("a start that stands still", || self.try_batches(topic))
     }
 
     /// Each record of partition 0 as `offset:key=value`, or as `offset:key` if it is a tombstone.
     #[track_caller]
-    pub(super) fn table(&mut self, topic: &str) -> Vec<String> {
+    pub fn table(&mut self, topic: &str) -> Vec<String> {
         let line = |record: Record| {
             let value = record.value.as_ref().map_or(String::new(), |_| format!("={}", record.text()));
             format!("{}:{}{value}", record.offset, str::from_utf8(record.key.as_ref().unwrap()).unwrap())

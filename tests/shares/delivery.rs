@@ -119,3 +119,18 @@ fn members_that_compete_get_each_record_once() {
     all.sort();
     assert_eq!(all, got(0..1000, 1));
 }
+
+#[test]
+fn one_group_shares_a_topic_and_its_view_apart() {
+    let broker = Broker::start();
+    let client = &mut broker.connect();
+    let source = queue(&broker, 0..=24);
+    let view = Topic::create(client, 1, &[("view.source", &source.name), ("view.filter", "paid")]);
+    assert_eq!(move_to(client, &view, 0), None);
+    let mut member = Member::new(&broker, "of-view", &view);
+    let request = member.request(FOR_EVER_MS);
+    let parked = member.client.send(1, &request);
+    client.produce_all([(&*source.name, 0, crate::features::batch(&["a=25 tag:new", "b=26 tag:paid"]))]);
+    assert_eq!(acquired(member.client.receive(parked)), got([26], 1));
+    assert_eq!(Member::new(&broker, "of-source", &source).take()[..25], got(0..=24, 1));
+}

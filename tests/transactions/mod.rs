@@ -5,7 +5,7 @@ mod fencing;
 mod isolation;
 mod limits;
 pub mod producer;
-mod reader;
+pub mod reader;
 mod restart;
 
 use crate::harness::Launch;

@@ -95,12 +95,24 @@ impl Producer {
         record: &str,
     ) -> Result<(), ResponseError> {
         let (key, value) = record.split_once('=').unwrap();
+        self.send_with(client, topic, partitions, |mut batch| {
+            batch.push(Some(key.as_bytes()), Some(value.as_bytes()));
+            batch.finish()
+        })
+    }
+
+    /// `fill` must put one record into the batch.
+    pub fn send_with(
+        &mut self,
+        client: &mut Client,
+        topic: &Topic,
+        partitions: &[i32],
+        fill: impl Fn(Builder) -> Vec<u8>,
+    ) -> Result<(), ResponseError> {
         let batches = partitions.iter().map(|&partition| {
             let sequence = self.sequences.get(&(topic.name.clone(), partition)).copied().unwrap_or(0);
             let now_ms = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
-            let mut batch = Builder::new(now_ms).producer(self.id, self.epoch, sequence).transactional();
-            batch.push(Some(key.as_bytes()), Some(value.as_bytes()));
-            (partition, batch.finish())
+            (partition, fill(Builder::new(now_ms).producer(self.id, self.epoch, sequence).transactional()))
         });
         let request = topic.produce(batches).with_transactional_id(Some(self.name.clone()));
         let version = if self.protocol == Protocol::Older { 9 } else { 12 };

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 
-use super::{Plan, Refusal};
+use super::{Plan, Refusal, Usage};
 use crate::catalog::links::MAX_LINKS;
 use crate::catalog::{Topic, check_topic_name};
 use crate::settings::Role;
+use crate::store::QueueId;
 
 fn invalid<T>(message: String) -> Result<T, Refusal> {
     Err(Refusal::new(ResponseError::InvalidConfig, message))
@@ -39,23 +40,44 @@ impl Plan<'_> {
         }
     }
 
-    pub(super) fn check_new_role(&self, topic: &Topic, role: &Role) -> Result<(), Refusal> {
+    /// Returns how many partitions the topic must gain.
+    pub(super) fn check_new_role(&self, topic: &Topic, role: &Role) -> Result<u32, Refusal> {
         let (name, old) = (&topic.name, &topic.config.role);
         if (old.link(), old.is_view()) == (role.link(), role.is_view()) {
-            return Ok(());
+            return Ok(0);
         }
-        self.check_link(name, role)?;
-        if old.is_view() || role.is_view() {
-            invalid(format!("view.source is fixed when a topic is created, and cannot change for '{name}'."))
-        } else if topic.is_internal() {
-            invalid(format!("The internal topic '{name}' cannot be a delay topic."))
-        } else if *role == Role::Plain && (self.has_pending)(topic) {
-            invalid(format!(
+        match self.check_link(name, role)? {
+            _ if old.is_view() => {
+                invalid(format!("Topic '{name}' is a view, and its view.source cannot change."))
+            }
+            _ if topic.is_internal() => {
+                invalid(format!("The internal topic '{name}' cannot be linked to another."))
+            }
+            Some(source) if role.is_view() => self.check_new_view(topic, source),
+            None if self.usage_of(topic) == Usage::Pending => invalid(format!(
                 "Topic '{name}' has records that are not yet due, so it must keep a delay.target."
-            ))
-        } else {
-            Ok(())
+            )),
+            _ => Ok(0),
         }
+    }
+
+    /// `kafka-topics.sh` refuses configs that it does not know, so its users make a view in two steps.
+    fn check_new_view(&self, topic: &Topic, source: &Topic) -> Result<u32, Refusal> {
+        let refuse = |why| invalid(format!("Topic '{}' cannot become a view: {why}.", topic.name));
+        if self.usage_of(topic) != Usage::Unwritten {
+            return refuse("it has been written to");
+        }
+        let is_link = |other: &Arc<Topic>| other.config.role.link() == Some(&topic.name);
+        if self.dependants(topic).chain(self.changed.values().flatten()).any(is_link) {
+            return refuse("a view or a delay topic depends on it");
+        }
+        let added = u32::try_from(source.partition_count() - topic.partition_count());
+        added.or_else(|_| refuse("it has more partitions than its source"))
+    }
+
+    fn usage_of(&self, topic: &Topic) -> Usage {
+        let queues = topic.queue_ranges().flat_map(|queues| queues.start.0..queues.end.0);
+        queues.map(|id| (self.usage)(QueueId(id))).max().unwrap_or(Usage::Unwritten)
     }
 
     /// A topic's own pending records do not keep it: to delete it is the order to drop them.
@@ -68,7 +90,7 @@ impl Plan<'_> {
                 view.name
             ));
         }
-        match self.upstream(topic, false).into_iter().find(|it| (self.has_pending)(it)) {
+        match self.upstream(topic, false).into_iter().find(|it| self.usage_of(it) == Usage::Pending) {
             Some(delay) => refuse(format!(
                 "Records in the delay topic '{}' are still to be delivered to '{name}'. Wait for them, or delete \
                  that topic first.",

@@ -36,6 +36,14 @@ impl Refusal {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Usage {
+    Unwritten,
+    Written,
+    /// It has delayed records that are yet to be delivered.
+    Pending,
+}
+
 pub struct Plan<'a> {
     catalog: &'a Catalog,
     max_partitions: usize,
@@ -45,7 +53,7 @@ pub struct Plan<'a> {
     records: Vec<CatalogRecord>,
     added_config_bytes: usize,
     is_disk_full: bool,
-    has_pending: &'a dyn Fn(&Topic) -> bool,
+    usage: &'a dyn Fn(QueueId) -> Usage,
 }
 
 impl<'a> Plan<'a> {
@@ -59,7 +67,7 @@ impl<'a> Plan<'a> {
             records,
             added_config_bytes: 0,
             is_disk_full: false,
-            has_pending: &|_| false,
+            usage: &|_| Usage::Unwritten,
         }
     }
 
@@ -69,10 +77,10 @@ impl<'a> Plan<'a> {
         Plan { is_disk_full, ..self }
     }
 
-    /// Tells it which delay topics hold records that are yet to be delivered.
+    /// Tells it what each queue holds.
     #[must_use]
-    pub fn with_pending(self, has_pending: &'a dyn Fn(&Topic) -> bool) -> Plan<'a> {
-        Plan { has_pending, ..self }
+    pub fn with_usage(self, usage: &'a dyn Fn(QueueId) -> Usage) -> Plan<'a> {
+        Plan { usage, ..self }
     }
 
     /// A topic as it will be.
@@ -180,7 +188,7 @@ impl<'a> Plan<'a> {
     pub fn configure_topic(&mut self, topic: &Topic, overrides: Overrides) -> Result<(), Refusal> {
         self.check_unchanged(topic)?;
         let config = self.check_overrides(&overrides)?;
-        self.check_new_role(topic, &config.role)?;
+        let added = self.check_new_role(topic, &config.role)?;
         if topic.is_internal() && overrides.get("cleanup.policy").is_none_or(|it| it.trim() != "compact") {
             let message = format!("The internal topic '{}' must keep cleanup.policy=compact.", topic.name);
             return Err(Refusal::new(ResponseError::InvalidConfig, message));
@@ -188,7 +196,8 @@ impl<'a> Plan<'a> {
         // Tools that reconcile configs send the same ones again and again.
         if overrides != topic.overrides {
             let Topic { id, name, ranges, .. } = topic;
-            let changed = TopicRecord { id: *id, name: name.clone(), ranges: ranges.clone(), overrides };
+            let ranges = if added > 0 { self.allocate(ranges.clone(), added)? } else { ranges.clone() };
+            let changed = TopicRecord { id: *id, name: name.clone(), ranges, overrides };
             self.put(changed, config);
         }
         Ok(())

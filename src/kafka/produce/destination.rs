@@ -38,7 +38,7 @@ pub fn find_destination(
 pub fn check_still_open(catalog: &Catalog, topic: &Topic) -> Result<(), Rejection> {
     let present = catalog.topic_by_id(topic.id).ok_or(bare(ResponseError::UnknownTopicOrPartition))?;
     if present.config.role.link() != topic.config.role.link() {
-        let message = "The topic's delay.target has just changed. Send the batch again.".to_owned();
+        let message = "The topic's configs have just changed. Send the batch again.".to_owned();
         return Err(Rejection { message, ..bare(ResponseError::NotLeaderOrFollower) });
     }
     catalog.destination(present).map(drop).map_err(closed)

@@ -21,8 +21,10 @@ use super::explore;
 use super::faults::derived_files;
 use super::run::Run;
 
+type Configs = &'static [(&'static str, &'static str)];
+
 /// In the order of their creation.
-const TOPICS: [(&str, i32, &[(&str, &str)]); 7] = [
+const TOPICS: [(&str, i32, Configs); 7] = [
     ("orders", 2, &[("retention.ms", "-1")]),
     ("later", 3, &[("delay.target", "orders"), ("retention.ms", "100"), ("segment.ms", "150")]),
     ("latest", 2, &[("delay.target", "later"), ("retention.bytes", "0")]),

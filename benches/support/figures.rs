@@ -1,6 +1,10 @@
 //! Summing up measurements, and printing them beside their targets.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::{Parser, ValueEnum};
 
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
@@ -36,6 +40,40 @@ impl Ratio {
         };
         show(self.name, format!("{:.3} (target: {target}) {verdict}", self.value));
     }
+}
+
+#[derive(Parser)]
+struct Arguments<N: ValueEnum + Send + Sync + 'static> {
+    /// The benchmarks to run [default: all]
+    names: Vec<N>,
+
+    /// Use little data and judge no target
+    #[arg(long)]
+    quick: bool,
+
+    /// Cargo passes this to every benchmark.
+    #[arg(long = "bench", hide = true)]
+    _bench: bool,
+}
+
+/// Runs the benchmarks that the command line names, and fails if any misses a target.
+pub fn judge<N>(run: impl Fn(N, bool) -> Vec<Ratio>) -> ExitCode
+where
+    N: ValueEnum + Copy + Debug + Send + Sync + 'static,
+{
+    let Arguments { names, quick, .. } = Arguments::<N>::parse();
+    let mut has_missed = false;
+    for &name in if names.is_empty() { N::value_variants() } else { &names } {
+        println!("\n{name:?}");
+        let start = Instant::now();
+        for ratio in run(name, quick) {
+            let failure = ratio.failure().filter(|_| !quick);
+            has_missed |= failure.is_some();
+            ratio.show(failure.unwrap_or(if quick { "not judged" } else { "met" }));
+        }
+        show("took", format!("{:.0?}", start.elapsed()));
+    }
+    if has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
 pub fn show(label: &str, figure: impl Display) {

@@ -47,13 +47,45 @@ impl Task {
     }
 
     pub fn cleaner(broker: &Broker) -> Task {
+        Task::thread(broker, "log-clean")
+    }
+
+    pub fn thread(broker: &Broker, name: &str) -> Task {
         // A new thread names itself, which may be after the broker is ready.
-        wait_for("the cleaner's thread", || {
-            let is_cleaner =
-                |path: &PathBuf| fs::read(path.join("comm")).is_ok_and(|it| it == b"log-clean\n");
+        wait_for("a thread of the broker", || {
+            let is_named =
+                |path: &PathBuf| fs::read_to_string(path.join("comm")).is_ok_and(|it| it.trim_end() == name);
             let tasks = fs::read_dir(Task::process(broker).0.join("task")).unwrap();
-            tasks.map(|task| task.unwrap().path()).find(is_cleaner).map(Task)
+            tasks.map(|task| task.unwrap().path()).find(is_named).map(Task)
         })
+    }
+
+    /// Anonymous and resident.
+    pub fn memory_bytes(&self) -> u64 {
+        proc_number(self.0.join("status"), "RssAnon:").unwrap() * 1024
+    }
+
+    /// In user and kernel mode, to the 10 ms.
+    pub fn cpu_time(&self) -> Duration {
+        let stat = fs::read_to_string(self.0.join("stat")).unwrap();
+        let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+        Duration::from_millis(10 * ticks.map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
+    }
+
+    /// Waits until a thread has stopped working, and returns when it was last seen at work.
+    pub fn wait_for_rest(&self) -> Instant {
+        let (mut done, mut worked_at) = (self.done(), Instant::now());
+        wait_until("a thread to finish its work", || {
+            if std::mem::replace(&mut done, self.done()) != done || self.is_waiting_for_disk() {
+                worked_at = Instant::now();
+            }
+            worked_at.elapsed() >= IDLE_AFTER
+        });
+        worked_at
+    }
+
+    fn done(&self) -> [u64; 2] {
+        [self.written_bytes(), proc_number(self.0.join("io"), "rchar:").unwrap()]
     }
 
     /// What it has passed to write calls.
@@ -77,16 +109,7 @@ impl Task {
 
 /// Waits until the cleaner has stopped working, and returns when it was last seen at work.
 pub fn wait_for_idle_cleaner(broker: &Broker) -> Instant {
-    let cleaner = Task::cleaner(broker);
-    let (mut written_bytes, mut worked_at) = (0, Instant::now());
-    wait_until("the cleaner to finish", || {
-        let before = std::mem::replace(&mut written_bytes, cleaner.written_bytes());
-        if written_bytes != before || cleaner.is_waiting_for_disk() {
-            worked_at = Instant::now();
-        }
-        worked_at.elapsed() >= IDLE_AFTER
-    });
-    worked_at
+    Task::cleaner(broker).wait_for_rest()
 }
 
 /// The disk space of the files at or under a path, with what is reserved ahead in them.
