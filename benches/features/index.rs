@@ -19,7 +19,7 @@ pub struct Scale {
     rounds: usize,
 }
 
-pub const FULL: Scale = Scale { load_bytes: 3 * GIB, rounds: 5 };
+pub const FULL: Scale = Scale { load_bytes: 9 * GIB / 2, rounds: 5 };
 pub const QUICK: Scale = Scale { load_bytes: 4 * MIB, rounds: 1 };
 
 const KEY_BYTES: usize = 16;

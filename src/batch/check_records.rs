@@ -6,10 +6,12 @@ use super::header::NO_TIMESTAMP;
 use super::marks::Survey;
 use super::timing::BadHeader;
 use super::validate::invalid;
-use super::{Batch, Codec, Marks, Offset, Record, Records, Rejection, Rules, varint};
+use super::{Batch, Codec, Marks, Offset, Record, Records, Rejection, Rules, key_hash, varint};
 
 /// How many faulty records a rejection names. It counts the rest.
 const MAX_RECORD_ERRORS: usize = 100;
+/// A batch that would take a list of hashes to this length adds none.
+const MAX_KEY_HASHES: usize = 1 << 18;
 
 /// What the records say, of the fields that their producer may have got wrong too.
 pub struct Findings {
@@ -22,9 +24,10 @@ pub fn check_records(
     batch: Batch<'_>,
     records: &Records<'_>,
     rules: &Rules<'_>,
+    key_hashes: &mut Vec<u32>,
 ) -> Result<Findings, Rejection> {
     let (mut max_timestamp_ms, mut offsets_are_dense) = (NO_TIMESTAMP, true);
-    let mut survey = Survey::new(rules.marking, rules.now_ms);
+    let (mut survey, earlier_hashes) = (Survey::new(rules.marking, rules.now_ms), key_hashes.len());
     let mut faults = Faults::default();
     let claims_append_time = batch.is_log_append_time();
     let may_be_too_large =
@@ -35,13 +38,21 @@ pub fn check_records(
             check_record_size(&record, batch, rules)?;
         }
         let timestamp_ms = if rules.log_append_time { rules.now_ms } else { record.timestamp_ms };
-        let bad_header = survey.add(&Record { timestamp_ms, ..record }).err();
+        let bad_header = survey.add(&record, timestamp_ms).err();
         let bad_header = bad_header.filter(|bad| *bad != BadHeader::Ttl || rules.checks_ttl);
         if let Some(fault) = Fault::of(&record, claims_append_time, rules).or(bad_header.map(Fault::Header)) {
             faults.add(index, fault, rules);
         }
+        if let (Some(seed), Some(key)) = (rules.key_seed, record.key)
+            && key_hashes.len() < MAX_KEY_HASHES
+        {
+            key_hashes.push(key_hash(seed, key));
+        }
         max_timestamp_ms = max_timestamp_ms.max(record.timestamp_ms);
         offsets_are_dense &= record.offset == Offset(index.into());
+    }
+    if key_hashes.len() == MAX_KEY_HASHES {
+        key_hashes.truncate(earlier_hashes);
     }
     if faults.count > 0 {
         return Err(faults.into_rejection());

@@ -38,7 +38,8 @@ impl Marks {
     pub fn of(batch: Batch<'_>, marking: Marking<'_>, received_ms: i64) -> Result<Marks, BatchError> {
         let mut survey = Survey::new(marking, received_ms);
         for record in batch.records()?.iter() {
-            let _ = survey.add(&record?);
+            let record = record?;
+            let _ = survey.add(&record, record.timestamp_ms);
         }
         Ok(survey.marks())
     }
@@ -114,6 +115,20 @@ pub struct Marking<'a> {
     pub delay_ms: Option<i64>,
 }
 
+/// What the key index knows a key by. Stored indexes depend on it.
+#[inline]
+pub fn key_hash(seed: u64, key: &[u8]) -> u32 {
+    let mix = |hash: u64, word: u64| {
+        let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
+        product as u64 ^ (product >> 64) as u64
+    };
+    let (words, rest) = key.as_chunks();
+    let hash = words
+        .iter()
+        .fold(mix(!seed, (key.len() as u64) << 32), |hash, word| mix(hash, u64::from_le_bytes(*word)));
+    (mix(hash, rest.iter().fold(0, |word, byte| word << 8 | u64::from(*byte))) >> 32) as u32
+}
+
 /// The least and the greatest of some times.
 #[derive(Clone, Copy)]
 struct Bounds(i64, i64);
@@ -154,14 +169,14 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Notes the record whatever the result. A bad delay is reported before a bad time to live.
-    #[inline]
-    pub fn add(&mut self, record: &Record<'_>) -> Result<(), BadHeader> {
+    /// Notes the record, with the timestamp that it will have, whatever the result. A bad delay is reported before a bad time to live.
+    #[inline(always)]
+    pub fn add(&mut self, record: &Record<'_>, timestamp_ms: i64) -> Result<(), BadHeader> {
         self.is_keyed |= record.key.is_some();
-        self.timestamps.include(record.timestamp_ms);
+        self.timestamps.include(timestamp_ms);
         self.bytes += record.content.len();
         if record.has_headers() || self.marking.delay_ms.is_some() {
-            self.add_headers(record)
+            self.add_headers(&Record { timestamp_ms, ..*record })
         } else {
             Ok(())
         }

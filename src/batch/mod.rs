@@ -28,7 +28,7 @@ pub use error::BatchError;
 pub use filter::{Filter, Verdict};
 pub use header::{Batch, HEADER_BYTES, Stamp, UNCHECKED_BYTES, reissue, set_max_timestamp, take_batch};
 pub use marker::{Marker, Outcome};
-pub use marks::{MARKS_BYTES, Marking, Marks, TAGS_BYTES};
+pub use marks::{MARKS_BYTES, Marking, Marks, TAGS_BYTES, key_hash};
 pub use numbers::{Epoch, Offset};
 pub use records::{Header, Record, Records};
 pub use rewrite::{Sifted, emptied, retain, sift};

@@ -48,22 +48,25 @@ impl<'a> Records<'a> {
         let declared = self.batch.record_count();
         let mut rest = &*self.plain;
         let mut index = 0;
-        iter::from_fn(move || {
-            let error = match (index == declared, rest.is_empty()) {
-                (true, true) => return None,
-                (false, false) => match Record::take(&mut rest, base_offset, base_timestamp_ms) {
-                    Some(mut record) => {
-                        index += 1;
-                        record.timestamp_ms = append_time_ms.unwrap_or(record.timestamp_ms);
-                        return Some(Ok(record));
-                    }
-                    None => BatchError::MalformedRecord { index },
-                },
-                _ => BatchError::WrongCount { declared },
-            };
-            (index, rest) = (declared, &[]);
-            Some(Err(error))
-        })
+        iter::from_fn(
+            #[inline(always)]
+            move || {
+                let error = match (index == declared, rest.is_empty()) {
+                    (true, true) => return None,
+                    (false, false) => match Record::take(&mut rest, base_offset, base_timestamp_ms) {
+                        Some(mut record) => {
+                            index += 1;
+                            record.timestamp_ms = append_time_ms.unwrap_or(record.timestamp_ms);
+                            return Some(Ok(record));
+                        }
+                        None => BatchError::MalformedRecord { index },
+                    },
+                    _ => BatchError::WrongCount { declared },
+                };
+                (index, rest) = (declared, &[]);
+                Some(Err(error))
+            },
+        )
     }
 }
 
@@ -91,7 +94,7 @@ impl<'a> Record<'a> {
         !self.headers.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &'a [u8], base_offset: Offset, base_timestamp_ms: i64) -> Option<Record<'a>> {
         let mut rest = varint::take_bytes(input)?;
         let _unused_attributes = rest.split_off_first()?;

@@ -35,6 +35,8 @@ pub struct Rules<'a> {
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
     pub marking: Marking<'a>,
+    /// If keys are to be hashed, the seed for that.
+    pub key_seed: Option<u64>,
     /// Whether a malformed time to live is refused. Elsewhere that header is the producer's own business.
     pub checks_ttl: bool,
     /// The limit on each record's content, where records are passed on one by one.
@@ -79,15 +81,17 @@ fn corrupt<T>(message: impl Into<String>) -> Result<T, Rejection> {
 
 /// Returns the batch to append, with its marks: the same bytes, or a copy if its codec, timestamps or offsets had
 /// to change. What is decompressed is taken from the allowance, and a batch that exceeds it is too large.
+/// The hashes of all its keys, or of none, are added to `key_hashes`.
 pub fn validate(
     mut bytes: Bytes,
     rules: &Rules<'_>,
     allowance_bytes: &mut usize,
+    key_hashes: &mut Vec<u32>,
 ) -> Result<(Bytes, Marks), Rejection> {
     bytes.truncate(only_batch_bytes(&bytes, rules)?);
     let batch = check_header(&bytes, rules)?;
     let records = Records::within(batch, allowance_bytes)?;
-    let found = check_records(batch, &records, rules)?;
+    let found = check_records(batch, &records, rules, key_hashes)?;
 
     let max_timestamp_ms = if rules.log_append_time { rules.now_ms } else { found.max_timestamp_ms };
     let codec = rules.codec.unwrap_or(batch.codec());

@@ -2,7 +2,7 @@
 //!
 //! A reader consumes the front of its input, and answers `None` if that is cut short or out of range.
 
-#[inline]
+#[inline(always)]
 fn take_zigzag(input: &mut &[u8], max_bytes: u32) -> Option<u64> {
     let mut zigzag = 0;
     for index in 0..max_bytes {
@@ -15,7 +15,7 @@ fn take_zigzag(input: &mut &[u8], max_bytes: u32) -> Option<u64> {
     None
 }
 
-#[inline]
+#[inline(always)]
 fn unzigzag(zigzag: u64) -> i64 {
     (zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed()
 }
@@ -24,12 +24,12 @@ fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)).cast_unsigned()
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_i64(input: &mut &[u8]) -> Option<i64> {
     take_zigzag(input, 10).map(unzigzag)
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_i32(input: &mut &[u8]) -> Option<i32> {
     unzigzag(take_zigzag(input, 5)?).try_into().ok()
 }
@@ -37,7 +37,7 @@ pub fn take_i32(input: &mut &[u8]) -> Option<i32> {
 /// A byte string, which is null if its length is -1.
 ///
 /// Other negative lengths are refused: Java reads them as null, but other consumers fail on them.
-#[inline]
+#[inline(always)]
 pub fn take_nullable<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     match take_i32(input)? {
         -1 => Some(None),
@@ -45,7 +45,7 @@ pub fn take_nullable<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     take_nullable(input)?
 }

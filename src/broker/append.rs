@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Broker, Sequencer};
-use crate::batch::{Batch, Marks, Offset, Timing};
+use crate::batch::{Batch, Offset, Timing};
 use crate::producers::Verdict;
-use crate::store::QueueId;
+use crate::store::{Notes, QueueId};
 
 const PRODUCER_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -40,7 +40,7 @@ impl Broker {
         log: &mut Sequencer<'_>,
         queue: QueueId,
         batch: Batch<'_>,
-        marks: Marks,
+        notes: Notes<'_>,
         now_ms: i64,
     ) -> Result<Appended, AppendError> {
         let live_since_ms = log.machine().producers_live_since_ms(log.time_ms(now_ms));
@@ -52,8 +52,8 @@ impl Broker {
                 Err(AppendError::DiskFull)
             }
             Verdict::Append | Verdict::AppendFirst => {
-                let base_offset = log.append(queue, batch.bytes(), marks, now_ms);
-                if matches!(marks.timing, Timing::Due(_)) {
+                let base_offset = log.append(queue, batch.bytes(), notes, now_ms);
+                if matches!(notes.marks.timing, Timing::Due(_)) {
                     self.delays.appended.notify_one();
                 }
                 Ok(Appended { base_offset, timestamp_ms: batch.max_timestamp_ms(), is_duplicate: false })

@@ -111,7 +111,7 @@ fn policy_of(topic: &Topic) -> Policy {
         compaction: config.cleanup_compact.then(|| compaction_of(config)),
         expires_records: config.expires_records,
         delays_records: config.role.delay_ms().is_some(),
-        key_space: topic.queue(0).expect("a topic has a partition"),
+        key_space: topic.key_space(),
         indexes_keys: config.indexes_keys,
     }
 }

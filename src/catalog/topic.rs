@@ -50,6 +50,11 @@ impl Topic {
         self.config.role.is_view() || self.config.expires_records
     }
 
+    /// What keeps its keys apart from other topics' in the key index.
+    pub fn key_space(&self) -> QueueId {
+        self.queue(0).expect("a topic has a partition")
+    }
+
     pub fn is_internal(&self) -> bool {
         self.queue(0).is_some_and(QueueId::is_internal)
     }

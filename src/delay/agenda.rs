@@ -67,16 +67,23 @@ impl Agenda {
     /// Takes in a timer that may be new to the index. They must come in order, until it breaks.
     pub fn offer(&mut self, timer: Timer, now_ms: i64) -> ControlFlow<()> {
         if timer >= self.end || timer.due_ms >= now_ms + REACH_MS {
-            self.end = self.end.min(timer);
+            self.end_at(timer);
             return ControlFlow::Break(());
         }
         self.entries.entry(timer).or_insert(Entry::Unread);
-        if self.entries.len() > MAX_TIMERS {
-            let (last, entry) = self.entries.pop_last().expect("it is full");
-            self.end = self.end.min(last);
-            self.content_bytes -= entry.bytes();
+        if let Some((&last, _)) = self.entries.last_key_value().filter(|_| self.entries.len() > MAX_TIMERS) {
+            self.end_at(last);
         }
         ControlFlow::Continue(())
+    }
+
+    /// Moves the end back. What it held from there on comes again with a refill.
+    fn end_at(&mut self, end: Timer) {
+        self.end = self.end.min(end);
+        self.read_to = self.read_to.min(self.end);
+        while let Some(last) = self.entries.last_entry().filter(|last| *last.key() >= self.end) {
+            self.content_bytes -= last.remove().bytes();
+        }
     }
 
     /// When it next wants the timers from its end on.
@@ -103,7 +110,8 @@ impl Agenda {
             self.entries.entry(timer).or_insert(Entry::Unread);
             room -= 1;
             ControlFlow::Continue(())
-        })?;
+        })
+        .inspect_err(|_| self.end_at(NEVER))?;
         self.end = end;
         Ok(())
     }
@@ -128,8 +136,7 @@ impl Agenda {
 
     /// Keeps a record of the batch that was read for `wanted`, if it has a use and room for it.
     pub fn keep(&mut self, timer: Timer, record: &Record<'_>, wanted: Timer) {
-        if timer < self.end
-            && (timer == wanted || self.content_bytes < MAX_CONTENT_BYTES / 4 * 3)
+        if (timer == wanted || self.content_bytes < MAX_CONTENT_BYTES / 4 * 3)
             && let Some(entry @ Entry::Unread) = self.entries.get_mut(&timer)
         {
             *entry = Entry::Read(Box::new(Content {

@@ -72,3 +72,12 @@ fn the_agenda_misses_no_timer_however_they_arrive_and_stays_bounded() {
     }
     assert_eq!(most, 1 << 18);
 }
+
+#[test]
+fn a_clock_that_steps_back_strands_no_timer_beyond_the_agendas_end() {
+    let mut agenda = Agenda::default();
+    let Ok(()) = agenda.refill::<Infallible>(0, |_, _| Ok(()));
+    assert!(agenda.offer(Timer::first_at(59_000), 50_000).is_continue());
+    assert!(agenda.offer(Timer::first_at(55_000), 40_000).is_break());
+    assert_eq!((agenda.end(), agenda.next_to_read()), (Timer::first_at(55_000), None));
+}

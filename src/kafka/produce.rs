@@ -5,6 +5,7 @@
 mod admission;
 mod destination;
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
@@ -24,7 +25,7 @@ use super::{Call, Frame, Reply, Violation};
 use crate::batch::{self, Batch, Marks, Rejection};
 use crate::broker::{AppendError, Appended, Broker, Pending, Sequencer};
 use crate::catalog::Destination;
-use crate::store::{Position, QueueId};
+use crate::store::{Notes, Position, QueueId};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 3, max: 13 };
 
@@ -40,6 +41,8 @@ struct Offer {
     /// Emptied if they turn out not to be one batch.
     bytes: Bytes,
     marks: Marks,
+    /// Its own among those of the request.
+    key_hashes: Range<usize>,
 }
 
 /// A request on its way to the log.
@@ -50,6 +53,7 @@ struct Production {
     now_ms: i64,
     topics: Pending<Vec<Result<Destination, Rejection>>>,
     offers: Vec<Offer>,
+    key_hashes: Vec<u32>,
     /// How many of the offers have been validated. One that failed has an error in its answer.
     validated: usize,
     response: ProduceResponse,
@@ -104,7 +108,14 @@ impl Production {
                     (Some(rejection), _) => reject(&mut answer, rejection.clone(), call.version),
                     (_, Ok(Some(queue))) => {
                         let bytes = partition.records.unwrap_or_default();
-                        offers.push(Offer { topic_number, answer_number, queue, bytes, marks: Marks::NONE });
+                        offers.push(Offer {
+                            topic_number,
+                            answer_number,
+                            queue,
+                            bytes,
+                            marks: Marks::NONE,
+                            key_hashes: 0..0,
+                        });
                     }
                     (_, Ok(None)) => {
                         reject(&mut answer, bare(ResponseError::UnknownTopicOrPartition), call.version)
@@ -117,7 +128,17 @@ impl Production {
             response.responses.push(named.with_partition_responses(answers));
         }
         let (wants_answer, transactional_id) = (request.acks != 0, request.transactional_id);
-        Self { call, wants_answer, transactional_id, now_ms, topics, offers, validated: 0, response }
+        Self {
+            call,
+            wants_answer,
+            transactional_id,
+            now_ms,
+            topics,
+            offers,
+            key_hashes: Vec::new(),
+            validated: 0,
+            response,
+        }
     }
 
     /// Makes the checks that need no lock, and returns how much of the allowance for decompression it spent.
@@ -128,8 +149,12 @@ impl Production {
             let destination = offer.destination(&self.topics.value);
             let rules = destination::rules(destination, self.call.version, self.now_ms, is_last_chance);
             let spent_bytes = allowance_bytes - left_bytes;
-            match validate(offer.bytes.clone(), &rules, &mut left_bytes) {
-                Ok(accepted) => (offer.bytes, offer.marks) = accepted,
+            let first_hash = self.key_hashes.len();
+            match validate(offer.bytes.clone(), &rules, &mut left_bytes, &mut self.key_hashes) {
+                Ok(accepted) => {
+                    (offer.bytes, offer.marks) = accepted;
+                    offer.key_hashes = first_hash..self.key_hashes.len();
+                }
                 Err(_) if left_bytes == 0 && !is_last_chance => return spent_bytes,
                 Err(rejection) => {
                     reject(offer.answer(&mut self.response), rejection, self.call.version);
@@ -171,7 +196,7 @@ impl Production {
                 continue;
             }
             if answer.error_code == 0 {
-                match append(call.broker(), &mut log, &mut refusals, offer, *now_ms) {
+                match append(call.broker(), &mut log, &mut refusals, (offer, &self.key_hashes), *now_ms) {
                     Ok(appended) => {
                         answer.base_offset = appended.base_offset.0;
                         if topic.config.log_append_time || appended.is_duplicate {
@@ -229,7 +254,7 @@ fn append(
     broker: &Broker,
     log: &mut Sequencer<'_>,
     refusals: &mut Refusals,
-    offer: &Offer,
+    (offer, key_hashes): (&Offer, &[u32]),
     now_ms: i64,
 ) -> Result<Appended, Rejection> {
     let batch = Batch::parse(&offer.bytes)?;
@@ -239,7 +264,8 @@ fn append(
             ..bare(ResponseError::KafkaStorageError)
         });
     }
-    broker.append(log, offer.queue, batch, offer.marks, now_ms).map_err(|error| {
+    let notes = Notes { marks: offer.marks, key_hashes: &key_hashes[offer.key_hashes.clone()] };
+    broker.append(log, offer.queue, batch, notes, now_ms).map_err(|error| {
         let code = match error {
             AppendError::OutOfOrder { .. } => ResponseError::OutOfOrderSequenceNumber,
             AppendError::Fenced { .. } => ResponseError::InvalidProducerEpoch,

@@ -15,11 +15,12 @@ use super::consume_queue::INDEX_ENTRY_BYTES;
 use super::consume_queue::lookup::QueueView;
 use super::consume_queue::open::OpenIndex;
 use super::derived::{Derived, Site};
+use super::index::NotedKeys;
 use super::machine::{Lens, Machine, Record};
 use super::segments::{LogView, UnsealedSegment};
 use super::tail::{Publication, Tail};
 use super::watch::Watchers;
-use super::{Position, QueueId, Store, starts};
+use super::{Notes, Outgoing, Position, QueueId, Store, starts};
 use crate::batch::{Batch, Builder, Epoch, Filter, Marks, Offset, Stamp};
 use crate::settings::StoreSettings;
 
@@ -33,6 +34,7 @@ pub(super) struct State<M: Machine> {
     pub log: Arc<LogView>,
     pub tail: Tail,
     pub watchers: Watchers,
+    pub noted_keys: NotedKeys,
     pub epoch: Epoch,
     /// The first position of the segment before the open one.
     pub neighbour: Position,
@@ -40,20 +42,6 @@ pub(super) struct State<M: Machine> {
 
 pub(super) fn max_segment_entries(settings: &StoreSettings) -> usize {
     (settings.segment_index_bytes / INDEX_ENTRY_BYTES) as usize
-}
-
-/// One batch of a unit.
-pub struct Outgoing {
-    pub queue: QueueId,
-    pub batch: Vec<u8>,
-    pub marks: Marks,
-}
-
-impl Outgoing {
-    /// A batch of the broker's own, which no filter or index looks at.
-    pub fn plain(queue: QueueId, batch: Vec<u8>) -> Self {
-        Self { queue, batch, marks: Marks::NONE }
-    }
 }
 
 pub struct Sequencer<'a, M: Machine> {
@@ -168,9 +156,14 @@ impl<M: Machine> Sequencer<'_, M> {
     }
 
     /// Appends a batch that has been validated, and returns its base offset.
-    pub fn append(&mut self, queue: QueueId, batch: &[u8], marks: Marks, now_ms: i64) -> Offset {
-        self.make_room(ENVELOPE_BYTES + marks.size_bytes() + batch.len(), 1);
-        self.append_entry(queue, batch, marks, now_ms, false)
+    pub fn append(&mut self, queue: QueueId, batch: &[u8], notes: Notes<'_>, now_ms: i64) -> Offset {
+        self.make_room(ENVELOPE_BYTES + notes.marks.size_bytes() + batch.len(), 1);
+        let State { log, tail, noted_keys, .. } = &mut *self.state;
+        let header = &log.open_segment().data.header;
+        if noted_keys.note(header.base, header.place_of(tail.end), notes.key_hashes) {
+            self.store.bells.index.ring();
+        }
+        self.append_entry(queue, batch, notes.marks, now_ms, false)
     }
 
     /// Appends batches as one unit: after a crash, all of them are there or none.
@@ -264,7 +257,7 @@ impl<M: Machine> Sequencer<'_, M> {
     ) -> Offset {
         let _whole = AbortOnPanic;
         let time_ms = self.time_ms(now_ms);
-        let State { derived, log, tail, watchers, epoch, neighbour } = &mut *self.state;
+        let State { derived, log, tail, watchers, epoch, neighbour, .. } = &mut *self.state;
         let (segment, position, size) =
             (log.open_segment(), tail.end, ENVELOPE_BYTES + marks.size_bytes() + batch.len());
         let marks = marks.appended_at(time_ms);

@@ -78,6 +78,7 @@ impl<M: Machine> Store<M> {
             log.unsealed.remove(0);
             log.sealed.push(SealedSegment::new(segment.data.clone(), seal, &self.indexes, index));
             self.update_room(&state);
+            self.bells.index.ring();
         }
         Ok(())
     }

@@ -126,6 +126,13 @@ fn only_committed_transactions_are_found_also_behind_an_open_one() {
 fn results_follow_deletion_and_compaction() {
     let broker = eager().start();
     let client = &mut broker.connect();
+    let plain = Topic::create(client, 1, &[]);
+    for records in [["k=1", "k=2"], ["k=3", "k=4"], ["k=5", "other=6"]] {
+        write(client, &plain, &records);
+    }
+    assert_eq!(client.trim(&plain.name, 0, 3), Ok(3));
+    assert_eq!(values(&broker, &[&plain.name, "--key", "k"]), ["4", "5"]);
+
     let configs =
         [("cleanup.policy", "compact,delete"), ("segment.ms", "50"), ("max.compaction.lag.ms", "50")];
     let topic = Topic::create(client, 1, &configs);

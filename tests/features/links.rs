@@ -60,6 +60,8 @@ fn a_change_cannot_close_a_cycle_or_move_a_view() {
         InvalidConfig,
         "cycle: t0 -> t2 -> t1 -> t0",
     );
+    client.create_topic("end", 1);
+    assert_refused(configure(client, "t0", "delay.target", Some("end")), InvalidConfig, "At most 8");
     create(client, "view", &[("view.source", "t0")]).unwrap();
     for source in [Some("t1"), None] {
         assert_refused(configure(client, "view", "view.source", source), InvalidConfig, "cannot change");
@@ -168,6 +170,7 @@ fn a_target_stays_for_as_long_as_records_wait_for_it() {
     assert_eq!(client.trim(&latest.name, 0, -1), Ok(1));
     delete(client, &["orders"]).unwrap();
     assert_refused(offer(client, &latest, batch(&["b=2"])), InvalidTopicException, "cannot reach 'orders'");
+    assert_refused(create(client, "new", &[("delay.target", "later")]), InvalidConfig, "is gone");
     client.create_topic("orders", 1);
     write(client, &latest, &["c=3 delay-ms:31622400000"]);
     delete(client, &["orders", "later", &latest.name]).unwrap();

@@ -1,9 +1,13 @@
 //! Time to live.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
 use kafka_protocol::ResponseError::InvalidRecord;
 
 use super::*;
 use crate::cleaner::eager;
+use crate::harness::system::files_under;
 use crate::harness::{Broker, wait_until};
 use crate::transactions::producer::{Producer, Protocol};
 use crate::transactions::reader;
@@ -92,4 +96,20 @@ fn an_aborted_record_stays_hidden_when_its_transactions_first_batch_has_been_rec
     assert_eq!(reader::committed(client, &topic), ["c=committed"]);
     broker.await_erasure("EXPIRES");
     assert_eq!(reader::committed(&mut broker.connect(), &topic), ["c=committed"]);
+}
+
+#[test]
+fn damage_among_expired_records_holds_up_no_cleaning() {
+    let mut broker = Broker::start_with(&["mappedFileSizeCommitLog=4194304"]);
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 1, &[ENABLED, ("retention.ms", "-1")]);
+    let large = format!("b={} ttl-ms:0", "x".repeat(500_000));
+    (0..60).for_each(|_| _ = write(client, &topic, &[&large]));
+    broker.stop();
+    let mut segments = files_under(&broker.data_dir().join("commitlog")).unwrap();
+    segments.sort();
+    File::options().write(true).open(&segments[1]).unwrap().write_all_at(b"y", 100_000).unwrap();
+    broker.launch = eager();
+    broker.restart();
+    broker.await_disk_bytes_below(3 << 20);
 }

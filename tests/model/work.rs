@@ -252,8 +252,13 @@ impl Run {
     pub fn send(&mut self, broker: &Broker, id: QueueId, sent: &Rc<Sent>) -> Result<bool, AppendError> {
         let mut log = broker.store.lock();
         let (batch, now_ms) = (Batch::parse(&sent.bytes).unwrap(), self.clock.wall_ms());
-        let answer =
-            broker.append(&mut log, id, batch, Marks::of(batch, Marking::default(), now_ms).unwrap(), now_ms);
+        let answer = broker.append(
+            &mut log,
+            id,
+            batch,
+            Marks::of(batch, Marking::default(), now_ms).unwrap().into(),
+            now_ms,
+        );
         self.trace(format_args!("{:?} to queue {id} before {}: {answer:?}", sent.sequence, log.end()));
         let queue = &self.history.latest.queues[&id];
         let answer = answer.map(|it| Appended { timestamp_ms: queue.comparable(it.timestamp_ms), ..it });

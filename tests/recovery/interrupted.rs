@@ -54,9 +54,9 @@ fn fill(disk: &SimulatedFs, random: &mut fastrand::Rng) {
         for _ in 0..40 {
             let (queue, mut log) = (QueueId::FIRST_USER.plus(random.u64(..queues)), broker.store.lock());
             let value = format!("{queue}/{}", log.queue(queue).appended_end());
-            log.append(queue, &batch_of(&[value]), Marks::NONE, 0);
+            log.append(queue, &batch_of(&[value]), Marks::NONE.into(), 0);
             if has_doomed {
-                log.append(QueueId::FIRST_USER.plus(QUEUES), &batch_of(&[[1; 400]]), Marks::NONE, 0);
+                log.append(QueueId::FIRST_USER.plus(QUEUES), &batch_of(&[[1; 400]]), Marks::NONE.into(), 0);
             }
         }
         broker.store.sync().unwrap();

@@ -80,7 +80,7 @@ impl Layout for Trunkline {
         let (now_ms, mut log) = (self.broker.clock.wall_ms(), self.broker.store.lock());
         for (&partition, batch) in group.partitions.iter().zip(group.bytes.chunks(group.batch_bytes())) {
             let batch = Batch::parse(batch).map_err(io::Error::other)?;
-            self.broker.append(&mut log, self.queue(partition), batch, Marks::NONE, now_ms).map_err(
+            self.broker.append(&mut log, self.queue(partition), batch, Marks::NONE.into(), now_ms).map_err(
                 |error| match error {
                     AppendError::DiskFull => ErrorKind::StorageFull.into(),
                     other => io::Error::other(other),

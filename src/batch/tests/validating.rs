@@ -6,6 +6,7 @@ use crate::batch::header::{at, attribute};
 
 const RULES: Rules = Rules {
     marking: Marking { headers: &[], delay_ms: None },
+    key_seed: None,
     checks_ttl: false,
     max_content_bytes: usize::MAX,
     max_decompressed_record_bytes: usize::MAX,
@@ -22,7 +23,7 @@ const RULES: Rules = Rules {
 };
 
 fn validate(bytes: Bytes, rules: &Rules) -> Result<Bytes, Rejection> {
-    super::validate(bytes, rules, &mut { MAX_DECOMPRESSED_BYTES }).map(|(bytes, _)| bytes)
+    super::validate(bytes, rules, &mut { MAX_DECOMPRESSED_BYTES }, &mut Vec::new()).map(|(bytes, _)| bytes)
 }
 
 fn refusal(bytes: Vec<u8>, rules: Rules) -> Option<ResponseError> {
@@ -165,4 +166,14 @@ fn whatever_is_accepted_of_damaged_batches_is_sound() {
         }
     }
     assert!((500..9500).contains(&accepted), "{accepted} of 10,000 accepted");
+}
+
+#[test]
+fn a_batch_adds_the_hashes_of_all_its_keys_or_of_none() {
+    let (rules, mut hashes) = (Rules { key_seed: Some(7), max_bytes: usize::MAX, ..RULES }, Vec::new());
+    for count in [2, 1 << 18, 1] {
+        let bytes = batch_at(Codec::None, &vec![NOW_MS; count]).into();
+        super::validate(bytes, &rules, &mut { MAX_DECOMPRESSED_BYTES }, &mut hashes).unwrap();
+    }
+    assert_eq!(hashes, [key_hash(7, b"key"); 3]);
 }

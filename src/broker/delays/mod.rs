@@ -2,6 +2,7 @@
 
 mod parcel;
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -111,6 +112,10 @@ impl Broker {
     /// A damaged record is passed over, since it would hold up all others. Any other failure is tried again.
     fn read_delayed(&self, agenda: &mut Agenda, wanted: Timer) -> Result<(), StoreError> {
         let (log, queue) = self.store.lock_then(|log| (log.log(), log.queue(wanted.queue)));
+        if !(queue.start()..queue.end()).contains(&wanted.offset) {
+            agenda.give_up(wanted);
+            return Ok(());
+        }
         let read = records_beside(&log, &queue, wanted.offset, |record, timing| {
             if let Timing::Due(schedule) = timing {
                 agenda.keep(
@@ -120,19 +125,31 @@ impl Broker {
                 );
             }
         });
+        let lost = |why: &dyn Display| {
+            tracing::error!(queue = %wanted.queue, offset = %wanted.offset, "a delayed record is lost: {why}");
+        };
         match read {
-            Err(error) if error.is_damage() => {
-                tracing::error!(queue = %wanted.queue, offset = %wanted.offset, "a delayed record is lost: {error}");
-            }
-            other => other?,
+            Ok(true) => {}
+            Ok(false) => lost(&"its batch is not in the log"),
+            Err(error) if error.is_damage() => lost(&error),
+            Err(error) => return Err(error),
         }
         agenda.give_up(wanted);
         Ok(())
     }
 
     pub(super) async fn deliver_delayed(self: Arc<Self>) {
+        let mut was_behind = false;
         loop {
             self.store.room().await;
+            let now_ms = self.clock.wall_ms();
+            let behind_ms = self.store.lock().time_ms(now_ms) - now_ms;
+            if !std::mem::replace(&mut was_behind, behind_ms > MAX_SLEEP_MS) && was_behind {
+                tracing::warn!(
+                    behind_ms,
+                    "the clock has gone back, and new delayed records wait until it catches up"
+                );
+            }
             let broker = self.clone();
             let wait_ms = match Self::off_runtime(move || broker.deliver_due()).await {
                 Ok(NextDelivery::Now) => continue,

@@ -165,10 +165,11 @@ impl Search {
         // The end is fixed at the first read, so that a search does not chase its producers.
         let (from, end) = (offsets.start.max(queue.start()), offsets.end.min(queue.end()));
         let Query { key, timestamps_ms } = &self.query;
-        let wanted = queue.clone().up_to(end).within(timestamps_ms.clone());
+        // The queue may start within one of these batches.
+        let wanted = queue.clone().up_to(end.max(from.next())).within(timestamps_ms.clone());
         let batches = read::read_one(&log, Want { queue: wanted, from, max_bytes: STEP_BYTES })?;
         let (mut bytes, mut next) = (0, None);
-        for batch in batches.iter() {
+        for batch in batches.iter().take_while(|batch| batch.base_offset() < end) {
             if bytes >= STEP_BYTES {
                 next = Some(batch.base_offset());
                 break;

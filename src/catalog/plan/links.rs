@@ -6,6 +6,7 @@ use kafka_protocol::ResponseError;
 
 use super::{Plan, Refusal, Usage};
 use crate::catalog::links::MAX_LINKS;
+use crate::catalog::name::Folded;
 use crate::catalog::{Topic, check_topic_name};
 use crate::settings::Role;
 use crate::store::QueueId;
@@ -25,9 +26,10 @@ impl Plan<'_> {
         if let Some(last) = onward.iter().position(|other| *other == name) {
             return invalid(format!("{key} would make a cycle: {name} -> {}.", onward[..=last].join(" -> ")));
         }
-        if onward.len() > MAX_LINKS {
+        if onward.len() + self.delays_before(name, MAX_LINKS) > MAX_LINKS {
             return invalid(format!("At most {MAX_LINKS} views and delay topics may follow one another."));
         }
+        let takes_records = |name: &&str| self.topic(name).is_some_and(|topic| !topic.config.role.is_view());
         match self.topic(other) {
             None => invalid(format!("{key} names the topic '{other}', which does not exist.")),
             Some(topic) if topic.is_internal() => {
@@ -36,8 +38,17 @@ impl Plan<'_> {
             Some(topic) if topic.config.role.is_view() && !role.is_view() => {
                 invalid(format!("{key} cannot be '{other}': that is a view, which takes no records."))
             }
+            Some(_) if !role.is_view() && !onward.iter().all(takes_records) => invalid(format!(
+                "{key} cannot be '{other}': the target of that delay topic is gone, or a view."
+            )),
             found => Ok(found),
         }
+    }
+
+    /// The most delay topics in a row that lead to a name, up to a limit.
+    fn delays_before(&self, name: &str, limit: usize) -> usize {
+        let before = self.dependants(name).filter(|topic| limit > 0 && !topic.config.role.is_view());
+        before.map(|topic| 1 + self.delays_before(&topic.name, limit - 1)).max().unwrap_or(0)
     }
 
     /// Returns how many partitions the topic must gain.
@@ -67,8 +78,7 @@ impl Plan<'_> {
         if self.usage_of(topic) != Usage::Unwritten {
             return refuse("it has been written to");
         }
-        let is_link = |other: &Arc<Topic>| other.config.role.link() == Some(&topic.name);
-        if self.dependants(topic).chain(self.changed.values().flatten()).any(is_link) {
+        if self.dependants(&topic.name).next().is_some() {
             return refuse("a view or a delay topic depends on it");
         }
         let added = u32::try_from(source.partition_count() - topic.partition_count());
@@ -84,7 +94,7 @@ impl Plan<'_> {
     pub(super) fn check_unneeded(&self, topic: &Topic) -> Result<(), Refusal> {
         let name = &topic.name;
         let refuse = |message| Err(Refusal::new(ResponseError::PolicyViolation, message));
-        if let Some(view) = self.dependants(topic).find(|it| it.config.role.is_view()) {
+        if let Some(view) = self.dependants(name).find(|it| it.config.role.is_view()) {
             return refuse(format!(
                 "Topic '{name}' is the source of the view '{}'. Delete that first.",
                 view.name
@@ -107,7 +117,7 @@ impl Plan<'_> {
         for number in 0.. {
             let Some(reached) = next else { break };
             let direct = self
-                .dependants(reached)
+                .dependants(&reached.name)
                 .filter(|it| it.config.role.is_view() == of_views && it.id != topic.id);
             let direct: Vec<_> = direct.cloned().collect();
             found.extend(direct);
@@ -116,8 +126,12 @@ impl Plan<'_> {
         found
     }
 
-    /// Those that the plan does not delete.
-    fn dependants<'a>(&'a self, topic: &Topic) -> impl Iterator<Item = &'a Arc<Topic>> + use<'a> {
-        self.catalog.dependants(&topic.name).filter_map(|it| self.topic(&it.name))
+    /// As they will be.
+    fn dependants<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Arc<Topic>> {
+        let present =
+            self.catalog.dependants(name).filter(|it| !self.changed.contains_key(&Folded(&*it.name)));
+        present.chain(
+            self.linked.iter().filter(move |it| it.config.role.link().is_some_and(|other| **other == *name)),
+        )
     }
 }

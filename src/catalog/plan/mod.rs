@@ -50,6 +50,8 @@ pub struct Plan<'a> {
     next_queue: QueueId,
     /// The topics that `records` create, change or delete, as they will be. Each changes once.
     changed: IndexMap<Folded<Arc<str>>, Option<Arc<Topic>>>,
+    /// Those of them that link to another.
+    linked: Vec<Arc<Topic>>,
     records: Vec<CatalogRecord>,
     added_config_bytes: usize,
     is_disk_full: bool,
@@ -64,6 +66,7 @@ impl<'a> Plan<'a> {
             max_partitions,
             next_queue: catalog.next_queue,
             changed,
+            linked: Vec::new(),
             records,
             added_config_bytes: 0,
             is_disk_full: false,
@@ -244,8 +247,9 @@ impl<'a> Plan<'a> {
 
     fn put(&mut self, record: TopicRecord, config: Arc<TopicConfig>) {
         let TopicRecord { id, name, ranges, overrides } = record.clone();
-        self.changed
-            .insert(Folded(name.clone()), Some(Arc::new(Topic { id, name, config, overrides, ranges })));
+        let topic = Arc::new(Topic { id, name: name.clone(), config, overrides, ranges });
+        self.linked.extend(topic.config.role.link().map(|_| topic.clone()));
+        self.changed.insert(Folded(name), Some(topic));
         self.records.push(CatalogRecord::Topic(record));
     }
 

@@ -61,6 +61,7 @@ pub fn rules(destination: &Destination, version: i16, now_ms: i64, is_off_runtim
         timestamp_before_max_ms: config.timestamp_before_max_ms,
         timestamp_after_max_ms: config.timestamp_after_max_ms,
         marking: destination.marking(),
+        key_seed: config.indexes_keys.then(|| destination.topic.key_space().0),
         checks_ttl: last.expires_records,
         max_content_bytes: target_bytes
             .unwrap_or(usize::MAX)
@@ -72,8 +73,9 @@ pub fn validate(
     bytes: Bytes,
     rules: &Rules<'_>,
     allowance_bytes: &mut usize,
+    key_hashes: &mut Vec<u32>,
 ) -> Result<(Bytes, Marks), Rejection> {
-    let (bytes, marks) = batch::validate(bytes, rules, allowance_bytes)?;
+    let (bytes, marks) = batch::validate(bytes, rules, allowance_bytes, key_hashes)?;
     if rules.marking.delay_ms.is_some() && Batch::parse(&bytes)?.is_transactional() {
         let message = "A delay topic takes no transactional records.".to_owned();
         return Err(Rejection { message, ..bare(ResponseError::InvalidRecord) });

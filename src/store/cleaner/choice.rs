@@ -77,8 +77,8 @@ impl Conditions<'_> {
     }
 
     fn reason_to_reclaim(&self, census: &Census) -> Option<Reason> {
-        match census.live_bytes {
-            0 if census.bytes > 0 => Some(Reason::Empty),
+        match census.live_entries {
+            0 if census.bytes > 0 && census.live_bytes == 0 => Some(Reason::Empty),
             _ if census.is_damaged || census.rewrite_bytes() > self.free_bytes => None,
             _ if self.is_past_erase_deadline(census) => Some(Reason::EraseDeadline),
             _ => self.is_worth_reclaiming(census).then_some(Reason::Garbage),

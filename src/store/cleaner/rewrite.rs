@@ -98,7 +98,7 @@ pub fn rewrite<M: Machine>(
     };
     let mut next_look = FIRST_PLACE;
     let mut reaping = (None, None);
-    visit_live_entries(store, sources, pace, &mut |entry| {
+    visit_live_entries(store, sources, now_ms, pace, &mut |entry| {
         // The choice of a rewrite rests on estimates, and the log's own writes must never find the disk full.
         if output.appender.place() >= next_look {
             next_look += store.settings.segment_bytes.min(MAX_UNCHECKED_BYTES * 8) / 8;
@@ -140,6 +140,7 @@ pub fn rewrite<M: Machine>(
 fn visit_live_entries<M: Machine>(
     store: &Store<M>,
     sources: &[Arc<SealedSegment>],
+    now_ms: i64,
     pace: &mut dyn Pace,
     each: &mut impl FnMut(Entry<'_>) -> Result<()>,
 ) -> Result<()> {
@@ -152,7 +153,8 @@ fn visit_live_entries<M: Machine>(
         sources.iter().map(|source| run_at(source, 0)).collect::<Result<_>>()?;
     let mut window = Window::default();
     while let Some(queue) = heads.iter().flatten().map(|(_, run)| run.queue).min() {
-        let start = standing(&store.lock(), queue).map(|standing| standing.start);
+        let (start, reaping) =
+            store.lock_then(|log| (standing(log, queue).map(|it| it.start), Reaping::of(log, queue, now_ms)));
         for (source, head) in sources.iter().zip(&mut heads) {
             let Some((number, run)) = head.take_if(|(_, run)| run.queue == queue) else { continue };
             *head = run_at(source, number + 1)?;
@@ -160,6 +162,15 @@ fn visit_live_entries<M: Machine>(
                 start.map(|start| source.with_index(|index| part_from(index, &run, start))).transpose()?;
             for at in part.flatten().map_or(0..0, |part| part.entries) {
                 let entry = source.with_index(|index| index.entry(at))?;
+                if let Some(reaping) = &reaping
+                    && reaping.drops(
+                        &entry,
+                        &source.with_index(|index| index.marks(at, &entry))?,
+                        source.summary().times,
+                    )
+                {
+                    continue;
+                }
                 window.push(Piece { queue, data: &source.data, entry }, pace, each)?;
             }
         }

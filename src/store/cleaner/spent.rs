@@ -6,7 +6,7 @@
 use super::Policy;
 use super::rewrite::Fate;
 use super::runs::{Standing, age_from_ms, standing};
-use crate::batch::{self, Batch, BatchError, Marks, Offset, Timing};
+use crate::batch::{self, Batch, BatchError, HEADER_BYTES, Marks, Offset, Timing};
 use crate::store::commit_log::envelope::Entry;
 use crate::store::consume_queue::IndexEntry;
 use crate::store::consume_queue::sealed::Times;
@@ -79,20 +79,23 @@ impl Reaping {
         Some(Self { standing, remembered, now_ms })
     }
 
-    /// Also gives the marks of what is left.
+    /// Whether a batch goes whole, which takes no reading.
+    pub fn drops(&self, entry: &IndexEntry, marks: &Marks, times: Times) -> bool {
+        let keeps_header = entry.last_offset().next() >= self.standing.stable
+            || self.remembered.binary_search(&entry.first_offset).is_ok();
+        let decay = Decay::of(&self.standing, entry, marks, times, self.now_ms);
+        let is_spent = decay.is_some_and(|decay| decay.dead_bytes(self.now_ms) == u64::from(entry.size));
+        !keeps_header && (is_spent || entry.batch_bytes() == HEADER_BYTES)
+    }
+
+    /// For a batch that is not dropped. Also gives the marks of what is left.
     pub fn fate(&self, entry: &Entry<'_>, times: Times) -> Result<(Fate, Marks), BatchError> {
         let (batch, marks) = (entry.batch, entry.envelope.marks);
         let decay = Decay::of(&self.standing, &IndexEntry::of(entry), &marks, times, self.now_ms);
-        let keeps_header = batch.last_offset().next() >= self.standing.stable
-            || self.remembered.binary_search(&batch.base_offset()).is_ok();
         let rest = match marks.timing {
-            _ if batch.record_count() == 0 && !keeps_header => return Ok((Fate::Drop, marks)),
             _ if decay.is_none_or(|decay| decay.first_ms > self.now_ms) => return Ok((Fate::Keep, marks)),
-            Timing::Expires(it) if !it.takes_all() || it.last_ms > self.now_ms => {
-                batch::retain(batch, None, |record| !it.has_taken(record, self.now_ms))?
-            }
-            _ if keeps_header => batch::retain(batch, None, |_| false)?,
-            _ => return Ok((Fate::Drop, marks)),
+            Timing::Expires(it) => batch::retain(batch, None, |record| !it.has_taken(record, self.now_ms))?,
+            _ => batch::retain(batch, None, |_| false)?,
         };
         let left = Batch::parse(&rest)?;
         let marks = if left.record_count() == 0 { Marks::NONE } else { marks.after_expiry(left)? };

@@ -82,16 +82,15 @@ impl Extent {
     }
 }
 
-/// Gives `each` the extents whose queues still exist, in the order of the file. One comes with its entry if its
+/// Gives `each` the extents whose queues still exist. They must be in the order of the file. One comes with its entry if its
 /// policy `needs_entry`, unless that is damaged, which is reported.
 pub fn read<M: Machine>(
     store: &Store<M>,
     data: &Arc<DataFile>,
-    mut extents: Vec<Extent>,
+    extents: Vec<Extent>,
     needs_entry: fn(&Policy) -> bool,
     mut each: impl FnMut(Extent, &Policy, Option<Entry<'_>>) -> Result<()>,
 ) -> Result<()> {
-    extents.sort_unstable();
     let (mut buffer, mut buffered) = (Vec::new(), 0..0);
     for extents in extents.chunks(LOOKUPS) {
         let log = store.lock();

@@ -12,7 +12,7 @@ use bytes::{Buf, BufMut};
 use super::entries::{self, Extent};
 use super::run::{Item, Merge, Run, Unreadable};
 use super::{Kind, Part};
-use crate::batch::{Offset, Record, Timing};
+use crate::batch::{Offset, Record, Timing, key_hash};
 use crate::store::block::Format;
 use crate::store::cleaner::Policy;
 use crate::store::commit_log::data_file::DataFile;
@@ -46,10 +46,7 @@ impl Item for u64 {
 /// `None` stands for any key.
 #[inline]
 fn hash(key_space: QueueId, key: Option<&[u8]>) -> u64 {
-    let seed = (key_space.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32;
-    let mut hasher = crc32fast::Hasher::new_with_initial(if key.is_some() { seed } else { !seed });
-    hasher.update(key.unwrap_or_default());
-    u64::from(hasher.finalize()) << 32
+    u64::from(key.map_or_else(|| key_hash(!key_space.0, &[]), |key| key_hash(key_space.0, key))) << 32
 }
 
 impl Kind for Keys {

@@ -7,6 +7,7 @@
 
 mod entries;
 pub mod keys;
+mod noted;
 mod part;
 mod run;
 #[cfg(test)]
@@ -22,7 +23,8 @@ use parking_lot::Mutex;
 
 use self::entries::Extent;
 use self::keys::Keys;
-use self::part::Part;
+pub(super) use self::noted::NotedKeys;
+use self::part::{Given, Part};
 use self::run::{Item, Unreadable};
 use self::timers::Timers;
 use super::block::{self, Format};
@@ -87,6 +89,8 @@ impl<T> Parts<T> {
 pub(super) struct RecordIndexes {
     keys: Index<Keys>,
     timers: Index<Timers>,
+    /// Traded for those of the sequencer, so that both keep their memory.
+    noted_keys: Mutex<NotedKeys>,
 }
 
 impl RecordIndexes {
@@ -96,18 +100,33 @@ impl RecordIndexes {
 
     pub fn new(settings: &StoreSettings, open_base: Position) -> Self {
         let [keys, timers] = Self::dirs(settings);
-        Self { keys: Index::new(keys, open_base), timers: Index::new(timers, open_base) }
+        Self {
+            keys: Index::new(keys, open_base),
+            timers: Index::new(timers, open_base),
+            noted_keys: Mutex::default(),
+        }
     }
 }
 
 impl<M: Machine> Store<M> {
     /// Takes in the keys that were committed since the last call, and writes the files that sealed segments lack.
-    /// Only one thread may call it.
-    pub fn update_indexes(&self, pace: &mut dyn Pace) -> Result<()> {
-        let RecordIndexes { keys, timers } = &self.record_indexes;
-        let followed = keys.follow(self, &self.lock_then(|log| log.log()), &mut || pace.check());
-        let timed = timers.settle(self, pace);
-        followed.and(timed).and(keys.settle(self, pace))
+    /// Returns whether there is more to do at once. Only one thread may call it.
+    pub fn update_indexes(&self, pace: &mut dyn Pace) -> Result<bool> {
+        let RecordIndexes { keys, timers, noted_keys } = &self.record_indexes;
+        let noted = &mut *noted_keys.lock();
+        let (log, committed) = self.lock_then(|log| {
+            std::mem::swap(noted, &mut log.state.noted_keys);
+            (log.log(), self.committed_position())
+        });
+        // The hashes of entries that are not committed yet are dropped.
+        let given = |segment| -> Given<'_, Keys> { Some((noted.of(segment), |item| item as u32)) };
+        let followed = keys.follow(self, (&log, committed), given, &mut || pace.check());
+        noted.clear();
+        drop(log);
+        let (timed, keyed) = (timers.settle(self, pace), keys.settle(self, pace));
+        let mut outcomes = [followed.map(|()| false), timed, keyed];
+        outcomes.sort_by_key(|outcome| !outcome.as_ref().is_err_and(StoreError::is_fatal));
+        outcomes.into_iter().try_fold(false, |has_more, outcome| Ok(has_more | outcome?))
     }
 }
 
@@ -128,13 +147,13 @@ impl<K: Kind> Index<K> {
     }
 
     /// Takes in what has been committed to the newest segments. Only one thread may call it.
-    fn follow<M: Machine>(
+    fn follow<'a, M: Machine>(
         &self,
         store: &Store<M>,
-        log: &LogView,
+        (log, committed): (&LogView, Position),
+        given: impl Fn(Position) -> Given<'a, K>,
         between: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        let committed = store.committed_position();
         let delivered_before_ms = store.lock().machine().delivered_before_ms();
         let is_fresh = |segment: &&Arc<SealedSegment>| {
             let header = &segment.data.header;
@@ -149,7 +168,7 @@ impl<K: Kind> Index<K> {
             let mut part = self.parts.lock().of(header).cloned().unwrap_or_else(|| Part::new(header));
             let end_place = header.place_of(committed);
             if part.next_place < end_place && !part.is_final {
-                self.grow(store, (segment, end_place), &mut part, between)?;
+                self.grow(store, (segment, end_place), (&mut part, given(header.base)), between)?;
                 let mut parts = self.parts.lock();
                 if parts.by_base.get(&header.base).is_none_or(|present| !present.is_final) {
                     parts.by_base.insert(header.base, part);
@@ -159,8 +178,9 @@ impl<K: Kind> Index<K> {
         Ok(())
     }
 
-    /// Makes the part of each sealed segment final. One that fails holds up no other.
-    fn settle<M: Machine>(&self, store: &Store<M>, pace: &mut dyn Pace) -> Result<()> {
+    /// Makes the part of each sealed segment final. One that fails holds up no other. It stops at one that it had
+    /// to build, which is slow, and then returns true.
+    fn settle<M: Machine>(&self, store: &Store<M>, pace: &mut dyn Pace) -> Result<bool> {
         let (log, delivered_before_ms) =
             store.lock_then(|log| (log.log(), log.machine().delivered_before_ms()));
         let is_needed =
@@ -171,29 +191,35 @@ impl<K: Kind> Index<K> {
             part.is_none_or(|part| !part.runs.is_empty() && !is_needed(segment))
         });
         // A view would keep every file in it on the disk, for as long as all this takes.
-        let unsettled: Vec<_> = unsettled.map(Arc::downgrade).collect();
+        let mut unsettled: Vec<_> =
+            unsettled.map(|it| (parts.of(&it.data.header).is_none(), Arc::downgrade(it))).collect();
+        // Those that were begun hold memory and a scratch file.
+        unsettled.sort_by_key(|(is_untouched, _)| *is_untouched);
         drop((parts, log));
-        let mut outcome = Ok(());
-        for segment in unsettled.iter().filter_map(std::sync::Weak::upgrade) {
+        let mut outcome = Ok(false);
+        for segment in unsettled.iter().filter_map(|(_, segment)| segment.upgrade()) {
             pace.check()?;
             match self.finish(store, &segment, is_needed(&segment), pace) {
                 Err(error) if error.is_fatal() => return Err(error),
+                Ok(true) => return Ok(true),
                 finished => outcome = outcome.and(finished),
             }
         }
         outcome
     }
 
+    /// Returns whether it had to build the part.
     fn finish<M: Machine>(
         &self,
         store: &Store<M>,
         segment: &Arc<SealedSegment>,
         is_needed: bool,
         pace: &mut dyn Pace,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let header = &segment.data.header;
-        let part =
-            if is_needed { self.find_or_build(store, segment, pace)? } else { Part::finished(segment, None) };
+        let found = if is_needed { self.find(store, segment)? } else { Some(Part::finished(segment, None)) };
+        let is_built = found.is_none();
+        let part = found.map_or_else(|| self.build(store, segment, pace), Ok)?;
         let mut parts = self.parts.lock();
         let replaced = parts.by_base.extract_if(segment.positions(), |_, _| true).map(|(base, _)| base);
         let mut gone: Vec<_> = replaced.filter(|base| *base != header.base).collect();
@@ -201,31 +227,40 @@ impl<K: Kind> Index<K> {
         parts.distrusted.retain(|other| !segment.positions().contains(&other.base));
         drop(parts);
         gone.extend((!is_needed).then_some(header.base));
-        gone.into_iter().try_for_each(|base| store.files.remove(&segment_path(&self.dir, base)).map(drop))
+        for base in gone {
+            store.files.remove(&segment_path(&self.dir, base))?;
+        }
+        Ok(is_built)
     }
 
-    fn find_or_build<M: Machine>(
+    /// The part that an earlier run left.
+    fn find<M: Machine>(&self, store: &Store<M>, segment: &SealedSegment) -> Result<Option<Part<K::Item>>> {
+        let (parts, header) = (self.parts.lock(), &segment.data.header);
+        if parts.of(header).is_some() || parts.distrusted.contains(header) {
+            return Ok(None);
+        }
+        drop(parts);
+        block::unless_damaged(Part::open::<K>(&store.files, &self.dir, segment)).map(Option::flatten)
+    }
+
+    fn build<M: Machine>(
         &self,
         store: &Store<M>,
         segment: &Arc<SealedSegment>,
         pace: &mut dyn Pace,
     ) -> Result<Part<K::Item>> {
         let header = &segment.data.header;
-        let parts = self.parts.lock();
-        let (begun, is_distrusted) = (parts.of(header).map(Part::fork), parts.distrusted.contains(header));
-        drop(parts);
-        if begun.is_none()
-            && !is_distrusted
-            && let Some(part) =
-                block::unless_damaged(Part::open::<K>(&store.files, &self.dir, segment))?.flatten()
-        {
-            return Ok(part);
-        }
+        let begun = self.parts.lock().of(header).map(Part::fork);
         // Old data is read at the cleaner's pace. New data must be kept up with.
         let is_old = begun.is_none() && (header.base < self.followed_from || !header.is_original());
         let mut between = || if is_old { pace.rest() } else { pace.check() };
         let mut part = begun.unwrap_or_else(|| Part::new(header));
-        self.grow(store, (Segment::Sealed(segment), segment.seal.end_place), &mut part, &mut between)?;
+        self.grow(
+            store,
+            (Segment::Sealed(segment), segment.seal.end_place),
+            (&mut part, None),
+            &mut between,
+        )?;
         self.install(store, segment, &part, &mut between)
     }
 

@@ -22,6 +22,9 @@ use crate::store::{Machine, Store};
 const CHUNK_FRACTION: u64 = 256;
 const MAX_CHUNK_BYTES: u64 = 4 << 20;
 
+/// Some items, and how to tell the place of the entry that each is of.
+pub type Given<'a, K> = Option<(&'a [<K as Kind>::Item], fn(<K as Kind>::Item) -> u32)>;
+
 #[derive(Clone)]
 pub struct Part<T> {
     /// Of the data file that it was made from.
@@ -88,11 +91,13 @@ impl<T: Item> Part<T> {
 
 impl<K: Kind> Index<K> {
     /// Takes in the segment's entries up to a place. After an error the part must be dropped.
+    ///
+    /// `given` holds all the items of some entries, in the order of the file. Those entries are not read.
     pub(super) fn grow<M: Machine>(
         &self,
         store: &Store<M>,
         (segment, end_place): (Segment<'_>, u64),
-        part: &mut Part<K::Item>,
+        (part, given): (&mut Part<K::Item>, Given<'_, K>),
         between: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
         let delivered_before_ms = store.lock().machine().delivered_before_ms();
@@ -105,6 +110,19 @@ impl<K: Kind> Index<K> {
         let chunk_bytes = MAX_CHUNK_BYTES.min(store.settings.segment_bytes / CHUNK_FRACTION);
         let max_items = chunk_bytes as usize / K::Item::BYTES + 1;
         let (data, mut items) = (segment.data(), Vec::new());
+        extents.sort_unstable();
+        if let Some((given, place_of)) = given {
+            let bound = |place: u64| given.partition_point(|item| u64::from(place_of(*item)) < place);
+            let given = &given[bound(part.next_place)..bound(end_place)];
+            let mut places = given.iter().map(|item| place_of(*item)).peekable();
+            extents.retain(|extent| {
+                while places.next_if(|place| *place < extent.place).is_some() {}
+                places.peek() != Some(&extent.place)
+            });
+            let mut chunks = given.chunks(max_items);
+            items.extend(chunks.next_back().unwrap_or_default());
+            chunks.try_for_each(|chunk| self.add(store, part, chunk.to_vec(), max_items))?;
+        }
         entries::read(store, data, extents, K::needs_entry, |extent, policy, entry| {
             let records = entry.as_ref().and_then(|entry| {
                 let unreadable = |error: &_| data.report(entry.place, &data.damage(entry.place, error));

@@ -125,7 +125,7 @@ impl<M: Machine> Store<M> {
             (log.log(), log.machine().delivered_before_ms())
         });
         let index = &self.record_indexes.timers;
-        index.follow(self, &log, &mut || Ok(()))?;
+        index.follow(self, (&log, self.committed_position()), |_| None, &mut || Ok(()))?;
 
         let mut lacking_ms = i64::MAX;
         let mut parts = index.parts.lock();

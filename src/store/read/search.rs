@@ -54,20 +54,28 @@ fn visit_records(
     Ok(())
 }
 
-/// Visits the records of the batch that holds an offset, if there is one, as far as they lie at or after the
-/// queue's start.
+/// Visits the records of the batch that holds an offset, as far as they lie at or after the queue's start. Returns
+/// whether there is such a batch.
 pub fn records_beside(
     log: &LogView,
     queue: &QueueView,
     offset: Offset,
-    each: impl FnMut(&Record<'_>, Timing),
-) -> Result<()> {
-    let first =
-        walk_from(log, queue, offset).visit(|_, _| true, |data, entry| ControlFlow::Break((data, entry)))?;
-    match first.filter(|(_, entry)| (entry.first_offset..=entry.last_offset()).contains(&offset)) {
-        Some((data, entry)) => visit_records(queue, data, &entry, each),
-        None => Ok(()),
+    mut each: impl FnMut(&Record<'_>, Timing),
+) -> Result<bool> {
+    let mut attempt = || {
+        let first = walk_from(log, queue, offset)
+            .visit(|_, _| true, |data, entry| ControlFlow::Break((data, entry)))?;
+        let holding = first.filter(|(_, entry)| (entry.first_offset..=entry.last_offset()).contains(&offset));
+        holding
+            .map_or(Ok(false), |(data, entry)| visit_records(queue, data, &entry, &mut each).map(|()| true))
+    };
+    if let Ok(true) = attempt() {
+        return Ok(true);
     }
+    // A batch that is not where the index says may be the index's fault.
+    let suspects = log.sealed.iter().filter(|segment| queue.head.spans.overlap(&segment.positions()));
+    suspects.for_each(|segment| segment.distrust_index());
+    attempt()
 }
 
 /// The first record whose timestamp is at or after `time_ms`. Producers' timestamps follow no order, so

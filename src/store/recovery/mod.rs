@@ -122,6 +122,7 @@ impl<M: Machine> Store<M> {
                 log,
                 tail,
                 watchers: Default::default(),
+                noted_keys: Default::default(),
                 epoch: Epoch(0),
                 neighbour,
             }),

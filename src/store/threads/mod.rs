@@ -58,7 +58,7 @@ pub(super) struct Bells {
     pub sync: Bell,
     pub upkeep: Bell,
     pub clean: Bell,
-    index: Bell,
+    pub index: Bell,
     stopping: AtomicBool,
 }
 
@@ -100,7 +100,8 @@ impl<M: Machine> Threads<M> {
         threads.spawn("log-index", Urgency::Background, move |store| {
             let pause = match store.update_indexes(&mut Yielding::new(store, &mut traffic)) {
                 Err(error) if error.is_fatal() => return Err(error),
-                Ok(()) => UPKEEP_INTERVAL,
+                Ok(true) => return Ok(()),
+                Ok(false) => UPKEEP_INTERVAL,
                 Err(StoreError::Interrupted) => FULL_DISK_PAUSE,
                 Err(error) => {
                     tracing::error!("an index was left unfinished: {error}");

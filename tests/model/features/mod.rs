@@ -9,12 +9,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use trunkline::unstable::batch::{Batch, Builder, Codec, Header, Marks};
+use trunkline::unstable::batch::{Batch, Builder, Codec, Header, Marks, key_hash};
 use trunkline::unstable::broker::{Broker, Clock, NextDelivery};
 use trunkline::unstable::settings::FlushMode;
 use trunkline::unstable::store::cleaner::{Pace, Step};
 use trunkline::unstable::store::fs::{Access, Fs};
-use trunkline::unstable::store::{Position, StoreError};
+use trunkline::unstable::store::{Notes, Position, StoreError};
 use uuid::Uuid;
 
 use super::explore;
@@ -202,7 +202,7 @@ impl World<'_> {
             58..70 => ("sync", store.sync()),
             70..78 => ("upkeep", store.upkeep()),
             78..80 => ("checkpoint", store.checkpoint()),
-            80..86 => ("index", store.update_indexes(&mut Unhurried)),
+            80..86 => ("index", store.update_indexes(&mut Unhurried).map(drop)),
             86..89 if !self.run.is_stricken() => return self.check(broker),
             89..92 if self.run.has_cleaner => {
                 ("retention", store.enforce_retention(now_ms, &mut Unhurried).map(drop))
@@ -299,9 +299,18 @@ impl World<'_> {
         let (batch, partition) =
             (Batch::parse(&bytes).unwrap(), self.run.rng.i32(0..topic.partition_count()));
         let marks = Marks::of(batch, destination.marking(), received_ms).unwrap();
+        let are_hashed = topic.config.indexes_keys && self.run.rng.bool();
+        let keys = records.iter().filter_map(|record| record.key).filter(|_| are_hashed);
+        let key_hashes: Vec<_> = keys.map(|key| key_hash(topic.key_space().0, &[key])).collect();
         let mut log = broker.store.lock();
         let first = broker
-            .append(&mut log, topic.queue(partition).unwrap(), batch, marks, received_ms)
+            .append(
+                &mut log,
+                topic.queue(partition).unwrap(),
+                batch,
+                Notes { marks, key_hashes: &key_hashes },
+                received_ms,
+            )
             .unwrap()
             .base_offset;
         self.run.trace(format_args!("{name}/{partition} from {first} at {}: {records:?}", self.now_ms()));
