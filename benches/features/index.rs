@@ -37,10 +37,10 @@ struct Shape {
 
 const SHAPES: [Shape; 3] = [
     Shape {
-        name: "1 KiB batches of one record",
+        name: "1 KiB batches of 4 records",
         partitions: 1000,
-        record_bytes: 1024,
-        batch_records: 1,
+        record_bytes: 256,
+        batch_records: 4,
         codec: Codec::None,
     },
     Shape {

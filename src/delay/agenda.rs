@@ -10,15 +10,15 @@ use super::placement::key_hash;
 use crate::batch::Record;
 use crate::store::Timer;
 
-const MAX_TIMERS: usize = 1 << 18;
-const MAX_CONTENT_BYTES: usize = 32 << 20;
+const MAX_TIMERS: usize = 1 << 17;
+const MAX_CONTENT_BYTES: usize = 12 << 20;
 /// How far ahead it reaches, and how far at the least before it asks for more.
 const REACH_MS: i64 = 10_000;
 const MIN_REACH_MS: i64 = 8_000;
 /// How many timers it takes from the index at a time.
 const REFILL_TIMERS: usize = 1 << 13;
 /// A record is read this long before it is due.
-const READ_AHEAD_MS: i64 = 2_000;
+const READ_AHEAD_MS: i64 = 1_000;
 const NEVER: Timer = Timer::first_at(i64::MAX);
 
 /// A record's key, value and headers.

@@ -49,7 +49,7 @@ fn the_agenda_misses_no_timer_however_they_arrive_and_stays_bounded() {
     let (mut agenda, mut index, mut cursor) = (Agenda::default(), BTreeSet::new(), Timer::default());
     let (mut offsets, mut most) = (0.., 0);
     for now_ms in (1..120).map(|step| step * 500) {
-        let count = if now_ms == 5000 { 300_000 } else { rng.usize(..50) };
+        let count = if now_ms == 5000 { 150_000 } else { rng.usize(..50) };
         let new = offsets.by_ref().take(count).map(|offset| {
             let reach_ms = if count > 50 { 5000 } else { 30_000 };
             Timer { due_ms: now_ms + rng.i64(0..reach_ms), queue: QueueId(9), offset: Offset(offset) }
@@ -70,7 +70,7 @@ fn the_agenda_misses_no_timer_however_they_arrive_and_stays_bounded() {
             agenda.pass(cursor);
         }
     }
-    assert_eq!(most, 1 << 18);
+    assert_eq!(most, 1 << 17);
 }
 
 #[test]
