@@ -1,4 +1,5 @@
-//! Many pending records of 100 bytes, due at random times within a span, so that no batch is due as one.
+//! Many pending records of 100 bytes, due at random times within a span, so that no batch is due as one. They
+//! are dropped from the page cache before that, as a long wait would have them.
 //!
 //! Lateness runs from a record's due time until a consumer of the target has it, so it includes the sync. Memory is
 //! the broker's anonymous resident memory at its highest, from the first write to the last delivery.
@@ -13,6 +14,7 @@ use trunkline::unstable::batch::{Builder, Header};
 use crate::clients::{consume, now_ms, produce, request};
 use crate::figures::{Ratio, Target, megabytes, show};
 use crate::gauges::{Task, wait_for_steady_disk};
+use crate::harness::system::evict;
 use crate::harness::{Broker, Topic};
 
 pub struct Scale {
@@ -73,6 +75,7 @@ pub fn run(scale: Scale) -> Vec<Ratio> {
             megabytes(process.memory_bytes().saturating_sub(empty_bytes)),
         );
 
+        evict(&broker.data_dir()).unwrap();
         let cpu_before = process.cpu_time();
         let (mut lateness_ms, mut has_arrived) =
             (Histogram::<u64>::new(3).unwrap(), vec![false; scale.records as usize]);

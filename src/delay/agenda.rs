@@ -11,14 +11,16 @@ use crate::batch::Record;
 use crate::store::Timer;
 
 const MAX_TIMERS: usize = 1 << 17;
-const MAX_CONTENT_BYTES: usize = 12 << 20;
+const MAX_CONTENT_BYTES: usize = 16 << 20;
 /// How far ahead it reaches, and how far at the least before it asks for more.
 const REACH_MS: i64 = 10_000;
 const MIN_REACH_MS: i64 = 8_000;
 /// How many timers it takes from the index at a time.
 const REFILL_TIMERS: usize = 1 << 13;
 /// A record is read this long before it is due.
-const READ_AHEAD_MS: i64 = 1_000;
+const READ_AHEAD_MS: i64 = 2_000;
+/// How many records the disk is asked for at once.
+const ANNOUNCED_TIMERS: usize = 128;
 const NEVER: Timer = Timer::first_at(i64::MAX);
 
 /// A record's key, value and headers.
@@ -48,6 +50,8 @@ pub struct Agenda {
     end: Timer,
     /// Reading ahead has got this far.
     read_to: Timer,
+    /// The disk has been asked for the records up to this one.
+    announced_to: Timer,
     content_bytes: usize,
 }
 
@@ -80,7 +84,7 @@ impl Agenda {
     /// Moves the end back. What it held from there on comes again with a refill.
     fn end_at(&mut self, end: Timer) {
         self.end = self.end.min(end);
-        self.read_to = self.read_to.min(self.end);
+        (self.read_to, self.announced_to) = (self.read_to.min(self.end), self.announced_to.min(self.end));
         while let Some(last) = self.entries.last_entry().filter(|last| *last.key() >= self.end) {
             self.content_bytes -= last.remove().bytes();
         }
@@ -132,6 +136,17 @@ impl Agenda {
         unread
             .filter(|_| self.content_bytes < MAX_CONTENT_BYTES)
             .map(|timer| (timer, timer.due_ms - READ_AHEAD_MS))
+    }
+
+    /// The records to ask the disk for before `wanted` is read: it and the next few, unless that has been done.
+    pub fn announce(&mut self, wanted: Timer) -> Vec<Timer> {
+        if wanted <= self.announced_to {
+            return Vec::new();
+        }
+        let unread = self.from(wanted).filter(|(_, content)| content.is_err()).map(|(timer, _)| timer);
+        let timers: Vec<_> = unread.take(ANNOUNCED_TIMERS).collect();
+        self.announced_to = timers.last().copied().unwrap_or(wanted);
+        timers
     }
 
     /// Keeps a record of the batch that was read for `wanted`, if it has a use and room for it.

@@ -160,3 +160,14 @@ def follows_its_source_and_keeps_it_from_deletion(case: Case) -> None:
     case.verify(case.witness, partition=2)
     delete_source()
     eventually("listed", lambda: case.topic in (case.witness.call("list_topics") or ()), False)
+
+
+@scenario("view-config-tool", only="tools", not_on_kafka=NOT_IN_KAFKA)
+def the_configs_tool_makes_a_view_of_an_unused_topic(case: Case) -> None:
+    view = case.sibling("view")
+    case.create_topic()
+    view.create_topic()
+    configs = f"--add-config=view.source={case.topic},view.filter={FILTER}"
+    tool(case, "configs", "--alter", f"--topic={view.topic}", configs)
+    case.produce(case.witness, tagged("new paid"))
+    expect_next(view.follow(case.witness, 0, 0), 0, matching(case.logs[0]))

@@ -15,6 +15,7 @@ use super::Broker;
 use crate::batch::{Offset, Timing};
 use crate::delay::Agenda;
 use crate::store::read::search::records_beside;
+use crate::store::read::{MAX_READ_BYTES, Want, read_ahead};
 use crate::store::{SeenTimers, StoreError, Timer};
 
 /// What one step delivers at most, beyond its first record.
@@ -111,7 +112,18 @@ impl Broker {
 
     /// A damaged record is passed over, since it would hold up all others. Any other failure is tried again.
     fn read_delayed(&self, agenda: &mut Agenda, wanted: Timer) -> Result<(), StoreError> {
-        let (log, queue) = self.store.lock_then(|log| (log.log(), log.queue(wanted.queue)));
+        let announced = agenda.announce(wanted);
+        let (log, queue, ahead) = self.store.lock_then(|log| {
+            let want = |Timer { queue, offset, .. }| Want {
+                queue: log.queue(queue).up_to(offset.next()),
+                from: offset,
+                max_bytes: MAX_READ_BYTES,
+            };
+            let ahead: Vec<_> = announced.into_iter().map(want).collect();
+            (log.log(), log.queue(wanted.queue), ahead)
+        });
+        // Records that have waited long lie cold and scattered, and one read at a time could not keep up.
+        read_ahead(&log, &ahead);
         if !(queue.start()..queue.end()).contains(&wanted.offset) {
             agenda.give_up(wanted);
             return Ok(());
