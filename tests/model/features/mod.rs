@@ -60,6 +60,15 @@ fn each_delayed_record_is_delivered_once_and_never_early_through_power_cuts() {
     );
 }
 
+/// A producer can append between a survey and the delivery that follows it, which one thread's seeds never do.
+#[test]
+fn nothing_that_is_appended_after_a_survey_is_due_before_its_horizon() {
+    let run = Run::new(0);
+    let (broker, received_ms) = (run.open(&run.disk).unwrap(), run.clock.wall_ms());
+    let horizon_ms = broker.store.survey_timers(received_ms + 70).unwrap().horizon_ms;
+    assert_eq!(broker.store.lock().time_ms(received_ms), horizon_ms);
+}
+
 #[derive(Clone, Debug, PartialEq)]
 struct Record {
     number: u32,
