@@ -195,6 +195,11 @@ pub fn take_batch<'a>(run: &mut &'a [u8]) -> Option<Result<Batch<'a>, BatchError
     run.split_off(..UNCOUNTED_BYTES + length.max(0) as usize).map(Batch::parse)
 }
 
+/// The whole batches that a run starts with.
+pub fn batches_in(mut run: &[u8]) -> impl Iterator<Item = Batch<'_>> {
+    std::iter::from_fn(move || take_batch(&mut run)?.ok())
+}
+
 /// Turns a header followed by plain records into a batch: compresses, then sets the length and the CRC.
 pub(super) fn seal(mut bytes: Vec<u8>, codec: Codec, levels: Levels) -> Vec<u8> {
     if codec != Codec::None {

@@ -26,12 +26,14 @@ pub use builder::Builder;
 pub use codec::{Codec, Levels, MAX_DECOMPRESSED_BYTES};
 pub use error::BatchError;
 pub use filter::{Filter, Verdict};
-pub use header::{Batch, HEADER_BYTES, Stamp, UNCHECKED_BYTES, reissue, set_max_timestamp, take_batch};
+pub use header::{
+    Batch, HEADER_BYTES, Stamp, UNCHECKED_BYTES, batches_in, reissue, set_max_timestamp, take_batch,
+};
 pub use marker::{Marker, Outcome};
 pub use marks::{MARKS_BYTES, Marking, Marks, TAGS_BYTES, key_hash};
 pub use numbers::{Epoch, Offset};
 pub use records::{Header, Record, Records};
 pub use rewrite::{Sifted, emptied, retain, sift};
 pub use tags::{TAG_HEADER, TagFilter, TagSummary};
-pub use timing::{MAX_DELAY_MS, Timing};
+pub use timing::{MAX_DELAY_MS, MAX_TIME_MS, Timing};
 pub use validate::{Rejection, Rules, check_start, is_framed, validate};

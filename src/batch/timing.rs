@@ -5,8 +5,8 @@ use super::Record;
 pub const TTL_HEADER: &str = "ttl-ms";
 /// A year, and a leap day.
 pub const MAX_DELAY_MS: i64 = 366 * 86_400_000;
-/// Times are stored in 48 bits. A record that would expire later never does.
-pub(super) const MAX_TIME_MS: i64 = (1 << 48) - 1;
+/// Times are stored in 48 bits, append times too. A record that would expire later never does.
+pub const MAX_TIME_MS: i64 = (1 << 48) - 1;
 /// RocketMQ's levels, from 1.
 const LEVEL_SECONDS: [i64; 18] =
     [1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200];

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use parking_lot::MutexGuard;
 
-use super::commit_log::envelope::{ENVELOPE_BYTES, Entry, Envelope, MAX_TIME_MS};
+use super::commit_log::envelope::{ENVELOPE_BYTES, Entry, Envelope};
 use super::commit_log::header::{FIRST_PLACE, Header, MAX_FILE_BYTES};
 use super::consume_queue::INDEX_ENTRY_BYTES;
 use super::consume_queue::lookup::QueueView;
@@ -21,7 +21,7 @@ use super::segments::{LogView, UnsealedSegment};
 use super::tail::{Publication, Tail};
 use super::watch::Watchers;
 use super::{Notes, Outgoing, Position, QueueId, Store, starts};
-use crate::batch::{Batch, Builder, Epoch, Filter, Marks, Offset, Stamp};
+use crate::batch::{Batch, Builder, Epoch, Filter, MAX_TIME_MS, Marks, Offset, Stamp};
 use crate::settings::StoreSettings;
 
 /// A unit has a batch for each internal queue that it touches, and one more for each of these.

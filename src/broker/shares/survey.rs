@@ -9,7 +9,7 @@ use bytes::Bytes;
 use kafka_protocol::ResponseError;
 
 use super::SLICE_PARTITIONS;
-use crate::batch::{Batch, Offset, take_batch};
+use crate::batch::{Batch, Offset, batches_in};
 use crate::broker::Broker;
 use crate::shares::{Holder, Read, Refusal};
 use crate::store::read::{self, Batches, EmptyBatches, Limits, NeedsDisk, Reach, Want};
@@ -128,10 +128,6 @@ impl Survey {
         });
         Ok(Some(Offers { each, ahead: ahead.filter(|(_, wants)| !wants.is_empty()) }))
     }
-}
-
-fn batches_in(mut part: &[u8]) -> impl Iterator<Item = Batch<'_>> {
-    std::iter::from_fn(move || take_batch(&mut part)?.ok())
 }
 
 fn offsets_of(batch: Batch<'_>) -> Range<Offset> {

@@ -12,7 +12,6 @@ use crate::store::{Position, QueueId};
 pub const ENVELOPE_BYTES: usize = 35;
 /// Enough of an entry to check any envelope, however long its header.
 pub const MAX_CHECKED_BYTES: usize = u8::MAX as usize + batch::UNCHECKED_BYTES;
-pub const MAX_TIME_MS: i64 = (1 << 48) - 1;
 
 const CHECKSUM_BYTES: usize = 4;
 const HEADER_LENGTH_PLACE: usize = 8;

@@ -19,7 +19,7 @@ use super::Aborted;
 use super::consume_queue::lookup::QueueView;
 use super::error::StoreError;
 use super::segments::LogView;
-use crate::batch::{Batch, HEADER_BYTES, Offset, take_batch};
+use crate::batch::{Batch, HEADER_BYTES, Offset, batches_in};
 
 /// The most that one read returns, apart from a first batch that is larger. It bounds a fetch's memory.
 pub const MAX_READ_BYTES: usize = 8 << 20;
@@ -86,10 +86,7 @@ impl Batches {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Batch<'_>> {
-        self.parts.iter().flat_map(|part| {
-            let mut rest = &part[..];
-            std::iter::from_fn(move || take_batch(&mut rest)?.ok())
-        })
+        self.parts.iter().flat_map(|part| batches_in(part))
     }
 }
 

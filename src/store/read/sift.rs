@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::spans::Piece;
 use super::{Batches, EmptyBatches};
-use crate::batch::{self, Filter, Sifted, Stamp, Verdict, take_batch};
+use crate::batch::{self, Filter, Sifted, Stamp, Verdict, batches_in};
 use crate::store::consume_queue::IndexEntry;
 
 /// What one read may decompress, apart from the batch that passes this.
@@ -32,10 +32,7 @@ impl Sifting {
         work_bytes: &mut usize,
     ) {
         let read = std::mem::take(&mut result.parts);
-        let batches = read.iter().flat_map(|part| {
-            let mut rest = &part[..];
-            std::iter::from_fn(move || Some((part, take_batch(&mut rest)?.ok()?)))
-        });
+        let batches = read.iter().flat_map(|part| batches_in(part).map(move |batch| (part, batch)));
         let (mut done, mut passed) = (0, None);
         for ((part, batch), (piece, verdict)) in batches.zip(pieces.iter().zip(self.verdicts)) {
             let sifted = match verdict {
