@@ -9,7 +9,7 @@ use tokio::runtime::Runtime;
 use crate::admin::Api;
 use crate::broker::{Broker, Clock, State, SystemClock};
 use crate::kafka::{Client, Service};
-use crate::server::{self, Bound, FrameBudget, Listening};
+use crate::server::{self, Admission, Bound, FrameBudget, Listening};
 use crate::settings::{AdminListener, Listener, Settings};
 use crate::store::fs::DiskFs;
 use crate::store::{StoreError, Threads, max_open_files};
@@ -109,11 +109,12 @@ impl Server {
         }
         for ((listening, address), listener) in listening.into_iter().zip(&broker.settings.listeners) {
             let (service, budget) = (service.clone(), budget.clone());
+            let admission = Arc::new(Admission::default());
             let (host, port) =
                 (listener.advertised_host.clone(), listener.advertised_port.unwrap_or(address.port()));
             listening.accept(places.clone(), move |stream, peer| {
                 let client = Client::new(service.clone(), peer, host.clone().into(), port);
-                server::serve(stream, Arc::new(client), budget.clone())
+                server::serve(stream, admission.clone(), Arc::new(client), budget.clone())
             });
             server.addresses.push(address);
         }

@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use tokio::io::Interest;
 use tokio::net::TcpStream;
-use tokio::net::tcp::WriteHalf;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::admission::Admission;
 use super::inbox::{FrameBudget, Inbox};
 use super::outbox::{Outbox, frame_bytes};
+use super::transport::{Transport, Writer};
 use crate::broker::State;
 use crate::kafka::{self, Client, Frame, Reply, Violation};
 use crate::store::Store;
@@ -25,7 +26,8 @@ const MAX_REPLY_BYTES: usize = 1 << 20;
 const CLOSED_GRACE: Duration = Duration::from_secs(2);
 const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-pub async fn serve(mut stream: TcpStream, client: Arc<Client>, budget: FrameBudget) {
+pub async fn serve(stream: TcpStream, admission: Arc<Admission>, client: Arc<Client>, budget: FrameBudget) {
+    let Some(mut transport) = admission.admit(stream, &client).await else { return };
     let settings = &client.service.broker.settings;
     let mut connection = Connection {
         inbox: Inbox::new(settings.socket_request_max_bytes, budget),
@@ -38,7 +40,7 @@ pub async fn serve(mut stream: TcpStream, client: Arc<Client>, budget: FrameBudg
     };
     let max_idle =
         u64::try_from(settings.connections_max_idle_ms).map_or(NEVER, Duration::from_millis).min(NEVER);
-    match connection.run(&mut stream, max_idle).await {
+    match connection.run(&mut transport, max_idle).await {
         Err(error) if error.kind() == io::ErrorKind::TimedOut => {
             tracing::warn!(client = %client.address, "closed a connection: {error}");
         }
@@ -72,9 +74,8 @@ enum Blocker {
 }
 
 impl Connection<'_> {
-    async fn run(&mut self, stream: &mut TcpStream, max_idle: Duration) -> io::Result<()> {
-        stream.set_nodelay(true)?;
-        let (mut reader, writer) = stream.split();
+    async fn run(&mut self, transport: &mut Transport, max_idle: Duration) -> io::Result<()> {
+        let (mut reader, writer) = transport.split();
         // A client may have closed its end while some of what it sent has yet to be read.
         let (mut active_at, mut is_closed, mut is_drained) = (Instant::now(), false, false);
         // Moved only when it fires, since moving a timer for every request is not free.
@@ -183,7 +184,7 @@ impl Connection<'_> {
 }
 
 /// Waits until the client has closed its end, without reading what it sent before that.
-async fn closed(socket: &WriteHalf<'_>) -> io::Result<()> {
+async fn closed(socket: &Writer<'_>) -> io::Result<()> {
     while !socket.ready(Interest::READABLE).await?.is_read_closed() {
         // Unread bytes keep the socket ready, so there is no event to wait for.
         sleep(CLOSED_GRACE).await;

@@ -1,10 +1,13 @@
 //! Listeners, and the framing and pipelining of Kafka's connections.
 
+mod admission;
 mod connection;
 mod inbox;
 mod listener;
 mod outbox;
+mod transport;
 
+pub use self::admission::Admission;
 pub use self::connection::serve;
 pub use self::inbox::FrameBudget;
 pub use self::listener::{Bound, Listening, connection_places};

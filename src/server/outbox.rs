@@ -5,8 +5,8 @@ use std::io::{self, IoSlice};
 
 use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
-use tokio::net::tcp::WriteHalf;
 
+use super::transport::Writer;
 use crate::kafka::Frame;
 
 const MAX_PARTS_A_WRITE: usize = 256;
@@ -32,7 +32,7 @@ impl Outbox {
     }
 
     /// Writes what the socket takes without waiting, and returns whether that was anything.
-    pub fn write(&mut self, socket: &WriteHalf<'_>) -> io::Result<bool> {
+    pub fn write(&mut self, socket: &Writer<'_>) -> io::Result<bool> {
         let before = self.bytes;
         while self.bytes > 0 {
             let slices: SmallVec<[_; 8]> =
