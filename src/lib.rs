@@ -15,6 +15,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[deny(clippy::disallowed_methods)]
+mod acl;
 mod admin;
 mod batch;
 mod bench;
@@ -54,5 +56,18 @@ pub mod unstable {
     macro_rules! expose {
         ($($name:ident),*) => { $(pub mod $name { pub use crate::$name::*; })* };
     }
-    expose!(batch, bench, broker, catalog, client, groups, producers, settings, shares, store, transactions);
+    expose!(
+        acl,
+        batch,
+        bench,
+        broker,
+        catalog,
+        client,
+        groups,
+        producers,
+        settings,
+        shares,
+        store,
+        transactions
+    );
 }

@@ -140,7 +140,7 @@ fn a_bad_value_gets_one_line_and_creates_nothing() {
     for (launch, message) in [
         (launch().set("num.partitions=many"), r#"num.partitions="many""#),
         (launch().set("num.partitions"), "--override takes KEY=VALUE"),
-        (launch().set("authorizer.class.name=Acl"), "does not provide authorization"),
+        (launch().set("authorizer.class.name=Acl"), "StandardAuthorizer switches on the built-in ACLs"),
         (launch().environment("KAFKA_NODE_ID", "-1"), "KAFKA_NODE_ID"),
         (launch().listen("9092"), "--listen takes HOST:PORT"),
         (launch().data_dir(""), "--data-dir takes a path"),

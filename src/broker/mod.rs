@@ -25,6 +25,7 @@ pub use self::delays::NextDelivery;
 pub use self::groups::OffsetCommit;
 pub use self::repair::{Repaired, repair};
 pub use self::state::State;
+use crate::acl::Authorizer;
 use crate::settings::Settings;
 use crate::store::fs::Urgency;
 use crate::store::{self, Position, QueueId, Store};
@@ -53,6 +54,7 @@ pub struct Broker {
     pub settings: Settings,
     pub store: Arc<Store<State>>,
     pub clock: Arc<dyn Clock>,
+    pub authorizer: Authorizer,
     /// On the wall clock.
     pub started_ms: i64,
     coordinator: groups::Coordinator,

@@ -7,6 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use uuid::Uuid;
 
 use super::{Broker, Clock, State, catalog};
+use crate::acl::Authorizer;
 use crate::batch::Epoch;
 use crate::catalog::CatalogRecord;
 use crate::settings::Settings;
@@ -26,6 +27,8 @@ impl Broker {
         state.groups.resume(clock.steady_ms());
         super::shares::resume(state, &settings.shares, clock.steady_ms());
 
+        let authorizer = Authorizer::new(state.catalog.acls().clone(), settings.authorizer.clone());
+
         let epoch = state.catalog.epoch().map_or(Epoch(0), |last| Epoch(last.0 + 1));
         let mut records = vec![CatalogRecord::EpochStart { epoch, id: Uuid::new_v4().as_u128(), position }];
         if !state.catalog.is_initialised() {
@@ -44,6 +47,7 @@ impl Broker {
             settings,
             store: Arc::new(store),
             clock,
+            authorizer,
             started_ms,
             coordinator,
             delays,

@@ -1,4 +1,4 @@
-//! The catalog: topics and their queues, configs, the id counters and the current epoch.
+//! The catalog: topics and their queues, configs, ACLs, the id counters and the current epoch.
 //!
 //! It has no I/O, clock or source of ids. A [`Plan`] decides and returns records; state changes only in
 //! [`Catalog::apply`], for live traffic and recovery alike. The state is a function of the latest record
@@ -31,6 +31,7 @@ pub use plan::{Plan, Refusal, Usage};
 pub use record::{CatalogRecord, RecordError};
 pub use topic::Topic;
 
+use crate::acl::Acls;
 use crate::batch::Epoch;
 use crate::settings::{BrokerConfig, Overrides, TopicConfig};
 use crate::store::QueueId;
@@ -41,6 +42,7 @@ use record::TopicRecord;
 use topic::QueueRanges;
 
 pub struct Catalog {
+    acls: Acls,
     configs: Configs,
     /// The number of group queues and of transaction queues.
     coordinator_queues: Option<(u32, u32)>,
@@ -62,6 +64,7 @@ impl Catalog {
     /// An empty catalog, of a broker that was started with this config.
     pub fn new(broker_config: Arc<BrokerConfig>) -> Catalog {
         Catalog {
+            acls: Acls::default(),
             configs: Configs::new(broker_config),
             coordinator_queues: None,
             epoch: None,
@@ -75,6 +78,10 @@ impl Catalog {
             by_queue: BTreeMap::new(),
             links: Links::default(),
         }
+    }
+
+    pub fn acls(&self) -> &Acls {
+        &self.acls
     }
 
     /// Whether the cluster record has been applied.
@@ -188,6 +195,7 @@ impl Catalog {
             }
             Some(CatalogRecord::EpochStart { epoch, .. }) => self.epoch = self.epoch.max(Some(epoch)),
             Some(CatalogRecord::Configs(resource, overrides)) => self.put_configs(resource, overrides),
+            Some(CatalogRecord::Acl { acl, is_in_force }) => self.acls.apply(acl, is_in_force),
         }
         Ok(Vec::new())
     }

@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::configs::{Resource, ResourceKind};
 use super::topic::QueueRanges;
+use crate::acl::{Acl, Kind, Operation, PatternType, Permission};
 use crate::batch::Epoch;
 use crate::settings::Overrides;
 use crate::store::{Position, QueueId};
@@ -20,6 +21,7 @@ const NEXT_QUEUE: u8 = 3;
 const PRODUCER_IDS: u8 = 4;
 const EPOCH_START: u8 = 5;
 const CONFIGS: u8 = 6;
+const ACL: u8 = 7;
 
 /// The flag that lets a reader skip a record whose type or version it does not know.
 const IGNORABLE: u8 = 1;
@@ -58,6 +60,11 @@ pub enum CatalogRecord {
     },
     /// All the overrides of something other than a topic. With none, the record is a tombstone.
     Configs(Resource, Overrides),
+    /// The ACL is the key. The record is a tombstone unless it is in force.
+    Acl {
+        acl: Acl,
+        is_in_force: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -131,6 +138,13 @@ impl CatalogRecord {
                 put_overrides(&mut value, overrides);
                 return (key, (!overrides.is_empty()).then_some(value));
             }
+            Self::Acl { acl, is_in_force } => {
+                let codes =
+                    [acl.kind as u8, acl.pattern_type as u8, acl.operation as u8, acl.permission as u8];
+                let mut key = key(ACL, &codes);
+                [&acl.name, &acl.principal, &acl.host].into_iter().for_each(|text| put_text(&mut key, text));
+                return (key, is_in_force.then_some(value));
+            }
         };
         (key, Some(value))
     }
@@ -145,7 +159,7 @@ impl CatalogRecord {
     }
 
     fn decode_known(kind: u8, flags: u8, mut key: &[u8], value: Option<&[u8]>) -> Result<Self, RecordError> {
-        if !(CLUSTER..=CONFIGS).contains(&kind) || flags & !IGNORABLE != 0 {
+        if !(CLUSTER..=ACL).contains(&kind) || flags & !IGNORABLE != 0 {
             return Err(RecordError::Unsupported(format!("type {kind} and flags {flags}")));
         }
         let is_tombstone = value.is_none();
@@ -157,6 +171,7 @@ impl CatalogRecord {
         let record = match kind {
             TOPIC if is_tombstone => Self::TopicDeleted { id: Uuid::from_u128(key.try_get_u128()?) },
             CONFIGS if is_tombstone => Self::Configs(decode_resource(&mut key)?, Overrides::new()),
+            ACL => Self::Acl { acl: decode_acl(&mut key)?, is_in_force: !is_tombstone },
             _ if is_tombstone => {
                 return Err(RecordError::Malformed("a record of its type cannot be deleted"));
             }
@@ -232,6 +247,22 @@ fn decode_resource(key: &mut &[u8]) -> Result<Resource, RecordError> {
     let kind = ResourceKind::from_code(code)
         .ok_or_else(|| RecordError::Unsupported(format!("configs of resource type {code}")))?;
     Ok(Resource { kind, name: get_text(key)?.into() })
+}
+
+fn decode_acl(key: &mut &[u8]) -> Result<Acl, RecordError> {
+    fn code<T>(key: &mut &[u8], known: fn(i8) -> Option<T>) -> Result<T, RecordError> {
+        let code = key.try_get_i8()?;
+        known(code).ok_or_else(|| RecordError::Unsupported(format!("an ACL with the code {code}")))
+    }
+    Ok(Acl {
+        kind: code(key, Kind::from_code)?,
+        pattern_type: code(key, PatternType::from_code)?,
+        operation: code(key, Operation::from_code)?,
+        permission: code(key, Permission::from_code)?,
+        name: get_text(key)?.into(),
+        principal: get_text(key)?.into(),
+        host: get_text(key)?.into(),
+    })
 }
 
 fn put_overrides(value: &mut Vec<u8>, overrides: &Overrides) {

@@ -7,12 +7,13 @@ use kafka_protocol::protocol::{StrBytes, VersionRange};
 
 use super::apis;
 use super::reply::encode;
-use super::{Call, Reply, Violation};
+use super::{Call, Check, Reply, Violation};
 use crate::broker::Pending;
 use crate::catalog::FEATURES;
 use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 4 };
+pub const CHECK: Check = Check::NONE;
 
 fn advertise(key: i16, versions: VersionRange) -> ApiVersion {
     // librdkafka before 2.11.1 compresses only if Produce starts at 0. Kafka tells the same untruth.

@@ -7,7 +7,9 @@ use kafka_protocol::messages::{self, RequestHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, VersionRange};
 
 use super::reply::encode;
-use super::{Call, Client, Reply, Violation, admin, api_versions, groups, shares, transactions};
+use super::{
+    Call, Check, Client, Reply, Violation, access, admin, api_versions, groups, shares, transactions,
+};
 use crate::broker::Pending;
 use crate::decode::decode;
 
@@ -28,7 +30,8 @@ pub(super) enum Effect {
 }
 
 /// Makes a module's table. A row names the request's module, its key and type, how its handler is called, and
-/// its effect. A type is one of the generated messages, unless the calling module imports its own of that name.
+/// its effect. The module must have `VERSIONS`, `CHECK` and `handle`.
+/// A type is one of the generated messages, unless the calling module imports its own of that name.
 macro_rules! apis {
     ($($module:ident: $key:ident, $request:ident, $style:ident, $effect:ident;)*) => {
         #[allow(unused_imports, reason = "a table may name only its own types")]
@@ -38,7 +41,7 @@ macro_rules! apis {
             versions: $module::VERSIONS,
             effect: $crate::kafka::apis::Effect::$effect,
             serve: |client, frame, version| {
-                let (call, request) = $crate::kafka::apis::open::<$request>(client, frame, version)?;
+                let (call, request) = $crate::kafka::apis::open::<$request>(client, frame, version, $module::CHECK)?;
                 $crate::kafka::apis::$style(call, request, $module::handle)
             },
         }),*];
@@ -89,13 +92,14 @@ pub(super) fn open<Q: Decodable + HeaderVersion>(
     client: Arc<Client>,
     mut frame: Bytes,
     version: i16,
+    check: Check,
 ) -> Result<(Call, Q), Violation> {
     let header_version = Q::header_version(version);
     let flexible = header_version >= 2;
     let header: RequestHeader = decode(&mut frame, header_version, flexible)?;
     let client_id = header.client_id.unwrap_or_default();
     Ok((
-        Call { client, version, correlation_id: header.correlation_id, client_id },
+        Call { client, version, correlation_id: header.correlation_id, client_id, check },
         decode(&mut frame, version, flexible)?,
     ))
 }
@@ -115,7 +119,7 @@ pub fn dispatch(client: &Arc<Client>, frame: Bytes) -> Result<Reply, Violation> 
     let (key, version, correlation_id) = (start.get_i16(), start.get_i16(), start.get_i32());
     match find(key) {
         Some(api) if (api.versions.min..=api.versions.max).contains(&version) => {
-            (api.serve)(client.clone(), frame, version)
+            (api.serve)(client.clone(), frame, version).map(|reply| access::after_acls(client, reply))
         }
         _ if key == messages::ApiKey::ApiVersions as i16 => api_versions::refuse(correlation_id),
         _ => Err(Violation::Unsupported { key, version }),

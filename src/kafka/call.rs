@@ -1,14 +1,16 @@
 //! What a handler knows besides its request: who sent it, and to which broker.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 
+use super::access::{Check, DenialLog};
 use super::fetch::Sessions;
 use super::refusals::Refusals;
+use crate::acl::{Principal, Rights};
 use crate::broker::Broker;
 use crate::broker::shares::ShareSession;
 
@@ -19,13 +21,14 @@ pub(super) const TURN_BYTES: usize = 4 << 20;
 pub struct Service {
     pub broker: Arc<Broker>,
     pub(super) fetch_sessions: Sessions,
+    pub(super) denials: DenialLog,
     is_stopping: AtomicBool,
 }
 
 impl Service {
     pub fn new(broker: Arc<Broker>) -> Self {
         let fetch_sessions = Sessions::new(broker.settings.fetch_session_slots);
-        Self { broker, fetch_sessions, is_stopping: AtomicBool::new(false) }
+        Self { broker, fetch_sessions, denials: DenialLog::default(), is_stopping: AtomicBool::new(false) }
     }
 
     /// From now on it is the broker that ends connections, which must not count against their deliveries.
@@ -41,6 +44,8 @@ pub struct Client {
     /// The advertised address of the listener that it came in on.
     pub advertised_host: StrBytes,
     pub advertised_port: u16,
+    rights: Rights,
+    pub(super) committed_acl_revision: AtomicU64,
     pub(super) refusals: Mutex<Refusals>,
     /// Those that it opened. They end with it.
     share_sessions: Mutex<Vec<Weak<ShareSession>>>,
@@ -55,8 +60,27 @@ impl Client {
         advertised_host: StrBytes,
         advertised_port: u16,
     ) -> Self {
-        let (refusals, share_sessions, turn_bytes) = Default::default();
-        Self { service, address, advertised_host, advertised_port, refusals, share_sessions, turn_bytes }
+        let rights = service.broker.authorizer.rights(Principal::anonymous(), address.ip());
+        let (committed_acl_revision, refusals, share_sessions, turn_bytes) = Default::default();
+        Self {
+            service,
+            address,
+            advertised_host,
+            advertised_port,
+            rights,
+            committed_acl_revision,
+            refusals,
+            share_sessions,
+            turn_bytes,
+        }
+    }
+
+    pub fn rights(&self) -> &Rights {
+        &self.rights
+    }
+
+    pub fn principal(&self) -> &Principal {
+        self.rights().principal()
     }
 
     pub(super) fn adopt(&self, session: &Arc<ShareSession>) {
@@ -88,12 +112,14 @@ impl Drop for Client {
 }
 
 /// One request.
+#[derive(Clone)]
 pub struct Call {
     pub client: Arc<Client>,
     pub version: i16,
     pub correlation_id: i32,
     /// It shares the request's frame, so copy it to keep it.
     pub client_id: StrBytes,
+    pub(super) check: Check,
 }
 
 impl Call {

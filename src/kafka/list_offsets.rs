@@ -9,14 +9,17 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse, TopicName};
 use kafka_protocol::protocol::VersionRange;
 
-use super::Call;
 use super::partition::{is_read_committed, open_queue, read_error};
+use super::{Call, Check};
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::batch::{Epoch, Offset};
 use crate::broker::{Broker, Pending, queues_changed_at};
 use crate::store::read::search::{self, Found};
 use crate::store::{LogView, Position, QueueView, StoreError};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 10 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Topic)]);
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -41,10 +44,10 @@ fn first_version_with(timestamp: i64) -> i16 {
 
 pub async fn handle(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse {
     let pending = if is_quick(&request) {
-        answer(call.broker(), request, call.version)
+        answer(&call, request)
     } else {
-        let (broker, version) = (call.client.service.broker.clone(), call.version);
-        Broker::off_runtime(move || answer(&broker, request, version)).await
+        let call = call.clone();
+        Broker::off_runtime(move || answer(&call, request)).await
     };
     call.broker().settle(pending).await
 }
@@ -73,11 +76,14 @@ fn questions(request: &ListOffsetsRequest) -> Questions<'_> {
     questions
 }
 
-fn answer(broker: &Broker, request: ListOffsetsRequest, version: i16) -> Pending<ListOffsetsResponse> {
+fn answer(call: &Call, request: ListOffsetsRequest) -> Pending<ListOffsetsResponse> {
+    let (broker, version) = (call.broker(), call.version);
     let (mut response, mut after) = (ListOffsetsResponse::default(), Position(0));
     for (name, partitions) in questions(&request) {
+        let verdict = call.require(Describe, Resource::Topic(name));
         let answers = partitions.into_iter().map(|(index, wanted)| {
             let mut find = || {
+                verdict?;
                 let is_read_committed = is_read_committed(request.isolation_level)?;
                 let wanted = wanted.ok_or(ResponseError::InvalidRequest)?;
                 if version < first_version_with(wanted.timestamp) {

@@ -3,6 +3,7 @@
 //! This module turns a request frame into a [`Reply`] and does no socket I/O. It lists the requests of the
 //! data path, and each directory lists its own.
 
+mod access;
 mod admin;
 mod api_versions;
 mod apis;
@@ -20,6 +21,7 @@ mod reply;
 mod shares;
 mod transactions;
 
+use access::Check;
 pub use apis::{dispatch, needs_room};
 pub use call::{Call, Client, Service};
 pub use reply::{Frame, Reply, Violation};

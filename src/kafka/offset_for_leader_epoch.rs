@@ -9,21 +9,28 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::Call;
 use super::partition::{NO_EPOCH, open_queue, read_error};
+use super::{Call, Check};
+use crate::acl::Operation::{ClusterAction, Describe};
+use crate::acl::{Kind, Resource};
 use crate::batch::{Epoch, Offset};
 use crate::broker::{Broker, queues_changed_at};
 use crate::store::read::search;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 2, max: 4 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Topic), (ClusterAction, Kind::Cluster)]);
 
 pub async fn handle(call: Call, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse {
-    let broker = call.client.service.broker.clone();
+    let asker = call.clone();
     let topics = Broker::off_runtime(move || {
         let topics = request.topics.into_iter().map(|topic| {
+            let verdict = asker.require_either(
+                (ClusterAction, Resource::Cluster),
+                (Describe, Resource::Topic(&topic.topic)),
+            );
             let answers = topic.partitions.iter().map(|wanted| {
                 let answer = EpochEndOffset::default().with_partition(wanted.partition);
-                match end_of_epoch(&broker, &topic.topic, wanted) {
+                match verdict.and_then(|()| end_of_epoch(asker.broker(), &topic.topic, wanted)) {
                     Ok(Some(end)) => answer.with_leader_epoch(wanted.leader_epoch).with_end_offset(end.0),
                     Ok(None) => answer,
                     Err(error) => answer.with_error_code(error.code()),

@@ -21,13 +21,16 @@ use self::destination::{check_still_open, find_destination, validate};
 use super::call::TURN_BYTES;
 use super::refusals::Refusals;
 use super::reply::encode;
-use super::{Call, Frame, Reply, Violation};
+use super::{Call, Check, Frame, Reply, Violation};
+use crate::acl::Operation::Write;
+use crate::acl::{Kind, Resource};
 use crate::batch::{self, Batch, Marks, Rejection};
 use crate::broker::{AppendError, Appended, Broker, Pending, Sequencer};
 use crate::catalog::Destination;
 use crate::store::{Notes, Position, QueueId};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 3, max: 13 };
+pub const CHECK: Check = Check(&[(Write, Kind::Topic), (Write, Kind::TransactionalId)]);
 
 const FIRST_WITH_ZSTD: i16 = 7;
 /// The most that all the batches of one request may decompress to. Those beyond it are too large.
@@ -88,7 +91,7 @@ impl Production {
         request.topic_data.retain(|data| !data.partition_data.is_empty());
         let now_ms = call.broker().clock.wall_ms();
         let topics = call.broker().read_catalog(|catalog| {
-            let find = |data| find_destination(catalog, &request, data, call.version);
+            let find = |data| find_destination(&call, catalog, &request, data);
             request.topic_data.iter().map(find).collect::<Vec<_>>()
         });
         let garbled = request.topic_data.iter().zip(&topics.value).find_map(|(data, topic)| {
@@ -98,13 +101,14 @@ impl Production {
                     .err()
             })
         });
+        let refusal = garbled.or_else(|| check_transactional_id(&call, &mut request).err().map(bare));
         let (mut offers, mut response) = (Vec::new(), ProduceResponse::default());
         for (topic_number, (data, topic)) in request.topic_data.into_iter().zip(&topics.value).enumerate() {
             let mut answers = Vec::with_capacity(data.partition_data.len());
             for (answer_number, partition) in data.partition_data.into_iter().enumerate() {
                 let mut answer =
                     PartitionProduceResponse::default().with_index(partition.index).with_base_offset(-1);
-                match (&garbled, topic.as_ref().map(|it| it.topic.queue(partition.index))) {
+                match (&refusal, topic.as_ref().map(|it| it.topic.queue(partition.index))) {
                     (Some(rejection), _) => reject(&mut answer, rejection.clone(), call.version),
                     (_, Ok(Some(queue))) => {
                         let bytes = partition.records.unwrap_or_default();
@@ -233,6 +237,18 @@ impl Offer {
     fn answer<'a>(&self, response: &'a mut ProduceResponse) -> &'a mut PartitionProduceResponse {
         &mut response.responses[self.topic_number].partition_responses[self.answer_number]
     }
+}
+
+/// An id that the client may not use is dropped, and without one no transactional batch is admitted.
+fn check_transactional_id(call: &Call, request: &mut ProduceRequest) -> Result<(), ResponseError> {
+    let denied = request.transactional_id.take_if(|id| !call.has_right(Write, Resource::TransactionalId(id)));
+    let Some(id) = denied else { return Ok(()) };
+    let mut sent =
+        request.topic_data.iter().flat_map(|topic| &topic.partition_data).flat_map(|it| &it.records);
+    if sent.any(|bytes| Batch::parse(bytes).is_ok_and(|batch| batch.is_transactional())) {
+        call.require(Write, Resource::TransactionalId(&id))?;
+    }
+    Ok(())
 }
 
 fn admit(

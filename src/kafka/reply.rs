@@ -13,7 +13,7 @@ use crate::store::Position;
 /// A response with its length prefix, in parts that are written one after the other.
 pub type Frame = SmallVec<[Bytes; 1]>;
 
-type Work = Pin<Box<dyn Future<Output = Result<Frame, Violation>> + Send>>;
+pub(super) type Work = Pin<Box<dyn Future<Output = Result<Frame, Violation>> + Send>>;
 
 pub enum Reply {
     /// The request has had its effect, so the next may start at once. The frame is empty for `acks=0`.

@@ -11,7 +11,6 @@ use super::{Settings, SettingsError, warnings};
 /// Keys that ask for protection, each with the value that turns it off. Starting without what they ask
 /// for would leave the data open to people who were meant to be kept out.
 const PROTECTIONS: &[(&str, &str, &str)] = &[
-    ("authorizer.class.name", "", "authorization"),
     ("security.inter.broker.protocol", "PLAINTEXT", "TLS or SASL"),
     ("aclEnable", "false", "authorization"),
     ("authenticationEnabled", "false", "authentication"),

@@ -3,6 +3,7 @@
 //! `broker` and `topic` hold the tables that define every key. A `Settings` has passed all of their
 //! checks, so the rest of the crate reads its fields without validating them again.
 
+mod authorizer;
 mod broker;
 mod broker_config;
 mod builder;
@@ -32,6 +33,7 @@ mod transactions;
 mod values;
 mod warnings;
 
+pub use authorizer::AuthorizerSettings;
 pub use broker_config::{BrokerConfig, Scope};
 pub use builder::SettingsBuilder;
 pub use describe::{Described, Source, Synonym};
@@ -82,6 +84,8 @@ pub struct Settings {
     pub(crate) fetch_max_bytes: usize,
     pub(crate) fetch_session_slots: usize,
     pub(crate) producer_state_max_bytes: usize,
+    /// `None` if ACLs are switched off.
+    pub(crate) authorizer: Option<AuthorizerSettings>,
     pub(crate) store: StoreSettings,
     pub(crate) transactions: TransactionSettings,
     pub(crate) groups: GroupSettings,
@@ -129,6 +133,7 @@ impl Settings {
             fetch_max_bytes: values.get("fetch.max.bytes"),
             fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),
             producer_state_max_bytes: values.get("producer.state.max.bytes"),
+            authorizer: AuthorizerSettings::read(&values)?,
             store: StoreSettings::read(&values)?,
             transactions: TransactionSettings::read(&values),
             groups: GroupSettings::read(&values)?,

@@ -48,6 +48,12 @@ const MAX_MEMBER_ID_CHARS: usize = 36;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refusal(pub ResponseError, pub &'static str);
 
+impl Refusal {
+    pub fn denied(error: ResponseError) -> Refusal {
+        Refusal(error, "No ACL allows this.")
+    }
+}
+
 pub const NO_SUCH_GROUP: Refusal = Refusal(ResponseError::GroupIdNotFound, "No share group has this id.");
 
 /// What a decision about one group leads to.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use kafka_protocol::ResponseError::KafkaStorageError;
+use trunkline::unstable::acl::{Principal, Rights};
 use trunkline::unstable::batch::Offset;
 use trunkline::unstable::broker::{Broker, Pending, State};
 use trunkline::unstable::shares::{
@@ -175,7 +176,7 @@ impl Run {
         queue: QueueId,
     ) -> Vec<Acquired> {
         let ask = Ask { max_records: self.rng.i64(1..8), lot_records: 4, is_strict: self.rng.bool() };
-        let survey = broker.survey_shares(holder, [queue].into_iter(), ask.max_records);
+        let survey = broker.survey_shares(holder, &rights(broker), [queue].into_iter(), ask.max_records);
         let offers = survey.read(0, 1 << 20, Reach::Disk).unwrap().expect("no bytes are enough");
         let done = broker.acquire_shares(holder, &offers, ask);
         let Some((_, delivery)) = self.note_share_group(broker, group, done).pop() else { return Vec::new() };
@@ -220,7 +221,11 @@ fn a_nearly_full_disk_takes_acknowledgements_and_hands_out_no_more() {
 
     let holder = Holder { group: "p".into(), member: "m".into() };
     let take_one = || {
-        let offers = broker.survey_shares(&holder, [queue].into_iter(), 1).read(0, 1 << 20, Reach::Disk);
+        let offers = broker.survey_shares(&holder, &rights(&broker), [queue].into_iter(), 1).read(
+            0,
+            1 << 20,
+            Reach::Disk,
+        );
         let ask = Ask { max_records: 1, lot_records: 1, is_strict: true };
         let (_, delivery) = broker.acquire_shares(&holder, &offers.unwrap().unwrap(), ask).value.remove(0);
         delivery.map(|it| (it.acquired[0].offsets.start.0, it.acquired[0].deliveries)).map_err(|it| it.0)
@@ -236,4 +241,8 @@ fn a_nearly_full_disk_takes_acknowledgements_and_hands_out_no_more() {
     assert_eq!(broker.acknowledge_shares(&holder, &[((id, 0), Ok(vec![accepted]))]).value, [Ok(())]);
     leave_free(1 << 30);
     assert_eq!(take_one(), Ok((1, 1)));
+}
+
+fn rights(broker: &Broker) -> Rights {
+    broker.authorizer.rights(Principal::anonymous(), std::net::Ipv4Addr::LOCALHOST.into())
 }

@@ -16,9 +16,10 @@ impl Broker {
                 self.coordinator.search_due.notified().await;
                 continue;
             };
+            let has_acls = self.authorizer.acls().is_some();
             let page = Broker::off_runtime(move || {
                 let started = Instant::now();
-                page.read(|| started.elapsed() < TURN);
+                page.read(has_acls, || started.elapsed() < TURN);
                 page
             })
             .await;

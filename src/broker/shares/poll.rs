@@ -12,7 +12,9 @@ use tokio::time::{Instant, sleep_until};
 use super::sessions::{Turn, WRONG_EPOCH};
 use super::survey::{Offers, Survey};
 use super::{Delivery, NO_SUCH_PARTITION, NO_SUCH_TOPIC_ID, PartitionKey, SLICE_PARTITIONS};
+use crate::acl::{Operation, Resource, Rights};
 use crate::broker::{Broker, Pending};
+use crate::catalog::Topic;
 use crate::shares::{Ask, Refusal};
 use crate::store::Position;
 use crate::store::read::{self, NeedsDisk, Reach};
@@ -40,6 +42,7 @@ pub type Served = IndexMap<PartitionKey, Result<Delivery, Refusal>, RandomState>
 struct Polling<'a> {
     broker: &'a Arc<Broker>,
     turn: &'a Turn,
+    rights: &'a Rights,
     poll: Poll,
     served: Served,
     after: Position,
@@ -47,9 +50,15 @@ struct Polling<'a> {
 
 impl Broker {
     /// It fails if a later request of the session arrives before anything was acquired.
-    pub async fn poll_shares(self: &Arc<Self>, turn: &Turn, poll: Poll) -> Pending<Result<Served, Refusal>> {
+    pub async fn poll_shares(
+        self: &Arc<Self>,
+        turn: &Turn,
+        rights: &Rights,
+        poll: Poll,
+    ) -> Pending<Result<Served, Refusal>> {
         let deadline = Instant::now() + poll.max_wait;
-        let mut polling = Polling { broker: self, turn, poll, served: Served::default(), after: Position(0) };
+        let mut polling =
+            Polling { broker: self, turn, rights, poll, served: Served::default(), after: Position(0) };
         let unopened = turn.session.subscription.lock().unopened();
         let mut outcome = Ok(());
         if poll.ask.max_records == 0 || poll.max_bytes == Some(0) {
@@ -76,8 +85,25 @@ impl Polling<'_> {
         self.served.insert(key, Err(if was_deleted { NO_SUCH_PARTITION } else { refusal }));
     }
 
+    /// Refuses the partitions that the client may not read, and returns the others.
+    fn readable(&mut self, keys: &[PartitionKey]) -> Vec<PartitionKey> {
+        if self.rights.is_unlimited() {
+            return keys.to_vec();
+        }
+        let (readable, denied): (_, Vec<_>) = self.note(self.broker.read_catalog(|catalog| {
+            let may_read =
+                |topic: &Arc<Topic>| self.rights.allow(Operation::Read, Resource::Topic(&topic.name));
+            keys.iter().partition(|(id, _)| catalog.topic_by_id(*id).is_none_or(may_read))
+        }));
+        for key in denied {
+            self.refuse(key, Refusal::denied(ResponseError::TopicAuthorizationFailed));
+        }
+        readable
+    }
+
     fn list_missing(&mut self, keys: &[PartitionKey]) {
         for slice in keys.chunks(SLICE_PARTITIONS) {
+            let slice = &self.readable(slice);
             let found = self.note(self.broker.find_shares(&self.turn.session.holder.group, slice));
             let missing = slice.iter().zip(found).filter_map(|(&key, found)| Some((key, found.err()?)));
             missing.for_each(|(key, refusal)| self.refuse(key, refusal));
@@ -87,10 +113,11 @@ impl Polling<'_> {
     /// Says whether all could be opened.
     async fn open(&mut self, keys: &[PartitionKey]) -> bool {
         let (session, mut are_all_open) = (&self.turn.session, true);
-        for (number, slice) in keys.chunks(SLICE_PARTITIONS).enumerate() {
+        for (number, wanted) in keys.chunks(SLICE_PARTITIONS).enumerate() {
             if number > 0 {
                 tokio::task::yield_now().await;
             }
+            let slice = &self.readable(wanted);
             let done = match self.broker.open_shares(&session.holder.group, slice, Reach::Memory) {
                 Ok(done) => done,
                 Err(NeedsDisk) => {
@@ -111,7 +138,7 @@ impl Polling<'_> {
                     Err(refusal) => self.refuse(key, refusal),
                 }
             }
-            are_all_open &= opened.len() == slice.len();
+            are_all_open &= opened.len() == wanted.len();
             session.subscription.lock().note_opened(&opened);
         }
         are_all_open
@@ -166,11 +193,12 @@ impl Polling<'_> {
         let (broker, holder) = (self.broker, &self.turn.session.holder);
         let mut subscription = self.turn.session.subscription.lock();
         let log = broker.store.lock();
-        let premise = (broker.rules_under(&log, &holder.group), log.machine().shares.resets());
+        let premise =
+            (broker.rules_under(&log, &holder.group), log.machine().shares.resets() + self.rights.revision());
         drop(log);
         let mut unseen = subscription.gather(premise);
         let ready = std::iter::from_fn(|| subscription.take_ready().inspect(|_| unseen -= 1));
-        let survey = broker.survey_shares(holder, ready, self.poll.ask.max_records);
+        let survey = broker.survey_shares(holder, self.rights, ready, self.poll.ask.max_records);
         survey.queues().for_each(|queue| subscription.make_ready(queue));
         let lost = survey.lost.iter().filter_map(|&queue| subscription.note_lost(queue)).collect();
         (survey, lost, unseen > 0)

@@ -32,7 +32,7 @@ pub(super) struct Subscription {
     unopened: IndexSet<PartitionKey, RandomState>,
     /// In the order in which they are served.
     ready: VecDeque<QueueId>,
-    /// The group's rules and the count of resets under which the others were found to have nothing.
+    /// The group's rules and the count of resets and ACL changes under which the others were found to have nothing.
     premise: Option<(Rules, u64)>,
 }
 

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use kafka_protocol::ResponseError;
 
 use super::SLICE_PARTITIONS;
+use crate::acl::{Operation, Resource, Rights};
 use crate::batch::{Batch, Offset, batches_in};
 use crate::broker::Broker;
 use crate::shares::{Holder, Read, Refusal};
@@ -22,7 +23,7 @@ pub struct Survey {
     prospects: Vec<(QueueView, Range<Offset>)>,
     /// There is as much as the member can take, or may be given, of at least one partition.
     is_ample: bool,
-    /// Those that are no longer open.
+    /// Those that are no longer open, or that the client may no longer read.
     pub lost: Vec<QueueId>,
 }
 
@@ -51,6 +52,7 @@ impl Broker {
     pub fn survey_shares(
         &self,
         holder: &Holder,
+        rights: &Rights,
         queues: impl Iterator<Item = QueueId>,
         max_records: i64,
     ) -> Survey {
@@ -60,6 +62,13 @@ impl Broker {
                 Survey { log: change.log.log(), prospects: Vec::new(), is_ample: false, lost: Vec::new() };
             let mut wanted = max_records;
             for queue in queues.take(SLICE_PARTITIONS) {
+                if !rights.is_unlimited()
+                    && let Some(topic) = change.catalog().topic_of(queue)
+                    && !rights.allow(Operation::Read, Resource::Topic(&topic.name))
+                {
+                    survey.lost.push(queue);
+                    continue;
+                }
                 let view = change.log.served_queue(queue, wall_ms);
                 let view = if change.rules.reads_committed { view.up_to_stable() } else { view };
                 let (shares, rules, _) = change.shares();

@@ -4,6 +4,7 @@
 //! unit. A refusal leaves the plan as it was. Dropping a plan changes nothing, which is how a request
 //! only validates.
 
+mod acls;
 mod links;
 
 use std::sync::Arc;
@@ -54,6 +55,7 @@ pub struct Plan<'a> {
     linked: Vec<Arc<Topic>>,
     records: Vec<CatalogRecord>,
     added_config_bytes: usize,
+    added_acl_bytes: usize,
     is_disk_full: bool,
     usage: &'a dyn Fn(QueueId) -> Usage,
 }
@@ -69,6 +71,7 @@ impl<'a> Plan<'a> {
             linked: Vec::new(),
             records,
             added_config_bytes: 0,
+            added_acl_bytes: 0,
             is_disk_full: false,
             usage: &|_| Usage::Unwritten,
         }

@@ -7,6 +7,7 @@ use kafka_protocol::ResponseError;
 use super::enrol::Enrolment;
 use super::member::{AWAY_EPOCH, Member};
 use super::{Consumer, Names, Pattern, Step, Terms};
+use crate::acl::Rights;
 use crate::groups::{Identity, Partitions, Visit};
 
 const JOINING_EPOCH: i32 = 0;
@@ -26,6 +27,8 @@ pub struct Heartbeat {
     pub pattern: Option<Pattern>,
     pub assignor: Option<Arc<str>>,
     pub owned: Option<Partitions>,
+    /// Its pattern matches only the topics that these let it describe.
+    pub rights: Option<Rights>,
 }
 
 /// The reply to a heartbeat.
@@ -125,7 +128,7 @@ impl Visit<'_> {
         let has_changed =
             self.step(|group, step| group.reconcile(id, has_resubscribed, request.owned.as_ref(), step));
         Ok(self.step(|group, step| {
-            group.search_for(id, step);
+            group.search_for(id, request.rights.as_ref(), step);
             group.renew_session(id, step);
             let holding = &group.member(id).holding;
             let configured = step.topics.config_of_group(&group.id).consumer_heartbeat_interval_ms;

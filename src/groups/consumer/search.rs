@@ -3,10 +3,15 @@
 //! A client's pattern can take long to compile and to match, and megabytes to keep. So the groups do neither: they
 //! hand out a [`Page`] of names, which is read away from the lock and handed back. A new pattern is run through
 //! all topics once, and from then on through the names of those that change.
+//!
+//! A search finds what the member that started it may describe, and starts again when the ACLs change.
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::{Consumer, Names, Pattern, Step};
+use crate::acl::{Operation, Resource, Rights};
 use crate::groups::record::Key;
 use crate::groups::timers::{TimerSlot, Timers};
 use crate::groups::topics::Changes;
@@ -20,6 +25,8 @@ pub(super) struct Search {
     /// `None` while a page is out.
     progress: Option<Progress>,
     turn: TimerSlot,
+    /// Those of the member that started it, with their revision then. After a restart no member has yet.
+    rights: Option<(Rights, u64)>,
 }
 
 #[derive(Default)]
@@ -30,6 +37,8 @@ struct Progress {
     left: Option<usize>,
     unread: Vec<Arc<str>>,
     found: Vec<Arc<str>>,
+    /// Those that match, and may not be described.
+    hidden: HashSet<Arc<str>>,
 }
 
 impl Progress {
@@ -52,14 +61,22 @@ pub struct Page {
     pub group: Arc<str>,
     text: Arc<str>,
     progress: Progress,
+    rights: Option<Rights>,
 }
 
 impl Page {
     /// Matches one name, and more for as long as `has_time` says so.
-    pub fn read(&mut self, mut has_time: impl FnMut() -> bool) {
+    /// Under ACLs a search that has no member's rights finds nothing new.
+    pub fn read(&mut self, has_acls: bool, mut has_time: impl FnMut() -> bool) {
         let pattern = Pattern::compile(&self.text);
         while let Some(name) = self.progress.unread.pop() {
-            self.progress.found.extend(pattern.matches(&name).then_some(name));
+            let is_visible = |rights: &Rights| rights.allow(Operation::Describe, Resource::Topic(&name));
+            match pattern.matches(&name).then(|| self.rights.as_ref().map(is_visible)) {
+                Some(Some(true)) => self.progress.found.push(name),
+                Some(None) if !has_acls => self.progress.found.push(name),
+                Some(Some(false)) => _ = self.progress.hidden.insert(name),
+                _ => {}
+            }
             if !has_time() {
                 break;
             }
@@ -76,12 +93,13 @@ impl Groups {
     pub fn take_page(&mut self, topics: &dyn Topics) -> Option<Page> {
         let (group, text) = self.timers.pop_search(self.changes.count())?;
         let consumer = self.groups.get_mut(&group).and_then(|group| group.consumer.as_mut());
-        let progress = consumer.and_then(|consumer| consumer.searches.get_mut(&text)?.progress.take());
-        let mut progress = progress.expect("a search gives up its turn when it ends");
+        let search = consumer.and_then(|consumer| consumer.searches.get_mut(&text));
+        let taken = search.and_then(|search| Some((search.progress.take()?, search.rights.clone())));
+        let (mut progress, rights) = taken.expect("a search gives up its turn when it ends");
         if progress.unread.is_empty() {
             progress.refill(topics, &self.changes);
         }
-        Some(Page { group, text, progress })
+        Some(Page { group, text, progress, rights: rights.map(|(rights, _)| rights) })
     }
 }
 
@@ -94,10 +112,16 @@ impl Visit<'_> {
 }
 
 impl Consumer {
-    /// Starts the search for the member's pattern, unless another member has.
-    pub(super) fn search_for(&mut self, id: &str, step: &mut Step<'_>) {
+    /// Starts the search for the member's pattern, unless another member has under the present ACLs.
+    pub(super) fn search_for(&mut self, id: &str, rights: Option<&Rights>, step: &mut Step<'_>) {
         let text = self.member(id).terms.pattern.clone();
-        if !text.is_empty() && !self.searches.contains_key(&text) {
+        let is_current = |search: &Search| match &search.rights {
+            Some((theirs, revision)) => theirs.revision() == *revision,
+            None => rights.is_none(),
+        };
+        if !text.is_empty() && !self.searches.get(&text).is_some_and(is_current) {
+            let rights = rights.map(|rights| (rights.clone(), rights.revision()));
+            self.searches.entry(text.clone()).or_default().rights = rights;
             self.queue_search(text, Progress::default(), step.changes.count(), step.timers);
         }
     }
@@ -135,7 +159,8 @@ impl Consumer {
         let mut has_changed = false;
         if progress.left.is_some() || !progress.found.is_empty() {
             let known = self.matches.get(&text).cloned().unwrap_or_default();
-            let candidates = known.iter().cloned().chain(progress.found);
+            let candidates =
+                known.iter().filter(|name| !progress.hidden.contains(*name)).cloned().chain(progress.found);
             let names: Names = candidates.filter(|name| step.topics.shape(name).is_some()).collect();
             let growth_bytes = names.size_bytes().saturating_sub(known.size_bytes());
             if growth_bytes > 0 && self.size_bytes() + growth_bytes > MAX_GROUP_BYTES {

@@ -194,7 +194,7 @@ impl Bench {
     }
 
     fn read(&mut self, mut page: Page) {
-        page.read(|| true);
+        page.read(false, || true);
         self.visit(|visit| visit.return_page(page));
     }
 

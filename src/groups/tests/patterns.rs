@@ -87,7 +87,7 @@ fn only_the_reader_of_a_page_matches_and_patterns_take_turns() {
     ["u", "uu", "v"].into_iter().for_each(|name| bench.add_partitions(name, 1));
     assert_eq!([bench.beat("a"), bench.beat("b")], ["nothing new"; 2]);
     let mut hurried = bench.groups.take_page(&bench.catalog).unwrap();
-    hurried.read(|| false);
+    hurried.read(false, || false);
     bench.visit(|visit| visit.return_page(hurried));
     let next = bench.groups.take_page(&bench.catalog).unwrap();
     bench.read(next);
@@ -125,7 +125,7 @@ fn matched_names_and_the_groups_id_count_towards_its_size() {
     };
     let search = |bench: &mut Bench| {
         while let Some(mut page) = bench.groups.take_page(&bench.catalog) {
-            page.read(|| true);
+            page.read(false, || true);
             Visit::new(bench, &id, now).return_page(page);
         }
         Visit::new(bench, &id, now).delete_offsets(&[("t", 0)]).unwrap()[0]

@@ -5,6 +5,7 @@ use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceRespon
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 use kafka_protocol::protocol::VersionRange;
 
+pub(super) use super::config_changes::CHECK;
 use super::config_changes::{Change, alter, null_value};
 use super::topic_changes::code_and_message;
 use crate::broker::Pending;
@@ -15,7 +16,7 @@ pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
 
 pub fn handle(call: &Call, request: AlterConfigsRequest) -> Pending<AlterConfigsResponse> {
     let changes: Vec<_> = request.resources.iter().map(change).collect();
-    alter(call.broker(), &changes, request.validate_only).map(|outcomes| {
+    alter(call, &changes, request.validate_only).map(|outcomes| {
         let responses = request.resources.iter().zip(outcomes).map(|(resource, outcome)| {
             let mut response = AlterConfigsResourceResponse::default()
                 .with_resource_type(resource.resource_type)

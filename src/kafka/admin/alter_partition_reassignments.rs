@@ -9,33 +9,39 @@ use kafka_protocol::messages::{AlterPartitionReassignmentsRequest, AlterPartitio
 use kafka_protocol::protocol::VersionRange;
 
 use super::topic_changes::{UNKNOWN_PARTITION, check_replicas, code_and_message, partition_counts};
+use crate::acl::Operation::Alter;
+use crate::acl::{Kind, Resource};
 use crate::broker::{Broker, Pending};
 use crate::catalog::Refusal;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
+pub const CHECK: Check = Check(&[(Alter, Kind::Cluster)]);
 
 pub fn handle(
     call: &Call,
     request: AlterPartitionReassignmentsRequest,
 ) -> Pending<AlterPartitionReassignmentsResponse> {
+    let verdict = call.require_telling(Alter, Resource::Cluster);
     partition_counts(call.broker(), &request.topics, |topic| &topic.name).map(|counts| {
         let topics = request.topics.iter().zip(counts).map(|(topic, count)| {
             let partitions = topic.partitions.iter().map(|wanted| {
                 let mut result =
                     ReassignablePartitionResponse::default().with_partition_index(wanted.partition_index);
                 (result.error_code, result.error_message) =
-                    code_and_message(check(call.broker(), wanted, count));
+                    code_and_message(verdict.clone().and_then(|()| check(call.broker(), wanted, count)));
                 result
             });
             ReassignableTopicResponse::default()
                 .with_name(topic.name.clone())
                 .with_partitions(partitions.collect())
         });
-        AlterPartitionReassignmentsResponse::default()
-            .with_allow_replication_factor_change(request.allow_replication_factor_change)
-            .with_error_message(None)
-            .with_responses(topics.collect())
+        let mut response = AlterPartitionReassignmentsResponse::default().with_responses(topics.collect());
+        if verdict.is_ok() {
+            response.allow_replication_factor_change = request.allow_replication_factor_change;
+        }
+        (response.error_code, response.error_message) = code_and_message(verdict);
+        response
     })
 }
 

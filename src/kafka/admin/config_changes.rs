@@ -5,11 +5,22 @@
 use foldhash::{HashMap, HashSet};
 use kafka_protocol::ResponseError;
 
-use super::config_resource::{Target, invalid};
-use super::topic_changes::{decide_each, unknown_topic};
-use crate::broker::{Broker, Pending};
-use crate::catalog::{Catalog, Plan, Refusal, Resource, check_config_sizes};
-use crate::settings::{Edit, Overrides, logger, subscription};
+use super::config_resource::{Target, authorize, invalid};
+use super::topic_changes::{authorize_link, decide_each, unknown_topic};
+use crate::acl::Operation::{AlterConfigs, Read, Write};
+use crate::acl::{self, Kind};
+use crate::broker::Pending;
+use crate::catalog::{Catalog, Plan, Refusal, Resource, Topic, check_config_sizes};
+use crate::kafka::{Call, Check};
+use crate::settings::{Edit, Overrides, Role, logger, subscription};
+
+pub const CHECK: Check = Check(&[
+    (AlterConfigs, Kind::Topic),
+    (AlterConfigs, Kind::Group),
+    (AlterConfigs, Kind::Cluster),
+    (Read, Kind::Topic),
+    (Write, Kind::Topic),
+]);
 
 type Edits<'a> = [(&'a str, Edit<'a>)];
 
@@ -31,11 +42,8 @@ fn invalid_config(message: impl Into<String>) -> Refusal {
 }
 
 /// One outcome for each change.
-pub fn alter(
-    broker: &Broker,
-    changes: &[Change<'_>],
-    validate_only: bool,
-) -> Pending<Vec<Result<(), Refusal>>> {
+pub fn alter(call: &Call, changes: &[Change<'_>], validate_only: bool) -> Pending<Vec<Result<(), Refusal>>> {
+    let broker = call.broker();
     let mut mentions = HashMap::<_, usize>::default();
     for change in changes {
         *mentions.entry((change.kind, change.name)).or_default() += 1;
@@ -45,6 +53,7 @@ pub fn alter(
             return Err(invalid("The request names this resource more than once."));
         }
         let edits = check_edits(change)?;
+        authorize(call, AlterConfigs, change.kind, change.name)?;
         let target = Target::find(&broker.settings, change.kind, change.name)?;
         match target {
             Target::Logger => alter_logger(change, edits, validate_only)?,
@@ -57,7 +66,7 @@ pub fn alter(
         let (change, target, edits) = checked.as_ref().map_err(Clone::clone)?;
         match target {
             Target::Logger => Ok(()),
-            Target::Topic => alter_topic(catalog, plan, change, edits),
+            Target::Topic => alter_topic(call, catalog, plan, change, edits),
             Target::Broker(_, resource) | Target::Group(resource) | Target::Subscription(resource) => {
                 plan.configure(resource.clone(), edit_resource(catalog, target, resource, change, edits)?)
             }
@@ -118,6 +127,7 @@ fn edited(
 }
 
 fn alter_topic(
+    call: &Call,
     catalog: &Catalog,
     plan: &mut Plan<'_>,
     change: &Change<'_>,
@@ -126,10 +136,21 @@ fn alter_topic(
     let topic = catalog.topic(change.name);
     let inherited_list = |key: &str| catalog.broker_config().inherited_topic_list(key);
     let overrides = edited(topic.map(|topic| &topic.overrides), change, edits, inherited_list)?;
-    match topic {
-        Some(topic) => plan.configure_topic(topic, overrides),
-        None => plan.check_overrides(&overrides).and(Err(unknown_topic())),
+    let Some(topic) = topic else { return plan.check_overrides(&overrides).and(Err(unknown_topic())) };
+    if !call.client.rights().is_unlimited() {
+        authorize_new_role(call, topic, &plan.check_overrides(&overrides)?.role)?;
     }
+    plan.configure_topic(topic, overrides)
+}
+
+/// A new filter can show more of a view's source. A new target takes the topic's records somewhere else, so it
+/// must not serve to read them.
+fn authorize_new_role(call: &Call, topic: &Topic, role: &Role) -> Result<(), Refusal> {
+    let old = &topic.config.role;
+    if matches!(role, Role::Delay { .. }) && old.link() != role.link() {
+        call.require_telling(Read, acl::Resource::Topic(&topic.name))?;
+    }
+    if old == role { Ok(()) } else { authorize_link(call, role) }
 }
 
 fn edit_resource(

@@ -2,7 +2,9 @@
 
 use kafka_protocol::ResponseError;
 
+use crate::acl::{self, Operation};
 use crate::catalog::{Refusal, Resource, ResourceKind, check_topic_name};
+use crate::kafka::Call;
 use crate::settings::{Scope, Settings};
 
 pub const TOPIC: i8 = 2;
@@ -46,6 +48,16 @@ impl Target {
             CLIENT_METRICS => Ok(Self::Subscription(resource(ResourceKind::Subscription, name))),
             _ => Ok(Self::Group(resource(ResourceKind::Group, name))),
         }
+    }
+}
+
+/// A type that is unknown is left for [`Target::find`] to refuse.
+pub fn authorize(call: &Call, operation: Operation, kind: i8, name: &str) -> Result<(), Refusal> {
+    match kind {
+        TOPIC => call.require_telling(operation, acl::Resource::Topic(name)),
+        GROUP => call.require_telling(operation, acl::Resource::Group(name)),
+        _ if TYPES.contains(&kind) => call.require_telling(operation, acl::Resource::Cluster),
+        _ => Ok(()),
     }
 }
 

@@ -1,20 +1,51 @@
-//! CreateAcls. There is no authorizer, so each creation is refused.
+//! CreateAcls. Each ACL succeeds or fails alone, and one that exists already is no error.
 
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::create_acls_response::AclCreationResult;
 use kafka_protocol::messages::{CreateAclsRequest, CreateAclsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::describe_acls::{check_codes, no_authorizer};
-use crate::kafka::{Call, Reply, Violation};
+use super::acls::{bad_code, check_codes, open};
+use super::topic_changes::{code_and_message, decide_each};
+use crate::acl::{Acl, Kind, Operation, PatternType, Permission};
+use crate::broker::Pending;
+use crate::catalog::Refusal;
+use crate::kafka::reply::encode;
+use crate::kafka::{Call, Check, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 3 };
+pub const CHECK: Check = Check(&[(Operation::Alter, Kind::Cluster)]);
 
 pub fn handle(call: Call, request: CreateAclsRequest) -> Result<Reply, Violation> {
     for it in &request.creations {
         check_codes([it.resource_type, it.resource_pattern_type, it.operation, it.permission_type])?;
     }
-    let mut result = AclCreationResult::default();
-    (result.error_code, result.error_message) = no_authorizer();
-    let response = CreateAclsResponse::default().with_results(vec![result; request.creations.len()]);
-    Reply::now(&call, &response)
+    let outcomes = match open(&call, Operation::Alter) {
+        Err(refusal) => Pending::now(vec![Err(refusal); request.creations.len()]),
+        Ok(_) => decide_each(call.broker(), &request.creations, false, |_, plan, creation| {
+            let acl = acl(creation).ok_or_else(bad_code)?;
+            acl.check().map_err(|message| Refusal::new(ResponseError::InvalidRequest, message))?;
+            plan.create_acl(acl)
+        }),
+    };
+    let results = outcomes.value.into_iter().map(|outcome| {
+        let mut result = AclCreationResult::default();
+        (result.error_code, result.error_message) = code_and_message(outcome);
+        result
+    });
+    let response = CreateAclsResponse::default().with_results(results.collect());
+    Ok(Reply::After(outcomes.after, encode(&response, call.version, call.correlation_id)?))
+}
+
+fn acl(creation: &AclCreation) -> Option<Acl> {
+    Some(Acl {
+        kind: Kind::from_code(creation.resource_type)?,
+        pattern_type: PatternType::from_code(creation.resource_pattern_type)?,
+        operation: Operation::from_code(creation.operation)?,
+        permission: Permission::from_code(creation.permission_type)?,
+        name: creation.resource_name.as_str().into(),
+        principal: creation.principal.as_str().into(),
+        host: creation.host.as_str().into(),
+    })
 }

@@ -7,17 +7,22 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 use kafka_protocol::protocol::VersionRange;
 
 use super::topic_changes::{check_replicas, code_and_message, decide_each, refuse_repeats, unknown_topic};
+use crate::acl::Operation::Alter;
+use crate::acl::{Kind, Resource};
 use crate::broker::{Broker, Pending};
 use crate::catalog::{Catalog, Plan, Refusal};
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 3 };
+pub const CHECK: Check = Check(&[(Alter, Kind::Topic)]);
 
 pub fn handle(call: &Call, request: CreatePartitionsRequest) -> Pending<CreatePartitionsResponse> {
     let topics = refuse_repeats(&request.topics, |topic| &topic.name);
     let results =
         decide_each(call.broker(), &topics, request.validate_only, |catalog, plan, (topic, verdict)| {
-            let outcome = verdict.clone().and_then(|()| grow(call.broker(), catalog, plan, topic));
+            let verdict =
+                verdict.clone().and_then(|()| call.require_telling(Alter, Resource::Topic(&topic.name)));
+            let outcome = verdict.and_then(|()| grow(call.broker(), catalog, plan, topic));
             let mut result = CreatePartitionsTopicResult::default().with_name(topic.name.clone());
             (result.error_code, result.error_message) = code_and_message(outcome);
             result

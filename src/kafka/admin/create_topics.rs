@@ -13,13 +13,22 @@ use uuid::Uuid;
 
 use super::describe_configs::wire_name;
 use super::long_reply::LongReply;
-use super::topic_changes::{check_replicas, code_and_message, decide_each, refuse_repeats};
+use super::topic_changes::{authorize_link, check_replicas, code_and_message, decide_each, refuse_repeats};
+use crate::acl::Operation::{Create, DescribeConfigs, Read, Write};
+use crate::acl::{Kind, Resource};
 use crate::broker::Broker;
 use crate::catalog::{Catalog, MAX_LINKS, OFFSETS_TOPIC, Plan, Refusal};
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 use crate::settings::{BrokerConfig, Role, Settings};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 2, max: 7 };
+pub const CHECK: Check = Check(&[
+    (Create, Kind::Topic),
+    (Create, Kind::Cluster),
+    (DescribeConfigs, Kind::Topic),
+    (Read, Kind::Topic),
+    (Write, Kind::Topic),
+]);
 
 /// As a number of partitions or a replication factor, it asks for the broker's default.
 const UNSET: i16 = -1;
@@ -40,7 +49,11 @@ pub fn handle(call: Call, request: CreateTopicsRequest) -> Result<Reply, Violati
         successors(Some(topic.name.as_str()), |name| links.get(name).copied()).take(MAX_LINKS + 1).count()
     });
     let outcomes = decide_each(broker, &topics, request.validate_only, |catalog, plan, (topic, verdict)| {
-        verdict.clone().and_then(|()| create(broker, catalog, plan, topic))
+        verdict.clone()?;
+        if !call.has_right(Create, Resource::Cluster) {
+            call.require_telling(Create, Resource::Topic(&topic.name))?;
+        }
+        create(broker, catalog, plan, topic, |role| authorize_link(&call, role))
     });
 
     let config = broker.read_catalog(|catalog| catalog.broker_config().clone());
@@ -53,8 +66,14 @@ pub fn handle(call: Call, request: CreateTopicsRequest) -> Result<Reply, Violati
             if let Ok(Created { id, partitions, overrides }) = &outcome
                 && call.version >= 5
             {
-                (result.topic_id, result.num_partitions, result.replication_factor) = (*id, *partitions, 1);
-                if reply.is_full() {
+                let is_told = call.has_right(DescribeConfigs, Resource::Topic(&result.name));
+                result.topic_id = *id;
+                if is_told {
+                    (result.num_partitions, result.replication_factor) = (*partitions, 1);
+                }
+                if !is_told {
+                    result.topic_config_error_code = ResponseError::TopicAuthorizationFailed.code();
+                } else if reply.is_full() {
                     result.topic_config_error_code = ResponseError::PolicyViolation.code();
                 } else if overrides.is_empty() {
                     result.configs = Some(plain_configs.clone());
@@ -81,7 +100,7 @@ pub fn create_default(
     name: &StrBytes,
 ) -> Result<(), Refusal> {
     let topic = CreatableTopic::default().with_name(name.clone().into()).with_num_partitions(UNSET.into());
-    create(broker, catalog, plan, &topic.with_replication_factor(UNSET)).map(drop)
+    create(broker, catalog, plan, &topic.with_replication_factor(UNSET), |_| Ok(())).map(drop)
 }
 
 fn create(
@@ -89,10 +108,11 @@ fn create(
     catalog: &Catalog,
     plan: &mut Plan<'_>,
     topic: &CreatableTopic,
+    check_role: impl FnOnce(&Role) -> Result<(), Refusal>,
 ) -> Result<Created, Refusal> {
     plan.check_new_name(&topic.name)?;
     let overrides = overrides(topic)?;
-    plan.check_overrides(&overrides)?;
+    check_role(&plan.check_overrides(&overrides)?.role)?;
     let partitions = if topic.assignments.is_empty() {
         counted_partitions(&broker.settings, catalog, topic)?
     } else if topic.num_partitions != i32::from(UNSET) || topic.replication_factor != UNSET {

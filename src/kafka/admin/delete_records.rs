@@ -11,12 +11,15 @@ use kafka_protocol::messages::delete_records_response::{
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse, TopicName};
 use kafka_protocol::protocol::VersionRange;
 
+use crate::acl::Operation::Delete;
+use crate::acl::{Kind, Resource};
 use crate::batch::Offset;
 use crate::broker::{Pending, Sequencer, queues_changed_at};
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 use crate::store::QueueId;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
+pub const CHECK: Check = Check(&[(Delete, Kind::Topic)]);
 
 const HIGH_WATERMARK: i64 = -1;
 /// Producers wait while the store's lock is held, so a long request takes it several times.
@@ -33,8 +36,13 @@ pub fn handle(call: &Call, request: DeleteRecordsRequest) -> Pending<DeleteRecor
     let mut results = Pending::now(IndexMap::<&TopicName, Vec<_>, RandomState>::default());
     for wanted in Vec::from_iter(wanted).chunks(PARTITIONS_PER_UNIT) {
         let mut log = broker.store.lock();
-        let moves: Vec<_> =
-            wanted.iter().map(|&((name, index), offset)| new_start(&log, name, index, offset)).collect();
+        let moves: Vec<_> = wanted
+            .iter()
+            .map(|&((name, index), offset)| {
+                call.require(Delete, Resource::Topic(name))?;
+                new_start(&log, name, index, offset)
+            })
+            .collect();
         log.trim(moves.iter().flatten().copied(), broker.clock.wall_ms());
         for (&((name, index), _), outcome) in wanted.iter().zip(moves) {
             let result = DeleteRecordsPartitionResult::default().with_partition_index(index);

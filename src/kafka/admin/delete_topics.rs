@@ -11,12 +11,15 @@ use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
 use super::topic_changes::{TOPICS_PER_UNIT, code_and_message, decide_each, refuse_repeats, unknown_topic};
+use crate::acl::Operation::{self, Delete, Describe};
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::{Catalog, Plan, Refusal, Topic};
 use crate::kafka::reply::encode;
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 6 };
+pub const CHECK: Check = Check(&[(Delete, Kind::Topic), (Describe, Kind::Topic), (Delete, Kind::Cluster)]);
 
 /// A topic as a request or a response names it. No id is a nil one.
 type Target = (Option<TopicName>, Uuid);
@@ -57,8 +60,11 @@ async fn delete_all(call: &Call, targets: &[Target]) -> Pending<Vec<DeletableTop
     let decide = |targets: &[(&Target, Result<(), Refusal>)], validate_only| {
         let results =
             decide_each(call.broker(), targets, validate_only, |catalog, plan, (target, verdict)| {
-                match verdict.clone().and_then(|()| find(catalog, target)) {
-                    Ok(topic) => delete(plan, topic, target, &distinct),
+                match verdict.clone().and_then(|()| find_visible(call, catalog, target)) {
+                    Ok(topic) => match authorize(call, Delete, &topic.name) {
+                        Ok(()) => delete(plan, topic, target, &distinct),
+                        Err(refusal) => Some(result((Some(name_of(topic)), target.1), Err(refusal))),
+                    },
                     Err(refusal) => Some(result((*target).clone(), Err(refusal))),
                 }
             });
@@ -86,6 +92,30 @@ fn find<'a>(catalog: &'a Catalog, (name, id): &Target) -> Result<&'a Arc<Topic>,
     }
 }
 
+fn authorize(call: &Call, operation: Operation, name: &str) -> Result<(), Refusal> {
+    if call.has_right(Delete, Resource::Cluster) {
+        return Ok(());
+    }
+    // The message must not name a topic that the client knows only by its id.
+    let message = || format!("{} may not {operation:?} this topic.", call.client.principal());
+    call.require(operation, Resource::Topic(name)).map_err(|error| Refusal::new(error, message()))
+}
+
+/// Like `find`, but a name that the client may not describe is denied whether or not a topic has it.
+fn find_visible<'a>(call: &Call, catalog: &'a Catalog, target: &Target) -> Result<&'a Arc<Topic>, Refusal> {
+    let found = find(catalog, target);
+    match (&found, target) {
+        (Ok(topic), _) => authorize(call, Describe, &topic.name)?,
+        (_, (Some(name), id)) if id.is_nil() => authorize(call, Describe, name)?,
+        _ => {}
+    }
+    found
+}
+
+fn name_of(topic: &Topic) -> TopicName {
+    TopicName(StrBytes::from_string(topic.name.to_string()))
+}
+
 /// A topic that is asked for both by name and by id is refused, and only under its name.
 fn delete(
     plan: &mut Plan<'_>,
@@ -93,7 +123,7 @@ fn delete(
     asked: &Target,
     all: &HashSet<&Target>,
 ) -> Option<DeletableTopicResult> {
-    let name = Some(TopicName(StrBytes::from_string(topic.name.to_string())));
+    let name = Some(name_of(topic));
     let outcome = if !(all.contains(&(name.clone(), Uuid::nil())) && all.contains(&(None, topic.id))) {
         plan.delete_topic(topic)
     } else if asked.0.is_some() {

@@ -5,14 +5,13 @@ use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
-
-/// A bit for each ACL operation on the cluster: create (5), and alter, describe, cluster action, describing
-/// and altering configs, and idempotent write (7 to 12).
-pub const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+pub const CHECK: Check = Check(&[(Describe, Kind::Cluster)]);
 
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
@@ -41,7 +40,16 @@ fn describe(call: &Call, request: &DescribeClusterRequest) -> DescribeClusterRes
         .with_controller_id(node.broker_id)
         .with_brokers(vec![node]);
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = cluster_operations(call);
     }
     response
+}
+
+/// What the client may do to the cluster, if it may know.
+pub fn cluster_operations(call: &Call) -> i32 {
+    if call.may(Describe, Resource::Cluster) {
+        call.client.rights().operations_on(Resource::Cluster)
+    } else {
+        0
+    }
 }

@@ -11,16 +11,23 @@ use kafka_protocol::messages::describe_configs_response::{
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
-use super::config_resource::{TOPIC, TYPES, Target, check_name_of_topic, invalid};
+use super::config_resource::{TOPIC, TYPES, Target, authorize, check_name_of_topic, invalid};
 use super::long_reply::{FULL_BYTES, LongReply};
 use super::topic_changes::{code_and_message, unknown_topic};
+use crate::acl::Kind;
+use crate::acl::Operation::DescribeConfigs;
 use crate::broker::{Broker, Pending};
 use crate::catalog::{Catalog, Refusal};
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 use crate::settings::{BrokerConfig, Described, Scope, Synonym, logger, subscription};
 use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 4 };
+pub const CHECK: Check = Check(&[
+    (DescribeConfigs, Kind::Topic),
+    (DescribeConfigs, Kind::Group),
+    (DescribeConfigs, Kind::Cluster),
+]);
 
 type Configs = Vec<DescribeConfigsResourceResult>;
 
@@ -37,7 +44,8 @@ pub fn handle(call: Call, request: DescribeConfigsRequest) -> Result<Reply, Viol
                     format!("The reply has reached {} MiB; ask for less at a time.", FULL_BYTES >> 20);
                 Err(Refusal::new(ResponseError::PolicyViolation, message))
             }
-            None => describer.describe(resource),
+            None => authorize(&call, DescribeConfigs, resource.resource_type, &resource.resource_name)
+                .and_then(|()| describer.describe(resource)),
         };
         let mut result = DescribeConfigsResult::default()
             .with_resource_type(resource.resource_type)

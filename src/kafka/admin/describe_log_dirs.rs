@@ -14,18 +14,24 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
 use kafka_protocol::protocol::VersionRange;
 
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::broker::{Broker, Pending, queues_changed_at};
 use crate::catalog::Topic;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 use crate::store::StoreError;
 use crate::store::read::search::live_bytes;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 4 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Cluster)]);
 
 /// Producers wait while the store's lock is held, so a long request takes it several times.
 const PARTITIONS_PER_LOCK: usize = 1024;
 
 pub async fn handle(call: Call, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
+    if let Err(error) = call.require(Describe, Resource::Cluster) {
+        return DescribeLogDirsResponse::default().with_error_code(error.code());
+    }
     let broker = call.client.service.broker.clone();
     let described = Broker::off_runtime(move || describe(&broker, request.topics.as_deref())).await;
     DescribeLogDirsResponse::default().with_results(vec![call.broker().settle(described).await])

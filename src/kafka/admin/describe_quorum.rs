@@ -7,16 +7,22 @@ use kafka_protocol::messages::describe_quorum_response::{
 use kafka_protocol::messages::{BrokerId, DescribeQuorumRequest, DescribeQuorumResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::METADATA_LOG;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 use crate::store::QueueId;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Cluster)]);
 
 const FIRST_WITH_NODES: i16 = 2;
 
 pub fn handle(call: &Call, request: DescribeQuorumRequest) -> Pending<DescribeQuorumResponse> {
+    if let Err(error) = call.require(Describe, Resource::Cluster) {
+        return Pending::now(DescribeQuorumResponse::default().with_error_code(error.code()));
+    }
     let is_valid = matches!(&request.topics[..], [topic] if topic.topic_name.as_str() == METADATA_LOG
         && matches!(&topic.partitions[..], [partition] if partition.partition_index == 0));
     let state = if is_valid {

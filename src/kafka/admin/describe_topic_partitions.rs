@@ -13,12 +13,16 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::VersionRange;
 
-use super::metadata::{ALL_TOPIC_OPERATIONS, error_of_missing};
-use crate::broker::Pending;
-use crate::catalog::{Topic, is_internal_name};
-use crate::kafka::Call;
+use super::metadata::error_of_missing;
+use super::topic_changes::TOPICS_PER_UNIT;
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
+use crate::broker::{Broker, Pending};
+use crate::catalog::{Catalog, Topic, is_internal_name};
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Topic)]);
 
 /// A topic, or the name that found none.
 type Found<'a> = Result<Arc<Topic>, &'a str>;
@@ -42,15 +46,18 @@ pub fn handle(
         return Pending::now(DescribeTopicPartitionsResponse::default().with_topics(refused.collect()));
     }
     let limit = request.response_partition_limit.clamp(1, broker.settings.partitions_per_page);
-    let found = broker.read_catalog(|catalog| {
-        let page = if names.is_empty() {
-            page(catalog.topics_from(start.0).cloned().map(Ok), start, limit)
-        } else {
-            page(names.range(start.0..).map(|&name| catalog.topic(name).cloned().ok_or(name)), start, limit)
-        };
-        (page, catalog.epoch())
-    });
-    found.map(|(page, epoch)| {
+    let (page, denied) = if names.is_empty() {
+        let topics =
+            topics_from(broker, start.0).filter(|it| call.has_right(Describe, Resource::Topic(&it.name)));
+        (page(topics.map(Ok), start, limit), Vec::new())
+    } else {
+        let (allowed, denied): (Vec<&str>, _) =
+            names.range(start.0..).partition(|name| call.may(Describe, Resource::Topic(name)));
+        let find = |name| broker.read_catalog(|catalog| catalog.topic(name).cloned()).value.ok_or(name);
+        (page(allowed.into_iter().map(find), start, limit), denied)
+    };
+    // Read last, so that the reply waits for all that was read before.
+    broker.read_catalog(Catalog::epoch).map(|epoch| {
         let node = BrokerId(broker.settings.node_id);
         let partition = DescribeTopicPartitionsResponsePartition::default()
             .with_leader_id(node)
@@ -66,11 +73,31 @@ pub fn handle(
             };
             topic
                 .with_is_internal(is_internal_name(name_of(&found)))
-                .with_topic_authorized_operations(ALL_TOPIC_OPERATIONS)
+                .with_topic_authorized_operations(
+                    call.client.rights().operations_on(Resource::Topic(name_of(&found))),
+                )
                 .with_partitions(indexes.map(|index| partition.clone().with_partition_index(index)).collect())
         });
+        let topics = topics
+            .chain(denied.iter().map(|name| named(name, ResponseError::TopicAuthorizationFailed.code())));
         DescribeTopicPartitionsResponse::default().with_topics(topics.collect()).with_next_cursor(page.next)
     })
+}
+
+/// A client may be allowed to see few of many topics, so the store's lock is held for a slice of them at a time.
+fn topics_from<'a>(broker: &'a Broker, first: &str) -> impl Iterator<Item = Arc<Topic>> + use<'a> {
+    let mut next: Option<Arc<str>> = Some(first.into());
+    let slices = std::iter::from_fn(move || {
+        let first = next.take()?;
+        let read = |catalog: &Catalog| {
+            Vec::from_iter(catalog.topics_from(&first).take(TOPICS_PER_UNIT + 1).cloned())
+        };
+        let mut slice = broker.read_catalog(read).value;
+        next = slice.get(TOPICS_PER_UNIT).map(|topic| topic.name.clone());
+        slice.truncate(TOPICS_PER_UNIT);
+        Some(slice)
+    });
+    slices.flatten()
 }
 
 fn page<'a>(topics: impl Iterator<Item = Found<'a>>, start: (&str, i32), mut room: i32) -> Page<'a> {

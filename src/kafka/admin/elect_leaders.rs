@@ -6,10 +6,13 @@ use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicN
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
 use super::topic_changes::{UNKNOWN_PARTITION, partition_counts};
+use crate::acl::Operation::Alter;
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
+pub const CHECK: Check = Check(&[(Alter, Kind::Cluster)]);
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
@@ -18,15 +21,17 @@ pub fn handle(call: &Call, request: ElectLeadersRequest) -> Pending<ElectLeaders
     let mut response = ElectLeadersResponse::default();
     let asks_for_none = request.topic_partitions.as_ref().is_some_and(Vec::is_empty);
     let is_valid = [PREFERRED, UNCLEAN].contains(&request.election_type) || asks_for_none;
-    if !is_valid {
-        response.error_code = ResponseError::InvalidRequest.code();
-    }
+    let fault = match call.require(Alter, Resource::Cluster) {
+        Err(error) => Some((error, "An election needs Alter on the cluster.")),
+        Ok(()) => (!is_valid).then_some((ResponseError::InvalidRequest, "The election type is unknown.")),
+    };
+    response.error_code = fault.map_or(0, |(error, _)| error.code());
     let results = match &request.topic_partitions {
-        None if is_valid => every_topic(call),
+        None if fault.is_none() => every_topic(call),
         None => Pending::now(Vec::new()),
         Some(topics) => partition_counts(call.broker(), topics, |topic| &topic.topic).map(|counts| {
             let results = topics.iter().zip(counts).map(|(topic, count)| {
-                let partitions = topic.partitions.iter().map(|&index| outcome(is_valid, index, count));
+                let partitions = topic.partitions.iter().map(|&index| outcome(fault, index, count));
                 ReplicaElectionResult::default()
                     .with_topic(topic.topic.clone())
                     .with_partition_result(partitions.collect())
@@ -45,9 +50,9 @@ fn every_topic(call: &Call) -> Pending<Vec<ReplicaElectionResult>> {
     })
 }
 
-fn outcome(is_valid: bool, index: i32, count: i32) -> PartitionResult {
-    let (error, message) = if !is_valid {
-        (ResponseError::InvalidRequest, "The election type is unknown.")
+fn outcome(fault: Option<(ResponseError, &'static str)>, index: i32, count: i32) -> PartitionResult {
+    let (error, message) = if let Some(fault) = fault {
+        fault
     } else if (0..count).contains(&index) {
         (ResponseError::ElectionNotNeeded, "The only replica leads.")
     } else {

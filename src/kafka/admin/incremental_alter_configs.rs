@@ -6,6 +6,7 @@ use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsRe
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 use kafka_protocol::protocol::VersionRange;
 
+pub(super) use super::config_changes::CHECK;
 use super::config_changes::{Change, alter, null_value};
 use super::topic_changes::code_and_message;
 use crate::broker::Pending;
@@ -25,7 +26,7 @@ pub fn handle(
     request: IncrementalAlterConfigsRequest,
 ) -> Pending<IncrementalAlterConfigsResponse> {
     let changes: Vec<_> = request.resources.iter().map(change).collect();
-    alter(call.broker(), &changes, request.validate_only).map(|outcomes| {
+    alter(call, &changes, request.validate_only).map(|outcomes| {
         let responses = request.resources.iter().zip(outcomes).map(|(resource, outcome)| {
             let mut response = AlterConfigsResourceResponse::default()
                 .with_resource_type(resource.resource_type)

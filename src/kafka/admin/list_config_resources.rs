@@ -10,14 +10,20 @@ use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesRe
 use kafka_protocol::protocol::VersionRange;
 
 use super::config_resource::{CLIENT_METRICS, GROUP, TOPIC, TYPES};
+use crate::acl::Operation::DescribeConfigs;
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::{Catalog, ResourceKind};
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
+pub const CHECK: Check = Check(&[(DescribeConfigs, Kind::Cluster)]);
 
 pub fn handle(call: &Call, request: ListConfigResourcesRequest) -> Pending<ListConfigResourcesResponse> {
     let response = ListConfigResourcesResponse::default();
+    if let Err(error) = call.require(DescribeConfigs, Resource::Cluster) {
+        return Pending::now(response.with_error_code(error.code()));
+    }
     let asked = if call.version == 0 { &[CLIENT_METRICS][..] } else { &request.resource_types };
     if asked.iter().any(|kind| !TYPES.contains(kind)) {
         return Pending::now(response.with_error_code(ResponseError::UnsupportedVersion.code()));

@@ -17,18 +17,22 @@ use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
 use super::create_topics::create_default;
-use super::describe_cluster::ALL_CLUSTER_OPERATIONS;
+use super::describe_cluster::cluster_operations;
 use super::long_reply::LongReply;
 use super::topic_changes::decide_each;
+use crate::acl::Operation::{Create, Describe};
+use crate::acl::{Kind, Resource};
 use crate::broker::Broker;
 use crate::catalog::{Catalog, Topic, check_topic_name, is_internal_name};
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 13 };
-
-/// A bit for each ACL operation on a topic: read, write, create, delete, alter and describe (3 to 8), and
-/// describing and altering its configs (10 and 11).
-pub const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub const CHECK: Check = Check(&[
+    (Describe, Kind::Topic),
+    (Create, Kind::Topic),
+    (Create, Kind::Cluster),
+    (Describe, Kind::Cluster),
+]);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key<'a> {
@@ -36,8 +40,16 @@ enum Key<'a> {
     Id(Uuid),
 }
 
-/// A topic, or the key that found none.
-type Found<'a> = Result<Arc<Topic>, Key<'a>>;
+/// Why a topic is not described.
+enum Absence<'a> {
+    Unknown(Key<'a>),
+    /// The client may not learn whether it exists.
+    Hidden(Key<'a>),
+    /// It does not exist, and the client may not create it.
+    Uncreatable(&'a TopicName),
+}
+
+type Found<'a> = Result<Arc<Topic>, Absence<'a>>;
 
 pub fn handle(call: Call, request: MetadataRequest) -> Result<Reply, Violation> {
     let broker = call.broker();
@@ -49,12 +61,13 @@ pub fn handle(call: Call, request: MetadataRequest) -> Result<Reply, Violation> 
             keys => keys,
         },
     };
-    let read = || broker.read_catalog(|catalog| (find(catalog, keys.as_ref()), catalog.epoch()));
+    let creates = request.allow_auto_topic_creation && broker.settings.auto_create_topics;
+    let read = || {
+        let found = broker.read_catalog(|catalog| (find(catalog, keys.as_ref()), catalog.epoch()));
+        found.map(|(topics, epoch)| (authorize(&call, topics, keys.as_ref(), creates), epoch))
+    };
     let mut pending = read();
-    if request.allow_auto_topic_creation
-        && broker.settings.auto_create_topics
-        && create_missing(broker, &pending.value.0)
-    {
+    if creates && create_missing(broker, &pending.value.0) {
         pending = read();
     }
     let (topics, epoch) = pending.value;
@@ -75,7 +88,7 @@ pub fn handle(call: Call, request: MetadataRequest) -> Result<Reply, Violation> 
     let frame = LongReply::frame(&call, &response, bytes_after_topics, topics.iter(), |reply, found| {
         let partitions = found.as_ref().map_or(0, |topic| topic.partition_count());
         reply.put_with(
-            &describe_topic(found, &request),
+            &describe_topic(&call, found, &request),
             bytes_after_partitions,
             0..partitions,
             |reply, index| {
@@ -100,17 +113,46 @@ fn keys(topics: &[MetadataRequestTopic], version: i16) -> Option<IndexSet<Key<'_
 fn find<'a>(catalog: &Catalog, keys: Option<&IndexSet<Key<'a>, RandomState>>) -> Vec<Found<'a>> {
     let Some(keys) = keys else { return catalog.topics().cloned().map(Ok).collect() };
     let find = |&key: &Key<'a>| match key {
-        Key::Name(name) => catalog.topic(name).cloned().ok_or(key),
-        Key::Id(id) => catalog.topic_by_id(id).cloned().ok_or(key),
+        Key::Name(name) => catalog.topic(name).cloned().ok_or(Absence::Unknown(key)),
+        Key::Id(id) => catalog.topic_by_id(id).cloned().ok_or(Absence::Unknown(key)),
     };
     keys.iter().map(find).collect()
+}
+
+fn authorize<'a>(
+    call: &Call,
+    mut topics: Vec<Found<'a>>,
+    keys: Option<&IndexSet<Key<'a>, RandomState>>,
+    creates: bool,
+) -> Vec<Found<'a>> {
+    let Some(keys) = keys else {
+        topics.retain(|found| {
+            found.as_ref().is_ok_and(|it| call.has_right(Describe, Resource::Topic(&it.name)))
+        });
+        return topics;
+    };
+    for (found, &key) in topics.iter_mut().zip(keys) {
+        let resource = match (&*found, key) {
+            (Ok(topic), _) => Resource::Topic(&topic.name),
+            (Err(_), Key::Name(name)) => Resource::Topic(name),
+            (Err(_), Key::Id(_)) => continue,
+        };
+        if !call.may(Describe, resource) {
+            *found = Err(Absence::Hidden(key));
+        } else if let (Err(_), Key::Name(name), true) = (&*found, key, creates)
+            && call.require_either((Create, Resource::Cluster), (Create, resource)).is_err()
+        {
+            *found = Err(Absence::Uncreatable(name));
+        }
+    }
+    topics
 }
 
 /// Returns whether there was anything to try.
 fn create_missing(broker: &Broker, topics: &[Found<'_>]) -> bool {
     static REFUSALS: AtomicU64 = AtomicU64::new(0);
     let missing = topics.iter().filter_map(|found| match found {
-        Err(Key::Name(name)) if check_topic_name(name).is_ok() => Some(*name),
+        Err(Absence::Unknown(Key::Name(name))) if check_topic_name(name).is_ok() => Some(*name),
         _ => None,
     });
     let missing: Vec<_> = missing.collect();
@@ -141,32 +183,36 @@ fn describe_cluster(call: &Call, request: &MetadataRequest) -> MetadataResponse 
         .with_controller_id(node.node_id)
         .with_brokers(vec![node]);
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = cluster_operations(call);
     }
     response
 }
 
 /// Everything but the partitions.
-fn describe_topic(found: &Found<'_>, request: &MetadataRequest) -> MetadataResponseTopic {
-    let topic = MetadataResponseTopic::default();
-    let mut topic = match found {
-        Ok(found) => topic
-            .with_name(Some(TopicName(found.name.to_string().into())))
-            .with_topic_id(found.id)
-            .with_is_internal(found.is_internal()),
-        Err(Key::Name(name)) => topic
-            .with_name(Some((*name).clone()))
-            .with_is_internal(is_internal_name(name))
-            .with_error_code(error_of_missing(name).code()),
-        Err(Key::Id(id)) => {
-            return topic
-                .with_name(None)
-                .with_topic_id(*id)
-                .with_error_code(ResponseError::UnknownTopicId.code());
+fn describe_topic(call: &Call, found: &Found<'_>, request: &MetadataRequest) -> MetadataResponseTopic {
+    let denial = ResponseError::TopicAuthorizationFailed;
+    let failed = |key: Key<'_>, error: ResponseError| {
+        let topic = MetadataResponseTopic::default().with_error_code(error.code());
+        match key {
+            Key::Name(name) => topic.with_name(Some(name.clone())),
+            Key::Id(id) => topic.with_name(None).with_topic_id(id),
         }
     };
+    let (name, topic): (&str, _) = match *found {
+        Ok(ref found) => {
+            let name = Some(TopicName(found.name.to_string().into()));
+            (&found.name, MetadataResponseTopic::default().with_name(name).with_topic_id(found.id))
+        }
+        Err(Absence::Unknown(key @ Key::Name(name))) => (name, failed(key, error_of_missing(name))),
+        Err(Absence::Unknown(key)) => return failed(key, ResponseError::UnknownTopicId),
+        Err(Absence::Hidden(key)) => return failed(key, denial),
+        Err(Absence::Uncreatable(name)) => {
+            return failed(Key::Name(name), denial).with_is_internal(is_internal_name(name));
+        }
+    };
+    let mut topic = topic.with_is_internal(is_internal_name(name));
     if request.include_topic_authorized_operations {
-        topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS;
+        topic.topic_authorized_operations = call.client.rights().operations_on(Resource::Topic(name));
     }
     topic
 }

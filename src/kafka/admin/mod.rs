@@ -1,5 +1,6 @@
 //! The requests about topics, configs and the cluster.
 
+mod acls;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod config_changes;
@@ -37,8 +38,8 @@ super::apis::apis! {
     delete_records: DeleteRecords, DeleteRecordsRequest, immediate, Appends;
     describe_log_dirs: DescribeLogDirs, DescribeLogDirsRequest, waiting, Reads;
     describe_acls: DescribeAcls, DescribeAclsRequest, custom, Reads;
-    create_acls: CreateAcls, CreateAclsRequest, custom, Reads;
-    delete_acls: DeleteAcls, DeleteAclsRequest, custom, Reads;
+    create_acls: CreateAcls, CreateAclsRequest, custom, Appends;
+    delete_acls: DeleteAcls, DeleteAclsRequest, custom, Appends;
     describe_topic_partitions: DescribeTopicPartitions, DescribeTopicPartitionsRequest, immediate, Reads;
     list_config_resources: ListConfigResources, ListConfigResourcesRequest, immediate, Reads;
     elect_leaders: ElectLeaders, ElectLeadersRequest, immediate, Reads;

@@ -10,8 +10,11 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
+use crate::acl::{Operation, Resource};
 use crate::broker::{Broker, Pending};
 use crate::catalog::{Catalog, Plan, Refusal};
+use crate::kafka::Call;
+use crate::settings::Role;
 
 /// Producers wait while the store's lock is held, so a long request takes it several times.
 pub const TOPICS_PER_UNIT: usize = 1000;
@@ -68,6 +71,15 @@ pub fn check_replicas(broker: &Broker, replicas: &[BrokerId]) -> Result<(), Refu
     }
     let message = format!("Each partition's replicas must be [{node_id}], the only broker of this cluster.");
     Err(Refusal::new(ResponseError::InvalidReplicaAssignment, message))
+}
+
+/// A view reads its source, and a delay topic writes its target, on behalf of whoever set it up.
+pub fn authorize_link(call: &Call, role: &Role) -> Result<(), Refusal> {
+    match role {
+        Role::Plain => Ok(()),
+        Role::View { source, .. } => call.require_telling(Operation::Read, Resource::Topic(source)),
+        Role::Delay { target, .. } => call.require_telling(Operation::Write, Resource::Topic(target)),
+    }
 }
 
 pub fn unknown_topic() -> Refusal {

@@ -9,11 +9,14 @@ use kafka_protocol::messages::{UpdateFeaturesRequest, UpdateFeaturesResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::topic_changes::code_and_message;
+use crate::acl::Operation::Alter;
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::{Refusal, feature_level};
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
+pub const CHECK: Check = Check(&[(Alter, Kind::Cluster)]);
 
 const UPGRADE: i8 = 1;
 const UNSAFE_DOWNGRADE: i8 = 3;
@@ -21,10 +24,11 @@ const UNSAFE_DOWNGRADE: i8 = 3;
 pub fn handle(call: &Call, request: UpdateFeaturesRequest) -> Pending<UpdateFeaturesResponse> {
     let updates: IndexMap<_, _, RandomState> =
         request.feature_updates.iter().map(|update| (&update.feature, update)).collect();
+    let verdict = call.require_telling(Alter, Resource::Cluster);
     // As in Kafka, one refusal fails the whole request.
     let mut response = UpdateFeaturesResponse::default();
     (response.error_code, response.error_message) =
-        code_and_message(updates.values().copied().try_for_each(check));
+        code_and_message(verdict.and_then(|()| updates.values().copied().try_for_each(check)));
     if response.error_code == 0 && call.version < 2 {
         let result = UpdatableFeatureResult::default().with_error_message(None);
         let names = request.feature_updates.iter().map(|update| update.feature.clone());

@@ -19,12 +19,15 @@ use self::response::{Answer, Leader, Response};
 pub use self::sessions::Sessions;
 use self::subscription::{Pass, Subscription, Survey, TopicKey};
 use super::partition::is_read_committed;
-use super::{Call, Frame, Reply, Violation};
+use super::{Call, Check, Frame, Reply, Violation};
+use crate::acl::Kind;
+use crate::acl::Operation::{ClusterAction, Read};
 use crate::broker::Broker;
 use crate::store::LogView;
 use crate::store::read::{self, Batches, EmptyBatches, Limits, NeedsDisk, Reach, Want};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 4, max: 18 };
+pub const CHECK: Check = Check(&[(Read, Kind::Topic), (ClusterAction, Kind::Cluster)]);
 
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 /// A fetch that has records, but too few, rests this many times as long as it took to count them. So however
@@ -56,7 +59,7 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
             };
             drop(request);
             response.session_id = session_id;
-            response.answers = poll(broker, &mut subscription, limits, deadline).await;
+            response.answers = poll(&call, &mut subscription, limits, deadline).await;
             response.answers.extend(refused);
             if response.answers.iter().any(Answer::mistakes_leader) {
                 response.leader = Some(leader(&call, !subscription.is_from_replica));
@@ -101,15 +104,17 @@ fn empty_batches(call: &Call) -> EmptyBatches {
 }
 
 async fn poll(
-    broker: &Broker,
+    call: &Call,
     subscription: &mut Subscription,
     limits: Limits,
     deadline: Instant,
 ) -> Vec<Answer> {
-    let mut survey = Survey::default();
+    let (broker, mut survey) = (call.broker(), Survey::default());
+    subscription.follow_rights(call.client.rights());
     loop {
         let started_at = Instant::now();
-        let Pass { log, wants, is_urgent } = subscription.look(&mut survey, broker.clock.wall_ms()).await;
+        let Pass { log, wants, is_urgent } =
+            subscription.look(call, &mut survey, broker.clock.wall_ms()).await;
         let is_due = is_urgent || subscription.is_empty() || deadline <= started_at;
         let min_bytes = if is_due { 0 } else { limits.min_bytes };
         if let Some(batches) = read(log, wants, Limits { min_bytes, ..limits }).await {

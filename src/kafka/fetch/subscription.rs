@@ -14,9 +14,11 @@ use kafka_protocol::messages::{FetchRequest, TopicName};
 use uuid::Uuid;
 
 use super::response::Answer;
+use crate::acl::{Operation, Resource, Rights};
 use crate::batch::Offset;
 use crate::broker::{Sequencer, State, queues_changed_at};
 use crate::catalog::{Topic, check_topic_name};
+use crate::kafka::Call;
 use crate::kafka::partition::{NO_EPOCH, is_read_committed, open_queue, read_error};
 use crate::store::read::{Batches, Want};
 use crate::store::{LogView, Position, QueueId, QueueView, Store, Watch};
@@ -92,6 +94,8 @@ pub struct Subscription {
     /// The latest request claims to come from a replica, and no partition has one.
     pub is_from_replica: bool,
     has_negative_limit: bool,
+    /// The revision of the ACLs under which the idle partitions were last looked at.
+    acl_revision: u64,
     partitions: HashMap<Key, Partition>,
     /// In the order in which they are served.
     active: IndexSet<Key, RandomState>,
@@ -109,6 +113,7 @@ impl Subscription {
             is_read_committed: false,
             is_from_replica: false,
             has_negative_limit: false,
+            acl_revision: 0,
             partitions,
             active,
             watch: is_kept.then(Arc::default),
@@ -183,8 +188,18 @@ impl Subscription {
         }
     }
 
+    /// Every look checks the right to read. This is so that a client learns of its loss in idle partitions too.
+    pub fn follow_rights(&mut self, rights: &Rights) {
+        let revision = rights.revision();
+        if std::mem::replace(&mut self.acl_revision, revision) != revision
+            && self.active.len() < self.partitions.len()
+        {
+            self.active.extend(self.partitions.keys().cloned());
+        }
+    }
+
     /// Looks at the partitions that are new to the survey, have changed or have records to read.
-    pub async fn look(&mut self, survey: &mut Survey, now_ms: i64) -> Pass {
+    pub async fn look(&mut self, call: &Call, survey: &mut Survey, now_ms: i64) -> Pass {
         let mut numbers = std::mem::take(&mut survey.behind);
         for queue in self.watch.iter().flat_map(|watch| watch.take_changed()) {
             let number = self.watched.get(&queue).map(|key| self.active.insert_full(key.clone()).0);
@@ -196,10 +211,10 @@ impl Subscription {
         survey.found.resize(self.active.len(), Err(ResponseError::UnknownTopicOrPartition));
 
         let (first, rest) = numbers.split_at(numbers.len().min(SLICE_PARTITIONS));
-        let mut pass = self.look_at(first, survey, now_ms);
+        let mut pass = self.look_at(call, first, survey, now_ms);
         for slice in rest.chunks(SLICE_PARTITIONS) {
             tokio::task::yield_now().await;
-            let next = self.look_at(slice, survey, now_ms);
+            let next = self.look_at(call, slice, survey, now_ms);
             if pass.wants.is_empty() {
                 pass = next;
             } else if Arc::ptr_eq(&pass.log, &next.log) {
@@ -214,11 +229,11 @@ impl Subscription {
     }
 
     /// Any later change of these partitions reaches the watch, because both happen under the store's lock.
-    fn look_at(&mut self, numbers: &[usize], survey: &mut Survey, now_ms: i64) -> Pass {
+    fn look_at(&mut self, call: &Call, numbers: &[usize], survey: &mut Survey, now_ms: i64) -> Pass {
         let Self { store, is_read_committed, partitions, active, watch, watched, .. } = self;
         let (mut log, mut wants) = (store.lock(), Vec::new());
         for numbers in numbers.chunk_by(|&one, &other| active[one].0.is_same(&active[other].0)) {
-            let topic = find_topic(&log, &active[numbers[0]].0);
+            let topic = find_topic(call, &log, &active[numbers[0]].0, self.is_from_replica);
             for &number in numbers {
                 let key = &active[number];
                 let partition = partitions.get_mut(key).expect("an active partition is subscribed to");
@@ -229,6 +244,7 @@ impl Subscription {
                         }
                         open_queue(&log, (Some(topic), key.1), partition.leader_epoch, now_ms)
                     }
+                    Err(error @ ResponseError::TopicAuthorizationFailed) => Err(*error),
                     Err(error) => Err(partition.error_of_lost_topic(&log, key.1).unwrap_or(*error)),
                 };
                 // A topic that is deleted and made again under its name has other queues.
@@ -336,12 +352,26 @@ impl Partition {
     }
 }
 
-fn find_topic(log: &Sequencer<'_>, key: &TopicKey) -> Result<Arc<Topic>, ResponseError> {
+fn find_topic(
+    call: &Call,
+    log: &Sequencer<'_>,
+    key: &TopicKey,
+    is_for_replica: bool,
+) -> Result<Arc<Topic>, ResponseError> {
     let catalog = &log.machine().catalog;
-    match key {
-        TopicKey::Name(name) => catalog.topic(name).cloned().ok_or(ResponseError::UnknownTopicOrPartition),
-        TopicKey::Id(id) => catalog.topic_by_id(*id).cloned().ok_or(ResponseError::UnknownTopicId),
+    if is_for_replica && !call.may(Operation::ClusterAction, Resource::Cluster) {
+        return Err(ResponseError::TopicAuthorizationFailed);
     }
+    let (name, topic) = match key {
+        TopicKey::Name(name) => (name, catalog.topic(name)),
+        TopicKey::Id(id) => {
+            catalog.topic_by_id(*id).map(|it| (&it.name, Some(it))).ok_or(ResponseError::UnknownTopicId)?
+        }
+    };
+    if !is_for_replica {
+        call.require(Operation::Read, Resource::Topic(name))?;
+    }
+    topic.cloned().ok_or(ResponseError::UnknownTopicOrPartition)
 }
 
 impl Drop for Subscription {

@@ -3,8 +3,10 @@
 
 use kafka_protocol::ResponseError;
 
+use crate::acl::{Operation, Resource};
 use crate::broker::Pending;
 use crate::groups::OFFSET_OVERHEAD_BYTES;
+use crate::kafka::access::among_denials;
 use crate::kafka::{Call, Frame, Reply, Violation};
 
 const SLICE_BYTES: usize = 1 << 20;
@@ -12,6 +14,7 @@ const SLICE_BYTES: usize = 1 << 20;
 pub(super) type Outcomes = Vec<Result<(), ResponseError>>;
 
 /// What a request says about one partition.
+#[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {
     pub topic: &'a str,
     pub partition: i32,
@@ -22,6 +25,8 @@ pub(super) struct Entry<'a> {
 
 pub(super) trait Commit: Send + Sync + 'static {
     fn group(&self) -> &str;
+    /// Checks the rights that the request needs as a whole.
+    fn authorize(&self, call: &Call) -> Result<(), ResponseError>;
     fn entries(&self) -> Vec<Entry<'_>>;
     fn commit(&self, call: &Call, entries: &[Entry<'_>]) -> Pending<Outcomes>;
     fn respond(&self, call: &Call, outcomes: Outcomes) -> Result<Frame, Violation>;
@@ -32,7 +37,7 @@ pub(super) fn handle(call: Call, request: impl Commit) -> Result<Reply, Violatio
     if slice_length(request.group(), &entries) < entries.len() {
         return Ok(Reply::Later(Box::pin(commit_in_slices(call, request))));
     }
-    let Pending { value, after } = request.commit(&call, &entries);
+    let Pending { value, after } = commit_allowed(&call, &request, &entries);
     Ok(Reply::After(after, request.respond(&call, value)?))
 }
 
@@ -41,12 +46,34 @@ async fn commit_in_slices(call: Call, request: impl Commit) -> Result<Frame, Vio
     let mut done = Pending::now(Outcomes::with_capacity(entries.len()));
     while let rest @ [_, ..] = &entries[done.value.len()..] {
         call.broker().store.room().await;
-        let slice = request.commit(&call, &rest[..slice_length(request.group(), rest)]);
+        let slice = commit_allowed(&call, &request, &rest[..slice_length(request.group(), rest)]);
         done.value.extend(slice.value);
         done.after = slice.after;
         tokio::task::yield_now().await;
     }
     request.respond(&call, call.broker().settle(done).await)
+}
+
+fn commit_allowed(call: &Call, request: &impl Commit, entries: &[Entry<'_>]) -> Pending<Outcomes> {
+    if let Err(error) = request.authorize(call) {
+        return Pending::now(vec![Err(error); entries.len()]);
+    }
+    let mut verdicts = Outcomes::with_capacity(entries.len());
+    for same in entries.chunk_by(|one, other| std::ptr::eq(one.topic, other.topic)) {
+        verdicts.resize(
+            verdicts.len() + same.len(),
+            call.require(Operation::Read, Resource::Topic(same[0].topic)),
+        );
+    }
+    if verdicts.iter().all(Result::is_ok) {
+        return request.commit(call, entries);
+    }
+    let allowed: Vec<_> =
+        entries.iter().zip(&verdicts).filter(|(_, it)| it.is_ok()).map(|(&it, _)| it).collect();
+    if allowed.is_empty() {
+        return Pending::now(verdicts);
+    }
+    request.commit(call, &allowed).map(|outcomes| among_denials(verdicts, outcomes))
 }
 
 /// How many of the entries make the next slice: at least one, if there is one.

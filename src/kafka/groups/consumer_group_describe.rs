@@ -9,13 +9,16 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, TopicName};
 use kafka_protocol::protocol::{Encodable, VersionRange};
 
-use super::fields::{OPERATIONS, text};
+use super::fields::{require_describing, text};
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::broker::groups::TopicNames;
 use crate::groups::{ConsumerDescription, ConsumerMember, Partitions};
 use crate::kafka::inspection::Inspection;
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Group), (Describe, Kind::Topic)]);
 
 const CLASSIC_MEMBER: i8 = 0;
 const CONSUMER_MEMBER: i8 = 1;
@@ -24,18 +27,21 @@ pub fn handle(call: Call, request: ConsumerGroupDescribeRequest) -> Result<Reply
     let mut inspection = Inspection::new(call);
     let mut response = ConsumerGroupDescribeResponse::default();
     for id in request.group_ids {
-        let found = inspection.call.broker().describe_consumer_group(&id);
-        let mut group = match inspection.include(found) {
-            _ if id.is_empty() => {
-                DescribedGroup::default().with_error_code(ResponseError::InvalidGroupId.code())
-            }
-            Some((description, names)) => described(description, &names, &mut inspection)?,
-            None => DescribedGroup::default()
+        let found = inspection.call.require(Describe, Resource::Group(&id)).and_then(|()| {
+            let found = inspection.call.broker().describe_consumer_group(&id);
+            let found = inspection.include(found);
+            require_describing(&inspection.call, found.iter().flat_map(|(_, names)| names.values()))?;
+            if id.is_empty() { Err(ResponseError::InvalidGroupId) } else { Ok(found) }
+        });
+        let mut group = match found {
+            Err(error) => DescribedGroup::default().with_error_code(error.code()),
+            Ok(Some((description, names))) => described(description, &names, &mut inspection)?,
+            Ok(None) => DescribedGroup::default()
                 .with_error_code(ResponseError::GroupIdNotFound.code())
                 .with_error_message(Some("There is no consumer group of this name.".into())),
         };
         if request.include_authorized_operations && group.error_code == 0 {
-            group.authorized_operations = OPERATIONS;
+            group.authorized_operations = inspection.call.client.rights().operations_on(Resource::Group(&id));
         }
         inspection.grow(size_of::<DescribedGroup>() + id.len())?;
         response.groups.push(group.with_group_id(id));

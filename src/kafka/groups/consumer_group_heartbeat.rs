@@ -10,12 +10,15 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
-use super::fields::{client_host, text};
+use super::fields::{client_host, require_describing, text};
+use crate::acl::Operation::{Describe, Read};
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::groups::{Heartbeat, MAX_STRING_BYTES, Partitions, Pattern, Refusal};
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
+pub const CHECK: Check = Check(&[(Read, Kind::Group), (Describe, Kind::Topic)]);
 
 const UNCHANGED_TIMEOUT: i32 = -1;
 
@@ -44,6 +47,12 @@ pub fn handle(
 }
 
 fn check(call: &Call, request: &ConsumerGroupHeartbeatRequest) -> Result<(), Refusal> {
+    let names = request.subscribed_topic_names.iter().flatten().map(|name| name.as_str());
+    call.require(Read, Resource::Group(&request.group_id))
+        .and_then(|()| require_describing(call, names))
+        .map_err(|error| {
+            Refusal::new(error, "A member needs Read on its group, and Describe on its topics.")
+        })?;
     if let Some(flaw) = flaw(call.version, request) {
         return Err(Refusal::new(ResponseError::InvalidRequest, flaw));
     }
@@ -108,6 +117,7 @@ fn heartbeat(call: &Call, request: &ConsumerGroupHeartbeatRequest) -> Heartbeat 
         pattern: request.subscribed_topic_regex.as_deref().map(Pattern::compile),
         assignor: request.server_assignor.as_deref().map(Arc::from),
         owned,
+        rights: Some(call.client.rights().clone()),
     }
 }
 

@@ -6,15 +6,21 @@ use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::fields::error_code;
+use crate::acl::Operation::Delete;
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
+pub const CHECK: Check = Check(&[(Delete, Kind::Group)]);
 
 pub async fn handle(call: Call, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
     let mut done = Pending::now(DeleteGroupsResponse::default());
     for group in IndexSet::<_>::from_iter(request.groups_names) {
-        let Pending { value, after } = call.broker().delete_group(&group).await;
+        let Pending { value, after } = match call.require(Delete, Resource::Group(&group)) {
+            Ok(()) => call.broker().delete_group(&group).await,
+            denied => Pending::now(denied),
+        };
         done.after = done.after.max(after);
         done.value
             .results

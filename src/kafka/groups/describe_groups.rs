@@ -5,24 +5,29 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use kafka_protocol::protocol::{Encodable, VersionRange};
 
-use super::fields::{OPERATIONS, text};
+use super::fields::text;
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::groups::{Description, MemberDescription};
 use crate::kafka::inspection::Inspection;
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 6 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Group)]);
 
 pub fn handle(call: Call, request: DescribeGroupsRequest) -> Result<Reply, Violation> {
     let version = call.version;
     let mut inspection = Inspection::new(call);
     let mut response = DescribeGroupsResponse::default();
     for id in request.groups {
-        let mut group = match inspection.read_group(&id, |groups| groups.describe(&id)) {
-            Some(description) => described(description),
-            None => missing(&id, version),
+        let verdict = inspection.call.require(Describe, Resource::Group(&id));
+        let mut group = match verdict.map(|()| inspection.read_group(&id, |groups| groups.describe(&id))) {
+            Ok(Some(description)) => described(description),
+            Ok(None) => missing(&id, version),
+            Err(error) => DescribedGroup::default().with_error_code(error.code()),
         };
         if request.include_authorized_operations && group.error_code == 0 {
-            group.authorized_operations = OPERATIONS;
+            group.authorized_operations = inspection.call.client.rights().operations_on(Resource::Group(&id));
         }
         let encoded_bytes =
             group.compute_size(version).map_err(|error| Violation::Unencodable(error.to_string()))?;

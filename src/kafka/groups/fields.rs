@@ -5,11 +5,17 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
+use crate::acl::{Operation, Resource};
 use crate::groups::{Identity, MAX_STRING_BYTES};
 use crate::kafka::Call;
 
-/// With no authorizer, all that apply to a group: Read, Delete, Describe, DescribeConfigs and AlterConfigs.
-pub const OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+/// Subscribing to topics, or describing a group that is assigned them, needs the right to know of them all.
+pub fn require_describing(
+    call: &Call,
+    mut topics: impl Iterator<Item = impl AsRef<str>>,
+) -> Result<(), ResponseError> {
+    topics.try_for_each(|topic| call.require(Operation::Describe, Resource::Topic(topic.as_ref())))
+}
 
 /// Tools expect the slash with which Java prints an address.
 pub fn client_host(call: &Call) -> Arc<str> {

@@ -4,13 +4,19 @@ use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::fields::{error_code, identity};
+use crate::acl::Operation::Read;
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::groups::Caller;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 4 };
+pub const CHECK: Check = Check(&[(Read, Kind::Group)]);
 
 pub fn handle(call: &Call, request: HeartbeatRequest) -> Pending<HeartbeatResponse> {
+    if let Err(error) = call.require(Read, Resource::Group(&request.group_id)) {
+        return Pending::now(HeartbeatResponse::default().with_error_code(error.code()));
+    }
     let caller = Caller {
         group: &request.group_id,
         generation: request.generation_id,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
@@ -10,21 +11,28 @@ use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
 use super::fields::{client_host, text};
+use crate::acl::Operation::Read;
+use crate::acl::{Kind, Resource};
 use crate::groups::{Join, Joined, MemberDescription, Protocol};
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 9 };
+pub const CHECK: Check = Check(&[(Read, Kind::Group)]);
 
 pub async fn handle(call: Call, request: JoinGroupRequest) -> JoinGroupResponse {
-    match call.broker().join_group(&request.group_id, join(&call, &request)).await {
-        Ok(joined) => welcome(joined),
-        Err(refused) => JoinGroupResponse::default()
-            .with_error_code(refused.error.code())
+    let refusal = |error: ResponseError, member_id: &str| {
+        JoinGroupResponse::default()
+            .with_error_code(error.code())
             .with_generation_id(-1)
             // The name cannot be null before version 7.
             .with_protocol_name((call.version < 7).then(StrBytes::default))
-            .with_member_id(text(&refused.member_id)),
+            .with_member_id(text(member_id))
+    };
+    if let Err(error) = call.require(Read, Resource::Group(&request.group_id)) {
+        return refusal(error, "");
     }
+    let joined = call.broker().join_group(&request.group_id, join(&call, &request)).await;
+    joined.map_or_else(|refused| refusal(refused.error, &refused.member_id), welcome)
 }
 
 /// Copies all that the group keeps, so that it does not keep the request's frame.

@@ -6,12 +6,18 @@ use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::fields::{error_code, identity};
+use crate::acl::Operation::Read;
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+pub const CHECK: Check = Check(&[(Read, Kind::Group)]);
 
 pub fn handle(call: &Call, request: LeaveGroupRequest) -> Pending<LeaveGroupResponse> {
+    if let Err(error) = call.require(Read, Resource::Group(&request.group_id)) {
+        return Pending::now(LeaveGroupResponse::default().with_error_code(error.code()));
+    }
     let is_single = call.version < 3;
     let members = if is_single {
         vec![MemberIdentity::default().with_member_id(request.member_id)]

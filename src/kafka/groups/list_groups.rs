@@ -6,20 +6,26 @@ use kafka_protocol::messages::{GroupId, ListGroupsRequest, ListGroupsResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::fields::text;
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::groups::Listing;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Cluster), (Describe, Kind::Group)]);
 
 pub fn handle(call: &Call, request: ListGroupsRequest) -> Pending<ListGroupsResponse> {
     let states: HashSet<_> = request.states_filter.iter().map(|state| state.trim().to_lowercase()).collect();
     let kinds: HashSet<_> = request.types_filter.iter().map(|kind| kind.to_lowercase()).collect();
     let passes =
         |filter: &HashSet<String>, name: &str| filter.is_empty() || filter.contains(&name.to_lowercase());
+    let sees_all = call.has_right(Describe, Resource::Cluster);
     call.broker().list_groups().map(|listings| {
         let wanted =
             listings.iter().filter(|listing| passes(&states, listing.state) && passes(&kinds, listing.kind));
+        let wanted =
+            wanted.filter(|listing| sees_all || call.has_right(Describe, Resource::Group(&listing.group)));
         ListGroupsResponse::default().with_groups(wanted.map(listed).collect())
     })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
@@ -11,18 +12,25 @@ use kafka_protocol::protocol::VersionRange;
 pub(super) use super::committing::handle;
 use super::committing::{Commit, Entry, Outcomes};
 use super::fields::{clip, error_code, identity};
+use crate::acl::Operation::Read;
+use crate::acl::{Kind, Resource};
 use crate::broker::{OffsetCommit, Pending};
 use crate::groups::{Caller, CommitKind, Committed};
 use crate::kafka::reply::encode;
-use crate::kafka::{Call, Frame, Violation};
+use crate::kafka::{Call, Check, Frame, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 2, max: 9 };
+pub const CHECK: Check = Check(&[(Read, Kind::Group), (Read, Kind::Topic)]);
 
 const DEFAULT_RETENTION: i64 = -1;
 
 impl Commit for OffsetCommitRequest {
     fn group(&self) -> &str {
         clip(&self.group_id)
+    }
+
+    fn authorize(&self, call: &Call) -> Result<(), ResponseError> {
+        call.require(Read, Resource::Group(self.group()))
     }
 
     fn entries(&self) -> Vec<Entry<'_>> {

@@ -13,15 +13,18 @@ use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicNam
 use kafka_protocol::protocol::VersionRange;
 
 use super::fields::{clip, error_code, text};
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::batch::Offset;
 use crate::broker::Broker;
 use crate::catalog;
 use crate::groups::{Committed, Groups};
 use crate::kafka::inspection::Inspection;
 use crate::kafka::reply::encode;
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 9 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Group), (Describe, Kind::Topic)]);
 
 /// The most offsets that are read in one hold of the store's lock.
 const PAGE_OFFSETS: usize = 4096;
@@ -64,12 +67,20 @@ pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violatio
     let mut old_form = Vec::new();
     if inspection.call.version < 8 {
         let wanted = request.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
-        old_form = fetch(&mut inspection, Source { group: clip(&request.group_id), needs_stable }, wanted)?;
+        let group = clip(&request.group_id);
+        match inspection.call.require(Describe, Resource::Group(group)) {
+            Ok(()) => old_form = fetch(&mut inspection, Source { group, needs_stable }, wanted)?,
+            Err(error) if inspection.call.version >= 2 => response.error_code = error.code(),
+            Err(error) => old_form = wanted.into_iter().flatten().map(|it| refused(it, error)).collect(),
+        }
     }
     for group in request.groups {
         let id = clip(&group.group_id);
-        let admitted = inspection
-            .read_group(id, |groups| groups.admit_fetch(id, group.member_id.as_deref(), group.member_epoch));
+        let admitted = inspection.call.require(Describe, Resource::Group(id)).and_then(|()| {
+            inspection.read_group(id, |groups| {
+                groups.admit_fetch(id, group.member_id.as_deref(), group.member_epoch)
+            })
+        });
         let wanted = group.topics.map(|topics| topics.into_iter().map(|t| (t.name, t.partition_indexes)));
         let mut answer = OffsetFetchResponseGroup::default().with_error_code(error_code(admitted));
         if admitted.is_ok() {
@@ -123,10 +134,22 @@ fn fetch(
     source: Source<'_>,
     wanted: Option<impl Iterator<Item = (TopicName, Vec<i32>)>>,
 ) -> Result<Vec<Topic>, Violation> {
-    match wanted {
-        Some(topics) => fetch_named(inspection, source, topics.collect()),
-        None => fetch_all(inspection, source),
-    }
+    let Some(wanted) = wanted else {
+        let mut topics = fetch_all(inspection, source)?;
+        topics.retain(|topic| inspection.call.has_right(Describe, Resource::Topic(&topic.name)));
+        return Ok(topics);
+    };
+    let (allowed, denied): (_, Vec<_>) =
+        wanted.partition(|(name, _)| inspection.call.may(Describe, Resource::Topic(name)));
+    let mut topics = fetch_named(inspection, source, allowed)?;
+    topics.extend(denied.into_iter().map(|it| refused(it, ResponseError::TopicAuthorizationFailed)));
+    Ok(topics)
+}
+
+fn refused((name, indexes): (TopicName, Vec<i32>), error: ResponseError) -> Topic {
+    let partition = Partition::default().with_error_code(error.code()).with_committed_offset(-1);
+    let partitions = indexes.into_iter().map(|index| partition.clone().with_partition_index(index));
+    Topic::default().with_name(name).with_partitions(partitions.collect())
 }
 
 /// A page spans topics, so that many small ones do not each pay for finding the group.

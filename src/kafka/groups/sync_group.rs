@@ -5,15 +5,21 @@ use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::fields::{identity, text};
+use crate::acl::Operation::Read;
+use crate::acl::{Kind, Resource};
 use crate::groups::{Caller, Sync};
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+pub const CHECK: Check = Check(&[(Read, Kind::Group)]);
 
 pub async fn handle(call: Call, request: SyncGroupRequest) -> SyncGroupResponse {
     let refusal = |error: ResponseError| SyncGroupResponse::default().with_error_code(error.code());
     if call.version >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none()) {
         return refusal(ResponseError::InconsistentGroupProtocol);
+    }
+    if let Err(error) = call.require(Read, Resource::Group(&request.group_id)) {
+        return refusal(error);
     }
     let caller = Caller {
         group: &request.group_id,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kafka_protocol::ResponseError::{InvalidTxnState, TransactionAbortable};
+use kafka_protocol::ResponseError::{self, InvalidTxnState, TransactionAbortable};
 use kafka_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
@@ -12,13 +12,16 @@ use kafka_protocol::protocol::VersionRange;
 pub(super) use super::committing::handle;
 use super::committing::{Commit, Entry, Outcomes};
 use super::fields::{clip, error_code, identity};
+use crate::acl::Operation::{Read, Write};
+use crate::acl::{Kind, Resource};
 use crate::broker::transactions::Transactor;
 use crate::broker::{OffsetCommit, Pending};
 use crate::groups::{Caller, Committed};
 use crate::kafka::reply::encode;
-use crate::kafka::{Call, Frame, Violation};
+use crate::kafka::{Call, Check, Frame, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+pub const CHECK: Check = Check(&[(Write, Kind::TransactionalId), (Read, Kind::Group), (Read, Kind::Topic)]);
 
 const FIRST_WITH_ABORTABLE: i16 = 4;
 /// From here on the producer does not add the group to its transaction beforehand.
@@ -27,6 +30,11 @@ const FIRST_ENROLLING_VERSION: i16 = 5;
 impl Commit for TxnOffsetCommitRequest {
     fn group(&self) -> &str {
         clip(&self.group_id)
+    }
+
+    fn authorize(&self, call: &Call) -> Result<(), ResponseError> {
+        call.require(Write, Resource::TransactionalId(&self.transactional_id))?;
+        call.require(Read, Resource::Group(self.group()))
     }
 
     fn entries(&self) -> Vec<Entry<'_>> {

@@ -6,8 +6,10 @@ use kafka_protocol::messages::ProduceRequest;
 use kafka_protocol::messages::produce_request::TopicProduceData;
 
 use super::{FIRST_WITH_ZSTD, bare};
+use crate::acl::{Operation, Resource};
 use crate::batch::{self, Batch, Builder, HEADER_BYTES, Marks, Rejection, Rules};
 use crate::catalog::{Catalog, Destination, Topic};
+use crate::kafka::Call;
 
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
@@ -17,14 +19,17 @@ fn closed(message: String) -> Rejection {
 }
 
 pub fn find_destination(
+    call: &Call,
     catalog: &Catalog,
     request: &ProduceRequest,
     data: &TopicProduceData,
-    version: i16,
 ) -> Result<Destination, Rejection> {
-    let topic = if version >= FIRST_WITH_TOPIC_IDS {
-        catalog.topic_by_id(data.topic_id).ok_or(bare(ResponseError::UnknownTopicId))?
+    let require_write = |name| call.require(Operation::Write, Resource::Topic(name)).map_err(bare);
+    let topic = if call.version >= FIRST_WITH_TOPIC_IDS {
+        let topic = catalog.topic_by_id(data.topic_id).ok_or(bare(ResponseError::UnknownTopicId))?;
+        require_write(&topic.name).map(|()| topic)?
     } else {
+        require_write(&data.name)?;
         catalog.topic(&data.name).ok_or(bare(ResponseError::UnknownTopicOrPartition))?
     };
     match request.acks {

@@ -3,11 +3,15 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError::InvalidRequest;
+use uuid::Uuid;
 
 use super::decoding::Sender;
+use super::rights::require;
+use crate::acl::{Operation, Resource};
 use crate::batch::Offset;
+use crate::broker::Pending;
 use crate::broker::shares::PartitionKey;
-use crate::broker::{Broker, Pending};
+use crate::kafka::Call;
 use crate::shares::{Acknowledgement, Holder, MAX_GROUP_ID_BYTES, Refusal, Verdict, check_member_id};
 
 /// As on the wire: the first offset, the last, and the types.
@@ -15,10 +19,11 @@ pub type Batch<'a> = (i64, i64, &'a [i8]);
 pub type Outcomes = Vec<(PartitionKey, Result<(), Refusal>)>;
 
 impl Sender {
-    pub fn holder(&self) -> Result<Holder, Refusal> {
+    pub fn holder(&self, call: &Call) -> Result<Holder, Refusal> {
         let group = self.group_id.as_deref().filter(|id| id.len() <= MAX_GROUP_ID_BYTES);
         let group =
             group.ok_or(Refusal(InvalidRequest, "The group id is null, or over 1,024 bytes long."))?;
+        require(call, Operation::Read, Resource::Group(group))?;
         let member = self.member_id.as_deref().unwrap_or_default();
         check_member_id(member)?;
         Ok(Holder { group: group.into(), member: member.into() })
@@ -28,22 +33,36 @@ impl Sender {
 /// Of a partition that is named twice, the last counts, as in Kafka. One that exists and has nothing to
 /// acknowledge is answered only with `answers_all`.
 pub fn acknowledge<'a>(
-    broker: &Broker,
+    call: &Call,
     holder: &Holder,
     is_renewal: bool,
     answers_all: bool,
     partitions: impl Iterator<Item = (PartitionKey, impl Iterator<Item = Batch<'a>>)>,
 ) -> Pending<Outcomes> {
-    let checked: IndexMap<_, _, RandomState> =
-        partitions.map(|(key, batches)| (key, check(batches, is_renewal))).collect();
+    let mut last_verdict = None;
+    let checked = partitions.map(|(key, batches)| {
+        last_verdict.take_if(|(topic, _)| *topic != key.0);
+        let (_, verdict) = *last_verdict.get_or_insert_with(|| (key.0, authorize(call, key.0)));
+        (key, check(batches, is_renewal).and_then(|given| verdict.map(|()| given)))
+    });
+    let checked: IndexMap<_, _, RandomState> = checked.collect();
     let checked: Vec<_> = checked.into_iter().collect();
-    let done = broker.acknowledge_shares(holder, &checked);
+    let done = call.broker().acknowledge_shares(holder, &checked);
     done.map(|outcomes| {
         let told = checked.into_iter().zip(outcomes).filter(|((_, given), outcome)| {
             answers_all || outcome.is_err() || given.as_ref().is_ok_and(|given| !given.is_empty())
         });
         told.map(|((key, _), outcome)| (key, outcome)).collect()
     })
+}
+
+/// A topic that does not exist is refused later. No other can come to have its id.
+fn authorize(call: &Call, topic_id: Uuid) -> Result<(), Refusal> {
+    if call.client.rights().is_unlimited() {
+        return Ok(());
+    }
+    let topic = call.broker().read_catalog(|catalog| catalog.topic_by_id(topic_id).cloned()).value;
+    topic.map_or(Ok(()), |topic| require(call, Operation::Read, Resource::Topic(&topic.name)))
 }
 
 fn check<'a>(

@@ -2,21 +2,26 @@
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::alter_share_group_offsets_response::{
     AlterShareGroupOffsetsResponsePartition, AlterShareGroupOffsetsResponseTopic,
 };
 use kafka_protocol::messages::{AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse, TopicName};
 use kafka_protocol::protocol::VersionRange;
 
+use super::rights::require;
+use crate::acl::Operation::Read;
+use crate::acl::{Kind, Resource};
 use crate::batch::Offset;
 use crate::broker::Pending;
 use crate::broker::shares::NO_SUCH_PARTITION;
 use crate::catalog::Topic;
-use crate::kafka::Call;
 use crate::kafka::groups::fields::text;
+use crate::kafka::{Call, Check};
 use crate::shares::Refusal;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
+pub const CHECK: Check = Check(&[(Read, Kind::Group), (Read, Kind::Topic)]);
 
 /// Any start below 0 leaves the choice to `share.auto.offset.reset`.
 const UNCHOSEN: i64 = -1;
@@ -31,15 +36,19 @@ pub fn handle(
             topic.partitions.iter().map(|it| (it.partition_index, Offset(it.start_offset.max(UNCHOSEN))));
         topics.entry(&topic.topic_name).or_default().extend(starts);
     }
-    let topics: Vec<_> = topics.into_iter().collect();
+    let (topics, denied): (Vec<_>, _) =
+        topics.into_iter().partition(|(name, _)| call.may(Read, Resource::Topic(name)));
+    let done = match require(call, Read, Resource::Group(&request.group_id)) {
+        Ok(()) => call.broker().restart_shares(&request.group_id, &topics),
+        Err(refusal) => Pending::now(Err(refusal)),
+    };
     let response = AlterShareGroupOffsetsResponse::default();
-    call.broker().restart_shares(&request.group_id, &topics).map(|outcome| match outcome {
+    done.map(|outcome| match outcome {
         Ok(found) => {
-            let answers = topics
-                .iter()
-                .zip(found)
-                .map(|((name, starts), found)| answer(name, starts, found.as_deref()));
-            response.with_responses(answers.collect())
+            let found = found.iter().map(|topic| topic.as_deref().ok_or(NO_SUCH_PARTITION));
+            let denials = std::iter::repeat(Err(Refusal::denied(ResponseError::TopicAuthorizationFailed)));
+            let all = topics.iter().zip(found).chain(denied.iter().zip(denials));
+            response.with_responses(all.map(|((name, starts), found)| answer(name, starts, found)).collect())
         }
         Err(Refusal(error, reason)) => {
             response.with_error_code(error.code()).with_error_message(Some(reason.into()))
@@ -50,14 +59,15 @@ pub fn handle(
 fn answer(
     name: &str,
     starts: &[(i32, Offset)],
-    found: Option<&Topic>,
+    found: Result<&Topic, Refusal>,
 ) -> AlterShareGroupOffsetsResponseTopic {
     let partition = |&(index, _): &(i32, Offset)| {
         let partition = AlterShareGroupOffsetsResponsePartition::default().with_partition_index(index);
-        let Refusal(error, reason) = NO_SUCH_PARTITION;
-        match found.and_then(|topic| topic.queue(index)) {
-            Some(_) => partition,
-            None => partition.with_error_code(error.code()).with_error_message(Some(reason.into())),
+        match found.and_then(|topic| topic.queue(index).ok_or(NO_SUCH_PARTITION)) {
+            Ok(_) => partition,
+            Err(Refusal(error, reason)) => {
+                partition.with_error_code(error.code()).with_error_message(Some(reason.into()))
+            }
         }
     };
     AlterShareGroupOffsetsResponseTopic::default()

@@ -7,12 +7,17 @@ use kafka_protocol::messages::{DeleteShareGroupOffsetsRequest, DeleteShareGroupO
 use kafka_protocol::protocol::VersionRange;
 use uuid::Uuid;
 
+use super::rights::require;
+use crate::acl::Operation::{Delete, Read};
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
-use crate::kafka::Call;
+use crate::kafka::access::among_denials;
 use crate::kafka::groups::fields::text;
+use crate::kafka::{Call, Check};
 use crate::shares::Refusal;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
+pub const CHECK: Check = Check(&[(Delete, Kind::Group), (Read, Kind::Topic)]);
 
 pub fn handle(
     call: &Call,
@@ -20,14 +25,20 @@ pub fn handle(
 ) -> Pending<DeleteShareGroupOffsetsResponse> {
     let names: IndexSet<_> = request.topics.iter().map(|topic| topic.topic_name.as_str()).collect();
     let names: Vec<_> = names.into_iter().collect();
-    let done = if request.group_id.is_empty() {
+    let verdicts: Vec<_> = names.iter().map(|name| require(call, Read, Resource::Topic(name))).collect();
+    let allowed: Vec<_> =
+        names.iter().zip(&verdicts).filter(|(_, it)| it.is_ok()).map(|(&name, _)| name).collect();
+    let done = if let Err(refusal) = require(call, Delete, Resource::Group(&request.group_id)) {
+        Pending::now(Err(refusal))
+    } else if request.group_id.is_empty() {
         Pending::now(Err(Refusal(ResponseError::InvalidGroupId, "The group id is empty.")))
     } else {
-        call.broker().forget_shared_topics(&request.group_id, &names)
+        call.broker().forget_shared_topics(&request.group_id, &allowed)
     };
     let response = DeleteShareGroupOffsetsResponse::default();
     done.map(|outcome| match outcome {
-        Ok(outcomes) => response.with_responses(names.into_iter().zip(outcomes).map(answer).collect()),
+        Ok(outcomes) => response
+            .with_responses(names.into_iter().zip(among_denials(verdicts, outcomes)).map(answer).collect()),
         Err(Refusal(error, reason)) => {
             response.with_error_code(error.code()).with_error_message(Some(reason.into()))
         }

@@ -8,11 +8,15 @@ use uuid::Uuid;
 
 use super::decoding::DescribeShareGroupOffsetsRequest;
 use super::encoder::Encoder;
+use super::rights::require;
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::kafka::inspection::Inspection;
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 use crate::shares::{Progress, Refusal};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Group), (Describe, Kind::Topic)]);
 
 const FIRST_WITH_LAG: i16 = 1;
 const UNKNOWN: i64 = -1;
@@ -36,25 +40,40 @@ pub fn handle(call: Call, request: DescribeShareGroupOffsetsRequest) -> Result<R
 }
 
 fn put_group(out: &mut Encoder, inspection: &mut Inspection, group: &DescribeShareGroupOffsetsRequestGroup) {
-    let (broker, version) = (inspection.call.client.service.broker.clone(), inspection.call.version);
-    let id = group.group_id.as_str();
-    let is_refused = group.topics.iter().flatten().any(|wanted| {
-        (id.is_empty() || wanted.partitions.iter().min().is_none_or(|&index| index < 0))
-            && inspection.include(broker.find_shared_topic(&wanted.topic_name)).is_some()
+    let (call, id) = (inspection.call.clone(), group.group_id.as_str());
+    let (broker, version) = (call.broker(), call.version);
+    let refusal = require(&call, Describe, Resource::Group(id)).err().or_else(|| {
+        let is_malformed = group.topics.iter().flatten().any(|wanted| {
+            (id.is_empty() || wanted.partitions.iter().min().is_none_or(|&index| index < 0))
+                && call.has_right(Describe, Resource::Topic(&wanted.topic_name))
+                && inspection.include(broker.find_shared_topic(&wanted.topic_name)).is_some()
+        });
+        is_malformed.then_some(MALFORMED)
     });
     out.string(id);
     match &group.topics {
-        _ if is_refused => out.length(0),
+        _ if refusal.is_some() => out.length(0),
         Some(topics) => out.each(topics.iter(), |out, wanted| {
+            if let Err(denial) = require(&call, Describe, Resource::Topic(&wanted.topic_name)) {
+                let partitions = wanted.partitions.iter().map(|&index| (index, None)).collect();
+                return put_topic(out, version, (&wanted.topic_name, Uuid::nil()), partitions, Some(denial));
+            }
             let topic = inspection.include(broker.find_shared_topic(&wanted.topic_name));
             let progress = topic.as_ref().map(|topic| broker.share_progress(id, topic, &wanted.partitions));
             let mut progress = progress.into_iter().flat_map(|progress| inspection.include(progress));
             let partitions =
                 wanted.partitions.iter().map(|&index| (index, progress.next().flatten())).collect();
-            put_topic(out, version, &wanted.topic_name, topic.map_or(Uuid::nil(), |it| it.id), partitions);
+            put_topic(
+                out,
+                version,
+                (&wanted.topic_name, topic.map_or(Uuid::nil(), |it| it.id)),
+                partitions,
+                None,
+            );
         }),
         None => {
-            let topics = inspection.include(broker.shared_topics(id));
+            let mut topics = inspection.include(broker.shared_topics(id));
+            topics.retain(|topic| call.has_right(Describe, Resource::Topic(&topic.name)));
             let taken_on = topics.iter().filter_map(|topic| {
                 let indexes: Vec<_> = (0..topic.partition_count()).collect();
                 let progress = inspection.include(broker.share_progress(id, topic, &indexes));
@@ -63,15 +82,21 @@ fn put_group(out: &mut Encoder, inspection: &mut Inspection, group: &DescribeSha
                 (!partitions.is_empty()).then_some((topic, partitions))
             });
             out.each(Vec::from_iter(taken_on).into_iter(), |out, (topic, partitions)| {
-                put_topic(out, version, &topic.name, topic.id, partitions);
+                put_topic(out, version, (&topic.name, topic.id), partitions, None);
             });
         }
     }
-    out.error(is_refused.then_some(MALFORMED));
+    out.error(refusal);
     out.end_struct();
 }
 
-fn put_topic(out: &mut Encoder, version: i16, name: &str, id: Uuid, partitions: Partitions) {
+fn put_topic(
+    out: &mut Encoder,
+    version: i16,
+    (name, id): (&str, Uuid),
+    partitions: Partitions,
+    refusal: Option<Refusal>,
+) {
     out.string(name);
     out.fields.put_slice(id.as_bytes());
     out.each(partitions.into_iter(), |out, (index, progress)| {
@@ -81,6 +106,6 @@ fn put_topic(out: &mut Encoder, version: i16, name: &str, id: Uuid, partitions: 
         if version >= FIRST_WITH_LAG {
             out.fields.put_i64(progress.and_then(|it| it.lag).unwrap_or(UNKNOWN));
         }
-        out.error(None);
+        out.error(refusal);
     });
 }

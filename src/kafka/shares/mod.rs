@@ -6,6 +6,7 @@ mod decoding;
 mod delete_share_group_offsets;
 mod describe_share_group_offsets;
 mod encoder;
+mod rights;
 mod share_acknowledge;
 mod share_fetch;
 mod share_group_describe;

@@ -6,15 +6,18 @@ use kafka_protocol::protocol::VersionRange;
 use super::acknowledgements::{Outcomes, acknowledge};
 use super::decoding::{FIRST_WITH_RENEWAL, ShareAcknowledgeRequest};
 use super::encoder::Encoder;
+use crate::acl::Kind;
+use crate::acl::Operation::Read;
+use crate::broker::Pending;
 use crate::broker::shares::CLOSING_EPOCH;
-use crate::broker::{Broker, Pending};
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 use crate::shares::Refusal;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 2 };
+pub const CHECK: Check = Check(&[(Read, Kind::Group), (Read, Kind::Topic)]);
 
 pub fn handle(call: Call, request: ShareAcknowledgeRequest) -> Result<Reply, Violation> {
-    let served = serve(call.broker(), &request);
+    let served = serve(&call, &request);
     let mut out = Encoder::new(call.correlation_id);
     out.error(served.as_ref().err().copied());
     let (lock_duration_ms, outcomes) = served.unwrap_or_else(|_| (0, Pending::now(Vec::new())));
@@ -29,8 +32,8 @@ pub fn handle(call: Call, request: ShareAcknowledgeRequest) -> Result<Reply, Vio
 }
 
 /// Also returns how long the group's locks last.
-fn serve(broker: &Broker, request: &ShareAcknowledgeRequest) -> Result<(i32, Pending<Outcomes>), Refusal> {
-    let (holder, epoch) = (request.sender.holder()?, request.sender.session_epoch);
+fn serve(call: &Call, request: &ShareAcknowledgeRequest) -> Result<(i32, Pending<Outcomes>), Refusal> {
+    let (broker, holder, epoch) = (call.broker(), request.sender.holder(call)?, request.sender.session_epoch);
     let turn = broker.continue_share_session(&holder, epoch)?;
     let partitions = request.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|partition| {
@@ -39,7 +42,7 @@ fn serve(broker: &Broker, request: &ShareAcknowledgeRequest) -> Result<(i32, Pen
             ((topic.topic_id, partition.partition_index), batches)
         })
     });
-    let mut outcomes = acknowledge(broker, &holder, request.is_renewal, false, partitions);
+    let mut outcomes = acknowledge(call, &holder, request.is_renewal, false, partitions);
     if epoch == CLOSING_EPOCH {
         outcomes.after = outcomes.after.max(broker.close_share_session(&turn.session).after);
     }

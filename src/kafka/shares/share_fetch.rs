@@ -11,12 +11,15 @@ use kafka_protocol::protocol::VersionRange;
 use super::acknowledgements::{Outcomes, acknowledge};
 use super::decoding::ShareFetchRequest;
 use super::encoder::Encoder;
+use crate::acl::Kind;
+use crate::acl::Operation::Read;
 use crate::broker::Pending;
 use crate::broker::shares::{CLOSING_EPOCH, Delivery, OPENING_EPOCH, PartitionKey, Poll, Served, Turn};
-use crate::kafka::{Call, Frame, Reply, Violation};
+use crate::kafka::{Call, Check, Frame, Reply, Violation};
 use crate::shares::{Ask, Refusal};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 2 };
+pub const CHECK: Check = Check(&[(Read, Kind::Group), (Read, Kind::Topic)]);
 
 const BATCH_OPTIMIZED: i8 = 0;
 const RECORD_LIMIT: i8 = 1;
@@ -56,7 +59,7 @@ async fn serve(call: &Call, request: ShareFetchRequest) -> Result<Response, Refu
     } else if is_renewal {
         Pending::now(Ok(Served::default()))
     } else if is_mode_known {
-        broker.poll_shares(&turn, poll).await
+        broker.poll_shares(&turn, call.client.rights(), poll).await
     } else {
         Pending::now(Err(Refusal(UnknownServerError, "There is no such mode of acquiring.")))
     };
@@ -97,7 +100,7 @@ fn has_acknowledgements(request: &ShareFetchRequest) -> bool {
 
 /// Opens or continues the session, and brings its partitions up to date.
 fn take_turn(call: &Call, request: &ShareFetchRequest) -> Result<Turn, Refusal> {
-    let (broker, holder, epoch) = (call.broker(), request.sender.holder()?, request.sender.session_epoch);
+    let (broker, holder, epoch) = (call.broker(), request.sender.holder(call)?, request.sender.session_epoch);
     let turn = match epoch {
         OPENING_EPOCH if has_acknowledgements(request) => {
             return Err(Refusal(
@@ -141,7 +144,7 @@ fn take_acknowledgements(call: &Call, turn: &Turn, request: &ShareFetchRequest) 
             ((topic.topic_id, partition.partition_index), batches)
         })
     });
-    acknowledge(call.broker(), &turn.session.holder, request.is_renewal, true, partitions)
+    acknowledge(call, &turn.session.holder, request.is_renewal, true, partitions)
 }
 
 fn encode(outcome: Result<Response, Refusal>, correlation_id: i32) -> Result<Frame, Violation> {

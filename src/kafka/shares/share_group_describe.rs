@@ -7,13 +7,16 @@ use kafka_protocol::messages::share_group_describe_response::{
 use kafka_protocol::messages::{ShareGroupDescribeRequest, ShareGroupDescribeResponse, TopicName};
 use kafka_protocol::protocol::{Encodable, VersionRange};
 
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::broker::groups::TopicNames;
-use crate::kafka::groups::fields::{OPERATIONS, text};
+use crate::kafka::groups::fields::{require_describing, text};
 use crate::kafka::inspection::Inspection;
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 use crate::shares::{Description, Membership, NO_SUCH_GROUP, by_topic};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 1 };
+pub const CHECK: Check = Check(&[(Describe, Kind::Group), (Describe, Kind::Topic)]);
 
 const ASSIGNOR: &str = "simple";
 
@@ -21,18 +24,21 @@ pub fn handle(call: Call, request: ShareGroupDescribeRequest) -> Result<Reply, V
     let mut inspection = Inspection::new(call);
     let mut response = ShareGroupDescribeResponse::default();
     for id in request.group_ids {
-        let found = inspection.call.broker().describe_share_group(&id);
-        let mut group = match inspection.include(found) {
-            _ if id.is_empty() => {
-                DescribedGroup::default().with_error_code(ResponseError::InvalidGroupId.code())
-            }
-            Some((description, names)) => described(&description, &names, &mut inspection)?,
-            None => DescribedGroup::default()
+        let found = inspection.call.require(Describe, Resource::Group(&id)).and_then(|()| {
+            let found = inspection.call.broker().describe_share_group(&id);
+            let found = inspection.include(found);
+            require_describing(&inspection.call, found.iter().flat_map(|(_, names)| names.values()))?;
+            if id.is_empty() { Err(ResponseError::InvalidGroupId) } else { Ok(found) }
+        });
+        let mut group = match found {
+            Err(error) => DescribedGroup::default().with_error_code(error.code()),
+            Ok(Some((description, names))) => described(&description, &names, &mut inspection)?,
+            Ok(None) => DescribedGroup::default()
                 .with_error_code(NO_SUCH_GROUP.0.code())
                 .with_error_message(Some(NO_SUCH_GROUP.1.into())),
         };
         if request.include_authorized_operations && group.error_code == 0 {
-            group.authorized_operations = OPERATIONS;
+            group.authorized_operations = inspection.call.client.rights().operations_on(Resource::Group(&id));
         }
         inspection.grow(size_of::<DescribedGroup>() + id.len())?;
         response.groups.push(group.with_group_id(id));

@@ -4,14 +4,27 @@ use kafka_protocol::messages::share_group_heartbeat_response::{Assignment, Topic
 use kafka_protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
 use kafka_protocol::protocol::VersionRange;
 
+use crate::acl::Operation::{Describe, Read};
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
-use crate::kafka::Call;
-use crate::kafka::groups::fields::client_host;
+use crate::kafka::groups::fields::{client_host, require_describing};
+use crate::kafka::{Call, Check};
 use crate::shares::{Heartbeat, Refusal, Slice, by_topic};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 1 };
+pub const CHECK: Check = Check(&[(Read, Kind::Group), (Describe, Kind::Topic)]);
 
 pub fn handle(call: &Call, request: ShareGroupHeartbeatRequest) -> Pending<ShareGroupHeartbeatResponse> {
+    let refuse = |Refusal(error, reason)| {
+        ShareGroupHeartbeatResponse::default()
+            .with_error_code(error.code())
+            .with_error_message(Some(reason.into()))
+    };
+    let names = request.subscribed_topic_names.iter().flatten().map(|name| name.as_str());
+    let verdict = call.require(Read, Resource::Group(&request.group_id));
+    if let Err(error) = verdict.and_then(|()| require_describing(call, names)) {
+        return Pending::now(refuse(Refusal::denied(error)));
+    }
     let topics = request.subscribed_topic_names.map(|mut names| {
         names.sort_unstable();
         names.dedup();
@@ -26,16 +39,13 @@ pub fn handle(call: &Call, request: ShareGroupHeartbeatRequest) -> Pending<Share
         rack: request.rack_id.as_deref(),
         topics,
     });
-    let response = ShareGroupHeartbeatResponse::default();
     done.map(|outcome| match outcome {
-        Ok(beat) => response
+        Ok(beat) => ShareGroupHeartbeatResponse::default()
             .with_member_id(Some(request.member_id))
             .with_member_epoch(beat.epoch)
             .with_heartbeat_interval_ms(beat.interval_ms)
             .with_assignment(beat.assignment.as_deref().map(assignment)),
-        Err(Refusal(error, reason)) => {
-            response.with_error_code(error.code()).with_error_message(Some(reason.into()))
-        }
+        Err(refusal) => refuse(refusal),
     })
 }
 

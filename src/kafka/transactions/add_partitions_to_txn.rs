@@ -11,12 +11,16 @@ use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResp
 use kafka_protocol::protocol::VersionRange;
 
 use super::{error_code, transactor};
+use crate::acl::Operation::{ClusterAction, Write};
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::broker::transactions::{Transactor, verifier};
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+pub const CHECK: Check =
+    Check(&[(Write, Kind::TransactionalId), (Write, Kind::Topic), (ClusterAction, Kind::Cluster)]);
 
 const FIRST_WITH_FENCING: i16 = 2;
 const FIRST_WITH_MANY: i16 = 4;
@@ -31,6 +35,9 @@ pub fn handle(call: &Call, request: AddPartitionsToTxnRequest) -> Pending<AddPar
         );
         let results = add(call, transactor, &request.v3_and_below_topics, false);
         return results.map(|results| response.with_results_by_topic_v3_and_below(results));
+    }
+    if let Err(error) = call.require(ClusterAction, Resource::Cluster) {
+        return Pending::now(response.with_error_code(error.code()));
     }
     let mut after = Position(0);
     for asked in request.transactions {
@@ -50,22 +57,28 @@ fn add(
     topics: &[AddPartitionsToTxnTopic],
     only_verifies: bool,
 ) -> Pending<Vec<AddPartitionsToTxnTopicResult>> {
+    // The versions for brokers need a right to the cluster instead.
+    let require_write =
+        |resource| if call.version < FIRST_WITH_MANY { call.require(Write, resource) } else { Ok(()) };
+    let verdict = require_write(Resource::TransactionalId(transactor.transactional_id));
+    let verdicts: Vec<_> =
+        topics.iter().map(|it| verdict.and_then(|()| require_write(Resource::Topic(&it.name)))).collect();
     let outcomes = call.broker().transact(|log, _| {
-        let queues = topics.iter().flat_map(|topic| {
+        let queues = topics.iter().zip(verdicts).flat_map(|(topic, verdict)| {
             let found = log.machine().catalog.topic(&topic.name);
-            topic.partitions.iter().map(move |&index| found?.queue(index))
+            let queue = move |index| {
+                found.and_then(|it| it.queue(index)).ok_or(ResponseError::UnknownTopicOrPartition)
+            };
+            topic.partitions.iter().map(move |&index| verdict.and_then(|()| queue(index)))
         });
         let queues: Vec<_> = queues.collect();
-        let whole = match queues.contains(&None) {
+        let whole = match queues.iter().any(Result::is_err) {
             true => Some(Err(ResponseError::OperationNotAttempted)),
             false if only_verifies => None,
             false => Some(call.broker().enrol(log, transactor, queues.iter().flatten().copied())),
         };
         let verify = verifier(log, transactor);
-        let outcome = |queue: Option<_>| {
-            let queue = queue.ok_or(ResponseError::UnknownTopicOrPartition)?;
-            whole.unwrap_or_else(|| verify(queue))
-        };
+        let outcome = |queue: Result<_, _>| queue.and_then(|queue| whole.unwrap_or_else(|| verify(queue)));
         queues.into_iter().map(outcome).collect::<Vec<_>>()
     });
     outcomes.map(|outcomes| {

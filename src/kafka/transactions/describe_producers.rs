@@ -8,22 +8,27 @@ use kafka_protocol::messages::describe_producers_response::{
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse, ProducerId};
 use kafka_protocol::protocol::VersionRange;
 
+use crate::acl::Operation::Read;
+use crate::acl::{Kind, Resource};
 use crate::broker::Sequencer;
 use crate::catalog::check_topic_name;
 use crate::kafka::inspection::Inspection;
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
+pub const CHECK: Check = Check(&[(Read, Kind::Topic)]);
 
 pub fn handle(call: Call, request: DescribeProducersRequest) -> Result<Reply, Violation> {
     let (mut inspection, mut response) = (Inspection::new(call), DescribeProducersResponse::default());
     for topic in request.topics {
         let mut partitions = Vec::new();
+        let verdict = match check_topic_name(&topic.name) {
+            Ok(()) => inspection.call.require(Read, Resource::Topic(&topic.name)),
+            Err(_) => Err(ResponseError::InvalidTopicException),
+        };
         for index in topic.partition_indexes {
-            let found = match check_topic_name(&topic.name) {
-                Ok(()) => inspection.read(|log, now_ms| producers(log, &topic.name, index, now_ms)),
-                Err(_) => Err(ResponseError::InvalidTopicException),
-            };
+            let found = verdict
+                .and_then(|()| inspection.read(|log, now_ms| producers(log, &topic.name, index, now_ms)));
             let partition = PartitionResponse::default().with_partition_index(index).with_error_message(None);
             partitions.push(match found {
                 Ok(producers) => {

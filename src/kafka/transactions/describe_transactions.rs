@@ -7,19 +7,28 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::broker::State;
 use crate::kafka::inspection::Inspection;
-use crate::kafka::{Call, Reply, Violation};
+use crate::kafka::{Call, Check, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
+pub const CHECK: Check = Check(&[(Describe, Kind::TransactionalId), (Describe, Kind::Topic)]);
 
 pub fn handle(call: Call, request: DescribeTransactionsRequest) -> Result<Reply, Violation> {
     let (mut inspection, mut response) = (Inspection::new(call), DescribeTransactionsResponse::default());
     for id in request.transactional_ids {
-        let (described, queue_count) = inspection
-            .read(|log, _| (describe(log.machine(), &id), log.machine().transactions.queues(&id).count()));
-        let described =
+        let (described, queue_count) = match inspection.call.require(Describe, Resource::TransactionalId(&id))
+        {
+            Ok(()) => inspection.read(|log, _| {
+                (describe(log.machine(), &id), log.machine().transactions.queues(&id).count())
+            }),
+            Err(error) => (Err(error), 0),
+        };
+        let mut described =
             described.unwrap_or_else(|error| TransactionState::default().with_error_code(error.code()));
+        described.topics.retain(|it| inspection.call.has_right(Describe, Resource::Topic(&it.topic)));
         // Queues of deleted topics count too, since they are as much work.
         let size_bytes = |topic: &TopicData| size_of::<TopicData>() + topic.topic.len();
         inspection

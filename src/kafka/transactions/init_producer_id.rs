@@ -5,17 +5,27 @@ use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse, Pr
 use kafka_protocol::protocol::VersionRange;
 
 use super::error_code;
+use crate::acl::Operation::{IdempotentWrite, Write};
+use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 use crate::transactions::Producer;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+pub const CHECK: Check =
+    Check(&[(Write, Kind::TransactionalId), (IdempotentWrite, Kind::Cluster), (Write, Kind::Topic)]);
 
 const FIRST_WITH_FENCING: i16 = 4;
 
 pub fn handle(call: &Call, request: InitProducerIdRequest) -> Pending<InitProducerIdResponse> {
     let claimed = Producer { id: request.producer_id.0, epoch: request.producer_epoch };
+    let verdict = match &request.transactional_id {
+        Some(id) => call.require(Write, Resource::TransactionalId(id)),
+        None if call.client.rights().allow_on_some_topic(Write) => Ok(()),
+        None => call.require(IdempotentWrite, Resource::Cluster),
+    };
     let given = match &request.transactional_id {
+        _ if let Err(error) = verdict => Pending::now(Err(error)),
         _ if (claimed.id == -1) != (claimed.epoch == -1) => Pending::now(Err(ResponseError::InvalidRequest)),
         None => call.broker().new_producer_id().map(|id| Ok(Producer { id, epoch: 0 })),
         Some(id) => {

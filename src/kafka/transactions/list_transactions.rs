@@ -9,11 +9,14 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 use regex::{Regex, RegexBuilder};
 
+use crate::acl::Operation::Describe;
+use crate::acl::{Kind, Resource};
 use crate::broker::{Broker, Pending};
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 use crate::transactions::{Phase, Status};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
+pub const CHECK: Check = Check(&[(Describe, Kind::TransactionalId)]);
 
 /// States of Kafka's that no id is ever listed in.
 const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
@@ -21,11 +24,11 @@ const MAX_PATTERN_BYTES: usize = i16::MAX as usize;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 pub async fn handle(call: Call, request: ListTransactionsRequest) -> ListTransactionsResponse {
-    let broker = call.client.service.broker.clone();
-    call.broker().settle(Broker::off_runtime(move || list(&broker, request)).await).await
+    let asker = call.clone();
+    call.broker().settle(Broker::off_runtime(move || list(&asker, request)).await).await
 }
 
-fn list(broker: &Broker, request: ListTransactionsRequest) -> Pending<ListTransactionsResponse> {
+fn list(call: &Call, request: ListTransactionsRequest) -> Pending<ListTransactionsResponse> {
     let response = ListTransactionsResponse::default();
     let pattern = request.transactional_id_pattern.as_deref().filter(|pattern| !pattern.is_empty());
     let Some(pattern) = pattern.map_or(Some(None), |pattern| whole_match(pattern).map(Some)) else {
@@ -38,7 +41,7 @@ fn list(broker: &Broker, request: ListTransactionsRequest) -> Pending<ListTransa
     let unknown = states.iter().copied().filter(|name| !is_known(name)).map(|name| name.to_owned().into());
     let response = response.with_unknown_state_filters(unknown.collect());
 
-    let found = broker.transact(|log, now_ms| {
+    let found = call.broker().transact(|log, now_ms| {
         let is_wanted = |status: &Status| {
             (states.is_empty() || states.contains(status.phase.name()))
                 && (producers.is_empty() || producers.contains(&status.producer.id))
@@ -51,6 +54,7 @@ fn list(broker: &Broker, request: ListTransactionsRequest) -> Pending<ListTransa
     });
     found.map(|found| {
         let named = found.into_iter().filter(|(id, _)| pattern.as_ref().is_none_or(|it| it.is_match(id)));
+        let named = named.filter(|(id, _)| call.has_right(Describe, Resource::TransactionalId(id)));
         let listed = named.map(|(id, status)| {
             TransactionState::default()
                 .with_transactional_id(TransactionalId(id.to_string().into()))

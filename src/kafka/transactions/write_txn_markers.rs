@@ -8,15 +8,19 @@ use kafka_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::error_code;
+use crate::acl::Operation::{Alter, ClusterAction};
+use crate::acl::{Kind, Resource};
 use crate::batch::{Marker, Outcome};
 use crate::broker::Pending;
-use crate::kafka::Call;
+use crate::kafka::{Call, Check};
 use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 1 };
+pub const CHECK: Check = Check(&[(Alter, Kind::Cluster), (ClusterAction, Kind::Cluster)]);
 
 pub async fn handle(call: Call, request: WriteTxnMarkersRequest) -> WriteTxnMarkersResponse {
     let (broker, mut response, mut after) = (call.broker(), WriteTxnMarkersResponse::default(), Position(0));
+    let verdict = call.require_either((Alter, Resource::Cluster), (ClusterAction, Resource::Cluster));
     for asked in request.markers {
         let marker = Marker {
             producer_id: asked.producer_id.0,
@@ -31,6 +35,7 @@ pub async fn handle(call: Call, request: WriteTxnMarkersRequest) -> WriteTxnMark
                 // Four bytes of request make a hundred of log.
                 broker.store.room().await;
                 let written = broker.transact(|log, now_ms| {
+                    verdict?;
                     let queue = log.machine().catalog.topic(&topic.name).and_then(|topic| topic.queue(index));
                     broker.append_marker(
                         log,

@@ -127,9 +127,7 @@ fn kafkas_flush_keys_cannot_turn_the_sync_off() {
 
 #[test]
 fn a_key_that_asks_for_protection_is_refused_unless_it_is_off() {
-    for pair in
-        ["authorizer.class.name=StandardAuthorizer", "aclEnable=true", "security.inter.broker.protocol=SSL"]
-    {
+    for pair in ["aclEnable=true", "security.inter.broker.protocol=SSL"] {
         assert!(refusal(&[pair]).contains("does not provide"), "{pair}");
     }
     assert!(Settings::builder().environment([("KAFKA_ACLENABLE", "true")]).build().is_err());
