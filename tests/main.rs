@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod acls;
 mod admin;
 mod bench;
 mod cleaner;

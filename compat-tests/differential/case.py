@@ -15,6 +15,7 @@ from .session import Session
 Plain = TypeVar("Plain", bound=Callable[[Session], None])
 Numbered = TypeVar("Numbered", bound=Callable[[Session, int], None])
 Seeded = TypeVar("Seeded", bound=Callable[[Session, Random], None])
+_SECURED = "secured."
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class Case:
     name: str
     run: Callable[[Session], None]
     is_alone: bool
+
+    @property
+    def is_secured(self) -> bool:
+        return self.name.startswith(_SECURED)
 
 
 @dataclass(frozen=True)
@@ -65,11 +70,14 @@ def alone(function: Function) -> Function:
     return function
 
 
-def load() -> list[str]:
-    """Imports the cases, and returns the broker settings that their modules ask for."""
+def load(is_secured: bool) -> list[str]:
+    """Imports the cases, and returns the settings that their modules ask of one pair of brokers."""
     settings: dict[str, str] = {}
     for found in pkgutil.walk_packages(cases.__path__, f"{cases.__name__}."):
-        for key, value in getattr(importlib.import_module(found.name), "SETTINGS", {}).items():
+        asked = getattr(importlib.import_module(found.name), "SETTINGS", {})
+        if found.name.startswith(f"{cases.__name__}.{_SECURED}") != is_secured:
+            continue
+        for key, value in asked.items():
             if settings.setdefault(key, value) != value:
                 raise Failure(f"{found.name} sets {key} to {value}, another to {settings[key]}")
     return [f"{key}={value}" for key, value in settings.items()]

@@ -16,6 +16,8 @@ from .schema import message
 from .turns import Turns
 from .wire import Reader, Struct
 
+PASSWORD = "differential"
+
 View = Callable[[Struct], Any]
 Condition = Callable[[Struct], object]
 
@@ -29,6 +31,9 @@ class Target:
     """Part of every name, so that runs on one broker do not meet."""
     patience_s: float
     turns: Turns = field(default_factory=Turns)
+    sasl_address: str = ""
+    """Where users log in. Only the secured brokers have one."""
+    first_user: int = 0
 
 
 @dataclass(frozen=True)
@@ -78,8 +83,12 @@ class Connection:
     opens another.
     """
 
-    def __init__(self, target: Target, transcript: list[Step], client_id: str | None) -> None:
+    def __init__(
+        self, target: Target, transcript: list[Step], client_id: str | None, user: str | None = None
+    ) -> None:
         self.target = target
+        self.user = user
+        """Whom it logs in as, with PLAIN, whenever it opens."""
         self.transcript = transcript
         self._client_id = client_id
         self._socket: socket.socket | None = None
@@ -191,10 +200,21 @@ class Connection:
 
     def _open(self) -> socket.socket:
         if not self._socket:
-            host, _, port = self.target.address.rpartition(":")
+            address = self.target.sasl_address if self.user else self.target.address
+            host, _, port = address.rpartition(":")
             self._socket = socket.create_connection((host, int(port)), self.target.patience_s)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self.user:
+                self._log_in()
         return self._socket
+
+    def _log_in(self) -> None:
+        login = Connection(self.target, [], self._client_id)
+        login._socket = self._socket
+        login.quiet("SaslHandshake", 1, mechanism="PLAIN")
+        token = f"\0{self.user}\0{PASSWORD}".encode()
+        if login.quiet("SaslAuthenticate", 1, auth_bytes=token).get("error_code") != 0:
+            raise Failure(f"{self.user} could not log in")
 
     def _read(self, count: int) -> bytes:
         data = bytearray()

@@ -1,7 +1,7 @@
 """What a case gets: a connection to one of the brokers, names of its own, and topics."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
@@ -28,8 +28,9 @@ class Topic:
 
 
 class Session(Connection):
-    def __init__(self, target: Target, number: int) -> None:
-        super().__init__(target, [], CLIENT_ID)
+    def __init__(self, target: Target, number: int, user: str | None = None) -> None:
+        super().__init__(target, [], CLIENT_ID, user)
+        self._number = number
         self.prefix = f"{target.token}-{number}-"
         """Every name of this case starts with it, and no name of another."""
         self._others: list[Connection] = []
@@ -41,7 +42,20 @@ class Session(Connection):
 
     def connect(self, client_id: str | None = CLIENT_ID) -> Connection:
         """A further connection, such as for a request that is parked."""
-        self._others.append(Connection(self.target, self.transcript, client_id))
+        self._others.append(Connection(self.target, self.transcript, client_id, self.user))
+        return self._others[-1]
+
+    def as_user(self) -> "Session":
+        """On the secured brokers: this case's own user, with the same names and transcript."""
+        user = Session(self.target, self._number, f"user{self.target.first_user + self._number}")
+        user.transcript, user._others = self.transcript, self._others
+        self._others.append(user)
+        return user
+
+    def before_login(self) -> Connection:
+        """On the secured brokers: a connection to the SASL listener, for the case to log in."""
+        target = replace(self.target, address=self.target.sasl_address)
+        self._others.append(Connection(target, self.transcript, CLIENT_ID))
         return self._others[-1]
 
     def note(self, label: str, value: object) -> None:

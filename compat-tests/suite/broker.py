@@ -19,10 +19,10 @@ TRUNKLINE_SETTINGS = ["admin.listener=127.0.0.1:0"]
 
 
 class Broker:
-    def __init__(self, kind: str, directory: Path, overrides: list[str]) -> None:
+    def __init__(self, kind: str, directory: Path, overrides: list[str], port: int = 0) -> None:
         self.kind = kind
         self.overrides = overrides
-        self._port = free_port()
+        self._port = port or free_port()
         self.address = f"127.0.0.1:{self._port}"
         self.log = directory / "broker.log"
         self._process: Process | None = None
@@ -33,9 +33,9 @@ class Broker:
             self._command = [SUITE_DIR / "kafka", "serve", data, self._port, *settings]
         else:
             binary = os.environ.get("TRUNKLINE_BIN") or _build_trunkline()
-            settings = TRUNKLINE_SETTINGS + settings
+            settings = [f"listeners=PLAINTEXT://{self.address}", *TRUNKLINE_SETTINGS, *settings]
             flags = [word for setting in settings for word in ("--override", setting)]
-            self._command = [binary, "serve", "--listen", self.address, "--data-dir", data, *flags]
+            self._command = [binary, "serve", "--data-dir", data, *flags]
 
     def start(self) -> None:
         self.log.parent.mkdir(parents=True, exist_ok=True)

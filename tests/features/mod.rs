@@ -18,14 +18,14 @@ use crate::harness::{Client, Topic, error, new_topic, topic_name};
 const DELETE: i8 = 1;
 
 /// An error with its message.
-type Refusal = (ResponseError, String);
+pub type Refusal = (ResponseError, String);
 
 fn outcome(code: i16, message: &Option<StrBytes>) -> Result<(), Refusal> {
     error(code).map_or(Ok(()), |error| Err((error, message.as_deref().unwrap_or_default().to_owned())))
 }
 
 #[track_caller]
-fn assert_refused(outcome: Result<impl std::fmt::Debug, Refusal>, code: ResponseError, words: &str) {
+pub fn assert_refused(outcome: Result<impl std::fmt::Debug, Refusal>, code: ResponseError, words: &str) {
     let (error, message) = outcome.unwrap_err();
     assert!(error == code && message.contains(words), "{error:?}: {message}");
 }
@@ -61,14 +61,14 @@ fn view(client: &mut Client, source: &Topic, filter: &str) -> Topic {
     Topic::create(client, 1, &[("view.source", &source.name), ("view.filter", filter)])
 }
 
-fn create(client: &mut Client, name: &str, configs: &[(&str, &str)]) -> Result<(), Refusal> {
+pub fn create(client: &mut Client, name: &str, configs: &[(&str, &str)]) -> Result<(), Refusal> {
     let request = CreateTopicsRequest::default().with_topics(vec![new_topic(name, 1, configs)]);
     let created = client.call(7, &request).topics.remove(0);
     outcome(created.error_code, &created.error_message)
 }
 
 /// No value removes the config.
-fn configure(client: &mut Client, name: &str, key: &str, value: Option<&str>) -> Result<(), Refusal> {
+pub fn configure(client: &mut Client, name: &str, key: &str, value: Option<&str>) -> Result<(), Refusal> {
     let resources = vec![editing(TOPIC, name, &[(key, if value.is_some() { SET } else { DELETE }, value)])];
     let changed = client
         .call(1, &IncrementalAlterConfigsRequest::default().with_resources(resources))

@@ -1,0 +1,1 @@
+"""The cases that run on brokers with a SASL listener and an authorizer."""
