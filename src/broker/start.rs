@@ -29,7 +29,7 @@ impl Broker {
 
         let authorizer = Authorizer::new(state.catalog.acls().clone(), settings.authorizer.clone());
 
-        let epoch = state.catalog.epoch().map_or(Epoch(0), |last| Epoch(last.0 + 1));
+        let epoch = state.catalog.epoch().map_or(Epoch(0), |last| Epoch(last.0.saturating_add(1)));
         let mut records = vec![CatalogRecord::EpochStart { epoch, id: Uuid::new_v4().as_u128(), position }];
         if !state.catalog.is_initialised() {
             records.push(CatalogRecord::Cluster {

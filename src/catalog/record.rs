@@ -28,6 +28,9 @@ const IGNORABLE: u8 = 1;
 /// Every type is still at its first version.
 const VERSION: u8 = 0;
 
+/// Beyond what counting or a repair can reach, with room to count on.
+const MAX_RESERVED_END: i64 = i64::MAX / 4 * 3;
+
 const FORMAT_LEVEL: u32 = 1;
 /// Kafka's way from a group or transactional id to its partition.
 const COORDINATOR_HASH: &str = "java-string-hash";
@@ -185,7 +188,7 @@ impl CatalogRecord {
             }
             PRODUCER_IDS => {
                 let reserved_end = value.try_get_i64()?;
-                require(reserved_end >= 0, "a negative producer id")?;
+                require((0..=MAX_RESERVED_END).contains(&reserved_end), "no such producer id")?;
                 Self::ProducerIds { reserved_end }
             }
             _ => Self::EpochStart {

@@ -7,9 +7,13 @@ use bytes::{Buf, BufMut, TryGetError};
 
 use super::error::{Result, StoreError};
 use super::files::NamedFile;
+use super::ids::is_possible_count;
 
 pub const BLOCK_BYTES: u64 = 4096;
 const CHECKED_BYTES: usize = BLOCK_BYTES as usize - 4;
+
+/// What the reader of a body returns for fields that cannot be true.
+pub const MALFORMED: TryGetError = TryGetError { requested: 0, available: 0 };
 
 /// One kind of block.
 pub struct Format {
@@ -76,6 +80,11 @@ pub fn get_text(body: &mut &[u8]) -> Result<String, TryGetError> {
     let mut bytes = vec![0; body.try_get_u16_le()?.into()];
     body.try_copy_to_slice(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// A position or a generation. One that cannot be makes its block malformed.
+pub fn get_count(body: &mut &[u8]) -> Result<u64, TryGetError> {
+    Some(body.try_get_u64_le()?).filter(|count| is_possible_count(*count)).ok_or(MALFORMED)
 }
 
 /// Turns damage or a bad sector into `None`, for files that can be rebuilt. Other errors stay errors.

@@ -4,6 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// Whether a position, an offset or a generation that was read from a file can have been reached by counting.
+/// Sums of such numbers do not overflow.
+pub fn is_possible_count(count: u64) -> bool {
+    count < 1 << 62
+}
+
 /// An entry's address in the CommitLog: the bytes of all entries ever appended before it.
 /// It stays the entry's name when the cleaner moves its bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -64,6 +70,11 @@ impl QueueId {
     /// The queue whose aborts this one notes, or else itself.
     pub fn owner(self) -> QueueId {
         QueueId(self.0 & !Self::LIMIT.0)
+    }
+
+    /// Whether an envelope can hold it.
+    pub fn is_storable(self) -> bool {
+        self.owner() < Self::LIMIT
     }
 
     pub fn is_aborts(self) -> bool {

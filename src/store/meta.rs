@@ -69,9 +69,9 @@ impl Slot {
     fn read(file: &NamedFile, number: u64) -> Result<Self> {
         SLOT.read(file, number, |body| {
             Ok(Self {
-                sequence: body.try_get_u64_le()?,
+                sequence: block::get_count(body)?,
                 fenced_epoch: Epoch(body.try_get_i32_le()?),
-                synced: Position(body.try_get_u64_le()?),
+                synced: Position(block::get_count(body)?),
             })
         })
     }

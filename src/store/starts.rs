@@ -3,6 +3,7 @@
 use bytes::Buf;
 
 use super::QueueId;
+use super::ids::is_possible_count;
 use super::machine::Record;
 use crate::batch::Offset;
 
@@ -21,5 +22,6 @@ pub fn queue_of(key: &[u8]) -> Option<QueueId> {
 }
 
 pub fn decode(key: &[u8], value: Option<&[u8]>) -> Option<(QueueId, Offset)> {
-    Some((queue_of(key)?, Offset(value?.strip_prefix(&[VERSION])?.try_get_i64().ok()?)))
+    let (queue, start) = (queue_of(key)?, value?.strip_prefix(&[VERSION])?.try_get_u64().ok()?);
+    (queue.is_storable() && is_possible_count(start)).then_some((queue, Offset(start as i64)))
 }

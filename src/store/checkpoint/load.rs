@@ -3,12 +3,13 @@
 use super::frames::{self, Frame, Kind};
 use super::records::Records;
 use super::{Checkpointer, Commit, Current};
-use crate::batch::Marks;
+use crate::batch::{MAX_TIME_MS, Marks};
 use crate::store::consume_queue::IndexEntry;
 use crate::store::consume_queue::head::Head;
 use crate::store::derived::Derived;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::NamedFile;
+use crate::store::ids::is_possible_count;
 use crate::store::machine::{Machine, QueueState};
 use crate::store::segments::UnsealedSegment;
 use crate::store::{Position, QueueId};
@@ -21,14 +22,22 @@ pub struct Verified {
 }
 
 fn malformed(file: &NamedFile) -> impl Fn(postcard::Error) -> StoreError {
-    |error| StoreError::damaged(file.path(), None, format!("it is malformed: {error}"))
+    |error| StoreError::damaged(file.path(), None, format!("it is malformed ({error}), and may be deleted"))
+}
+
+/// For numbers that no broker writes. A checksum shows only that bytes are as they were written.
+fn require(is_possible: bool) -> postcard::Result<()> {
+    if is_possible { Ok(()) } else { Err(postcard::Error::DeserializeBadEncoding) }
 }
 
 impl Verified {
     pub fn open(file: NamedFile, disk_id: u128) -> Result<Self> {
         let frames = frames::list(&file, disk_id)?;
         let last = frames.last().expect("a checkpoint ends in a commit");
-        let commit = postcard::from_bytes(&file.read(last.payload.clone())?).map_err(malformed(&file))?;
+        let commit: Commit =
+            postcard::from_bytes(&file.read(last.payload.clone())?).map_err(malformed(&file))?;
+        require(is_possible_count(commit.position.0) && (0..=MAX_TIME_MS).contains(&commit.time_ms))
+            .map_err(malformed(&file))?;
         Ok(Self { file, frames, commit })
     }
 
@@ -47,8 +56,12 @@ impl Verified {
                         derived.apply_record(queue, key, value).map_err(newer)?;
                     }
                 }
-                Kind::Queues => load_queues(&payload, derived).map_err(malformed(&self.file))?,
-                Kind::Entries => load_entries(&payload, derived, open).map_err(malformed(&self.file))?,
+                Kind::Queues => {
+                    load_queues(&payload, derived, self.position()).map_err(malformed(&self.file))?
+                }
+                Kind::Entries => {
+                    load_entries(&payload, derived, open, self.position()).map_err(malformed(&self.file))?
+                }
                 Kind::Commit => {}
             }
         }
@@ -71,9 +84,14 @@ impl Verified {
     }
 }
 
-fn load_queues<M: Machine>(mut bytes: &[u8], derived: &mut Derived<M>) -> postcard::Result<()> {
+fn load_queues<M: Machine>(
+    mut bytes: &[u8],
+    derived: &mut Derived<M>,
+    end: Position,
+) -> postcard::Result<()> {
     while !bytes.is_empty() {
         let ((id, head), rest): ((QueueId, Head), _) = postcard::take_from_bytes(bytes)?;
+        require(id.is_storable() && head.is_possible(end))?;
         bytes = derived.queues.change(id, |queue| {
             queue.head = Head { chain: queue.head.chain, ..head };
             queue.state.load(rest)
@@ -86,11 +104,16 @@ fn load_entries<M: Machine>(
     bytes: &[u8],
     derived: &mut Derived<M>,
     open: &UnsealedSegment,
+    end: Position,
 ) -> postcard::Result<()> {
     let (base, mut bytes): (Position, _) = postcard::take_from_bytes(bytes)?;
     while base == open.data.header.base && !bytes.is_empty() {
         let (id, entry): (QueueId, IndexEntry);
         ((id, entry), bytes) = postcard::take_from_bytes(bytes)?;
+        // They follow the order of the file, which also keeps their count within the index's room.
+        let previous = open.index.get(open.index.numbers().end - 1);
+        let follows = previous.is_none_or(|previous| previous.entry.places().end <= entry.places().start);
+        require(id.is_storable() && follows && entry.fits(open.data.header.place_of(end)))?;
         let marks =
             bytes.split_off(..entry.marks_bytes()).ok_or(postcard::Error::DeserializeUnexpectedEnd)?;
         let marks = Marks::decode(marks, entry.is_keyed());

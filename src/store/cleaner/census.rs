@@ -50,7 +50,7 @@ pub struct Census {
 
 impl Census {
     pub fn dead_bytes(&self) -> u64 {
-        self.bytes - self.live_bytes
+        self.bytes.saturating_sub(self.live_bytes)
     }
 
     /// The most that rewriting it writes, with its index.
@@ -64,7 +64,7 @@ impl Census {
         let Some((standing, _)) = live else { return Ok(()) };
         segment.visit_marks(seen, |entry, marks| {
             let Some(decay) = Decay::of(standing, entry, marks, times, now_ms) else { return };
-            self.live_bytes -= decay.dead_bytes(now_ms);
+            self.live_bytes = self.live_bytes.saturating_sub(decay.dead_bytes(now_ms));
             self.decay_ms = self.decay_ms.into_iter().chain(decay.next_ms(now_ms)).min();
             if (now_ms + 1..=now_ms.saturating_add(self.dying_ms)).contains(&decay.last_ms) {
                 self.dying_bytes += decay.bytes;

@@ -158,6 +158,9 @@ fn visit_live_entries<M: Machine>(
         for (source, head) in sources.iter().zip(&mut heads) {
             let Some((number, run)) = head.take_if(|(_, run)| run.queue == queue) else { continue };
             *head = run_at(source, number + 1)?;
+            if head.as_ref().is_some_and(|(_, next)| next.queue <= queue) {
+                return source.with_index(|index| Err(index.impossible("the directory")));
+            }
             let part =
                 start.map(|start| source.with_index(|index| part_from(index, &run, start))).transpose()?;
             for at in part.flatten().map_or(0..0, |part| part.entries) {

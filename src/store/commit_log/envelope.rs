@@ -6,12 +6,16 @@
 use bytes::{Buf, BufMut};
 
 use crate::batch::{self, Batch, Epoch, Marks, Offset, Stamp};
+use crate::store::ids::is_possible_count;
 use crate::store::{Position, QueueId};
 
 /// Without marks.
 pub const ENVELOPE_BYTES: usize = 35;
 /// Enough of an entry to check any envelope, however long its header.
 pub const MAX_CHECKED_BYTES: usize = u8::MAX as usize + batch::UNCHECKED_BYTES;
+
+/// A record takes 7 bytes or more, so a batch's last offset delta needs no more bits than this.
+pub const OFFSET_DELTA_BITS: u32 = 29;
 
 const CHECKSUM_BYTES: usize = 4;
 const HEADER_LENGTH_PLACE: usize = 8;
@@ -63,6 +67,10 @@ impl Envelope {
     }
 }
 
+pub fn are_possible_offsets(first: Offset, last_delta: u32) -> bool {
+    is_possible_count(first.0 as u64) && last_delta >> OFFSET_DELTA_BITS == 0
+}
+
 /// Why some bytes are not an entry that this version can use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -74,6 +82,8 @@ pub enum Fault {
     Batch,
     #[error("an entry belongs somewhere else")]
     Misplaced,
+    #[error("an entry holds numbers that no broker writes")]
+    Impossible,
     #[error("entry type {0}")]
     UnknownType(u8),
 }
@@ -125,7 +135,10 @@ impl Checked {
         let body = bytes.get(self.header_bytes..self.entry_bytes).ok_or(Fault::Short)?;
         match self.entry_type {
             TYPE_BATCH => {
-                Batch::parse(body).ok().filter(|batch| batch.crc_is_valid()).ok_or(Fault::Batch).map(Some)
+                let batch = Batch::parse(body).ok().filter(Batch::crc_is_valid).ok_or(Fault::Batch)?;
+                let is_possible = is_possible_count(self.envelope.position.0)
+                    && are_possible_offsets(batch.base_offset(), batch.last_offset_delta() as u32);
+                if is_possible { Ok(Some(batch)) } else { Err(Fault::Impossible) }
             }
             _ if self.ignorable => Ok(None),
             unknown => Err(Fault::UnknownType(unknown)),

@@ -6,7 +6,7 @@
 use bytes::{Buf, BufMut};
 
 use crate::store::Position;
-use crate::store::block::{BLOCK_BYTES, Format};
+use crate::store::block::{BLOCK_BYTES, Format, MALFORMED, get_count};
 use crate::store::error::Result;
 use crate::store::files::NamedFile;
 use crate::store::meta::LogId;
@@ -44,7 +44,7 @@ impl Header {
     pub fn read(file: &NamedFile) -> Result<Self> {
         HEADER.read(file, 0, |body| {
             let log = LogId::get(body)?;
-            Ok(Self { log, base: Position(body.try_get_u64_le()?), generation: body.try_get_u64_le()? })
+            Ok(Self { log, base: Position(get_count(body)?), generation: get_count(body)? })
         })
     }
 
@@ -92,8 +92,8 @@ impl Seal {
     pub fn read(file: &NamedFile) -> Result<Option<Self>> {
         SEAL.read(file, 1, |body| {
             let is_sealed = body.try_get_u8()? != 0;
-            let seal = Self { end: Position(body.try_get_u64_le()?), end_place: body.try_get_u64_le()? };
-            Ok(is_sealed.then_some(seal))
+            let seal = Self { end: Position(get_count(body)?), end_place: body.try_get_u64_le()? };
+            if seal.end_place > MAX_FILE_BYTES { Err(MALFORMED) } else { Ok(is_sealed.then_some(seal)) }
         })
     }
 

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::open::Chain;
-use crate::batch::Offset;
+use crate::batch::{MAX_TIME_MS, Offset};
 use crate::store::Position;
+use crate::store::ids::is_possible_count;
 
 const MAX_SPANS: usize = 8;
 
@@ -36,6 +37,15 @@ pub struct Head {
 }
 
 impl Head {
+    /// Whether a queue can have had this head when the log ended at this position.
+    pub fn is_possible(&self, log_end: Position) -> bool {
+        let positions = self.spans.0.iter().flat_map(|&(first, last)| [first, last]);
+        [self.start, self.clean].iter().all(|offset| (Offset(0)..=self.end).contains(offset))
+            && is_possible_count(self.end.0 as u64)
+            && (0..=MAX_TIME_MS).contains(&self.last_due_ms)
+            && positions.chain([log_end]).is_sorted()
+    }
+
     /// No committed batch below this is part of an open transaction.
     pub fn stable(&self) -> Offset {
         self.committed_stable.max(self.start)

@@ -17,8 +17,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::QueueId;
-use super::commit_log::envelope::{ENVELOPE_BYTES, Entry};
-use crate::batch::{Epoch, MARKS_BYTES, Marks, Offset, TAGS_BYTES, Timing};
+use super::commit_log::envelope::{ENVELOPE_BYTES, Entry, OFFSET_DELTA_BITS, are_possible_offsets};
+use super::commit_log::header::FIRST_PLACE;
+use crate::batch::{Epoch, HEADER_BYTES, MARKS_BYTES, Marks, Offset, TAGS_BYTES, Timing};
 
 /// The bytes of an [`IndexEntry`] on disk.
 pub const INDEX_ENTRY_BYTES: u64 = 32;
@@ -38,8 +39,8 @@ pub struct IndexEntry {
     flags: u8,
 }
 
-/// The flags share a word with the last offset delta. A record takes 7 bytes or more, so that needs only 29 bits.
-const FLAGS_SHIFT: u32 = 29;
+/// The flags share a word with the last offset delta.
+const FLAGS_SHIFT: u32 = OFFSET_DELTA_BITS;
 const KEYED: u8 = 4;
 /// The other two bits hold one of these, or zero for a batch of records without marks.
 const TAGGED: u8 = 1;
@@ -109,6 +110,16 @@ impl IndexEntry {
             epoch: entry.envelope.epoch,
             max_timestamp_ms: entry.batch.max_timestamp_ms(),
         }
+    }
+
+    /// Whether it could be an entry of a data file whose entries end at this place.
+    pub fn fits(&self, end_place: u64) -> bool {
+        let places = self.places();
+        are_possible_offsets(self.first_offset, self.last_offset_delta)
+            && self.flags <= KEYED | CONTROL
+            && self.batch_bytes() >= HEADER_BYTES
+            && places.start >= FIRST_PLACE
+            && places.end <= end_place
     }
 
     pub fn last_offset(&self) -> Offset {

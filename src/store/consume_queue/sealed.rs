@@ -12,8 +12,8 @@ use std::sync::{Arc, Weak};
 use bytes::{Buf, BufMut};
 
 use super::{Contents, INDEX_ENTRY_BYTES, IndexEntry, Listing, join, split, words_of};
-use crate::batch::Marks;
-use crate::store::block::{BLOCK_BYTES, Format};
+use crate::batch::{MAX_TIME_MS, Marks};
+use crate::store::block::{BLOCK_BYTES, Format, MALFORMED};
 use crate::store::commit_log::header::{Header, Origin, Seal};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Appender, Draft, Files, NamedFile, segment_path};
@@ -69,6 +69,8 @@ pub struct Summary {
     pub entry_count: u32,
     pub run_count: u32,
     marks_count: u32,
+    /// Where the data file's entries end.
+    end_place: u64,
     pub times: Times,
     pub contents: Contents,
 }
@@ -125,13 +127,17 @@ impl SealedIndex {
             let origin = Origin::get(body)?;
             let (entry_count, run_count) = (body.try_get_u32_le()?, body.try_get_u32_le()?);
             let times = Times { oldest_ms: body.try_get_i64_le()?, newest_ms: body.try_get_i64_le()? };
+            if ![0, times.oldest_ms, times.newest_ms, MAX_TIME_MS].is_sorted() {
+                return Err(MALFORMED);
+            }
             let (marks_count, has_keys) = (body.try_get_u32_le()?, body.try_get_u8()? != 0);
             let contents = Contents {
                 has_keys,
                 first_due_ms: body.try_get_i64_le()?,
                 last_due_ms: body.try_get_i64_le()?,
             };
-            Ok((origin, Summary { entry_count, run_count, marks_count, times, contents }))
+            let end_place = origin.seal.end_place;
+            Ok((origin, Summary { entry_count, run_count, marks_count, end_place, times, contents }))
         })?;
         if made_for != (Origin { header: header.clone(), seal }) {
             return Err(StoreError::damaged(&path, None, "it was made for another data file"));
@@ -204,7 +210,14 @@ impl SealedIndex {
     }
 
     pub fn entry(&self, number: u32) -> Result<IndexEntry> {
-        self.item(number.into()).map(IndexEntry::from_words)
+        let entry = IndexEntry::from_words(self.item(number.into())?);
+        if entry.fits(self.summary.end_place) { Ok(entry) } else { Err(self.impossible("an entry")) }
+    }
+
+    /// A checksum shows only that bytes are as they were written.
+    #[cold]
+    pub fn impossible(&self, what: &str) -> StoreError {
+        StoreError::damaged(&self.path, None, format!("{what} holds numbers that no broker writes"))
     }
 
     /// Those of the `number`th entry, which is given.
@@ -214,7 +227,10 @@ impl SealedIndex {
 
     /// The directory's `number`th run.
     pub fn run(&self, number: u32) -> Result<Run> {
-        self.item(u64::from(self.summary.entry_count) + u64::from(number)).map(Run::from_words)
+        let Summary { entry_count, end_place, .. } = self.summary;
+        let run = Run::from_words(self.item(u64::from(entry_count) + u64::from(number))?);
+        let fits = run.queue.is_storable() && run.bytes <= end_place && run.entries.end <= entry_count;
+        if fits && !run.entries.is_empty() { Ok(run) } else { Err(self.impossible("a run")) }
     }
 
     /// The number of the first run whose queue is not below this one.
@@ -318,6 +334,7 @@ impl IndexWriter {
             entry_count: self.entry_count,
             run_count: self.runs.len() as u32,
             marks_count: self.marks.len() as u32,
+            end_place: seal.end_place,
             times,
             contents: self.contents,
         };

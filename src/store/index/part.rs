@@ -82,7 +82,7 @@ impl<T: Item> Part<T> {
             return Ok(None);
         }
         let tree = Tree { count, ..tree_at(1, &origin.header) };
-        if file.size()? != tree.end_page::<T>() * PAGE_BYTES as u64 {
+        if Some(file.size()?) != tree.end_page::<T>().checked_mul(PAGE_BYTES as u64) {
             return Err(StoreError::damaged(&path, None, "it has the wrong size"));
         }
         Ok(Some(Self::finished(segment, Some(Run::Paged(Home::Named(files.clone(), path), tree)))))

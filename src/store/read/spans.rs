@@ -42,7 +42,10 @@ impl Piece<'_> {
         let verified = Checked::read(bytes).and_then(|checked| {
             let envelope = checked.envelope;
             let is_meant = |batch: &Batch<'_>| {
-                envelope.queue == self.queue && batch.base_offset() == self.entry.first_offset
+                envelope.queue == self.queue
+                    && (batch.base_offset(), batch.last_offset())
+                        == (self.entry.first_offset, self.entry.last_offset())
+                    && batch.bytes().len() <= self.entry.batch_bytes()
             };
             let batch = checked.batch(bytes)?.filter(is_meant).ok_or(Fault::Misplaced)?;
             Ok(Entry { envelope, batch, place, size: bytes.len() })

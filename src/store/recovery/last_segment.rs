@@ -19,6 +19,15 @@ struct Held {
     size: usize,
 }
 
+pub fn check_reaches(data: &DataFile, file: &NamedFile, checkpoint: Position) -> Result<()> {
+    match file.size()? {
+        size if size < data.header.place_of(checkpoint) => {
+            Err(data.damage(size, "the file ends before the checkpoint"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Applies whole units from `from` on, and returns the position after the last. The log is known to have
 /// been durable up to `mark`, so to end before that is damage.
 pub fn replay(
@@ -28,10 +37,8 @@ pub fn replay(
     mark: Position,
     mut apply: impl FnMut(&Entry<'_>) -> Result<()>,
 ) -> Result<Position> {
+    check_reaches(data, file, from)?;
     let (start, size) = (data.header.place_of(from), file.size()?);
-    if size < start {
-        return Err(data.damage(size, "the file ends before the checkpoint"));
-    }
     let mut unit: Vec<Held> = Vec::new();
     let stop = Scanner::new(data, file, size).scan(start, |entry| {
         let Entry { envelope, batch, place, size } = entry;

@@ -83,7 +83,10 @@ impl<M: Machine> Store<M> {
 
         let mut derived = Derived::new(machine);
         let checkpointer = match checkpoint {
-            Some(checkpoint) => checkpoint.load(&mut derived, &last)?,
+            Some(checkpoint) => {
+                last_segment::check_reaches(&data, &open.file, checkpoint.position())?;
+                checkpoint.load(&mut derived, &last)?
+            }
             None => Checkpointer::default(),
         };
         let mut replay = Replay::new(derived, checkpointer.position(), mark);

@@ -80,7 +80,8 @@ pub fn survey(files: &Files, dir: &Path, log: &LogId) -> Result<Survey> {
             (Ok(None), _) => return damaged("it was rewritten, yet has no seal"),
             (Err(error), _) => return Err(error),
         };
-        if seal.end <= base || seal.end_place < FIRST_PLACE {
+        let is_misplaced = header.is_original() && seal.end_place != header.place_of(seal.end);
+        if seal.end <= base || seal.end_place < FIRST_PLACE || is_misplaced {
             return damaged("its seal is malformed");
         }
         let size = file.size()?;
