@@ -64,6 +64,7 @@ pub mod unstable {
         catalog,
         client,
         groups,
+        kafka,
         producers,
         settings,
         shares,

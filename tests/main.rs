@@ -12,6 +12,7 @@ mod features;
 mod fetch;
 mod fetch_sessions;
 mod framing;
+mod fuzz;
 mod groups;
 mod idempotence;
 mod kill;
