@@ -60,6 +60,10 @@ impl StoreError {
         matches!(self, Self::Damaged { .. })
     }
 
+    pub fn is_bad_sector(&self) -> bool {
+        matches!(self, Self::Io { action: "read", source, .. } if super::fs::is_bad_sector(source))
+    }
+
     /// Damage, or a sector that the disk cannot read.
     pub(super) fn is_unreadable(&self) -> bool {
         matches!(self, Self::Damaged { .. } | Self::Io { action: "read", .. })

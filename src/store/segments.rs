@@ -176,11 +176,6 @@ impl SealedSegment {
         self.may_rebuild.store(false, Relaxed);
     }
 
-    /// Has each page of the index verified again at its next use: it may have gone bad since its first.
-    pub fn distrust_index(&self) {
-        self.index.read().forget_verified_pages();
-    }
-
     /// Asks the index a question, and rebuilds it first if it turns out to be damaged. A rebuilt index
     /// numbers its entries and runs as before. May wait for the disk.
     pub fn with_index<T>(&self, mut ask: impl FnMut(&SealedIndex) -> Result<T>) -> Result<T> {

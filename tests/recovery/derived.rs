@@ -109,15 +109,36 @@ fn an_old_checkpoint_only_lengthens_the_replay() {
 #[test]
 fn an_index_page_that_goes_bad_under_a_running_broker_is_rebuilt() {
     let mut filled = Filled::stopped();
-    filled.broker.restart();
     let index = files_in(&filled.broker.data_dir().join("consumequeue")).remove(0);
     let good = fs::read(&index).unwrap();
-    // Before the page's first use, and then after it: an entry's offset, its place and its size.
-    for (rebuilds, field) in (1..).zip([0, 16, 23]) {
-        flip(&index, BLOCK_BYTES + 5 * 32 + field);
+    // To a mapping, a page that the file no longer has is like one that the disk cannot read.
+    let harms: [fn(&mut Vec<u8>); 2] =
+        [|bytes| bytes[BLOCK_BYTES + 5 * 32] ^= 1, |bytes| bytes.truncate(BLOCK_BYTES)];
+    for harm in harms {
+        filled.broker.restart();
+        edit(&index, harm);
         filled.assert_serves_all_but(&[]);
-        assert_eq!(filled.broker.log().matches("rebuilding an index").count(), rebuilds);
+        let log = filled.broker.log();
+        assert_eq!((log.matches("rebuilding an index").count(), log.matches("is damaged").count()), (1, 0));
         assert_eq!(fs::read(&index).unwrap(), good);
+        filled.broker.stop();
+    }
+}
+
+#[test]
+fn an_index_page_that_goes_bad_after_its_first_use_is_not_believed() {
+    let mut filled = Filled::stopped();
+    let index = files_in(&filled.broker.data_dir().join("consumequeue")).remove(0);
+    let (good, entry_count) = (fs::read(&index).unwrap(), entries(&segments(&filled.broker)[0]).len());
+    // An entry's offset, its place and its size; and the queue of a run, which no batch would contradict.
+    for place in [5 * 32, 5 * 32 + 16, 5 * 32 + 23, (entry_count + 1) * 32] {
+        filled.broker.restart();
+        filled.assert_serves_all_but(&[]);
+        flip(&index, BLOCK_BYTES + place);
+        filled.assert_serves_all_but(&[]);
+        assert!(!filled.broker.log().contains("is damaged"));
+        filled.broker.stop();
+        fs::write(&index, &good).unwrap();
     }
 }
 

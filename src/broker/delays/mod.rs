@@ -30,12 +30,29 @@ const TICK: Duration = Duration::from_millis(5);
 const MAX_SLEEP_MS: i64 = 1000;
 const FULL_DISK_PAUSE_MS: i64 = 250;
 const FAILURE_PAUSE: Duration = Duration::from_secs(5);
+/// A disk that fails a read is given this long to come round, and then not again until it has failed none for a
+/// while. So bad sectors hold up deliveries once, and not once for each record in them.
+const BAD_SECTOR_PATIENCE_MS: i64 = 8000;
+const BAD_SECTOR_MEMORY_MS: i64 = 60_000;
 
 #[derive(Default)]
 pub(super) struct Delays {
     state: Mutex<(Agenda, SeenTimers)>,
     /// A delayed record was appended.
     pub appended: Notify,
+    /// When the first and the last of the recent reads failed, on the steady clock.
+    bad_sectors_ms: Mutex<Option<(i64, i64)>>,
+}
+
+impl Delays {
+    /// Notes a read that failed, and says whether to give up on it.
+    fn note_bad_sector(&self, now_ms: i64) -> bool {
+        let recent = &mut *self.bad_sectors_ms.lock();
+        let ongoing = recent.filter(|(_, last_ms)| now_ms - last_ms < BAD_SECTOR_MEMORY_MS);
+        let first_ms = ongoing.map_or(now_ms, |(first_ms, _)| first_ms);
+        *recent = Some((first_ms, now_ms));
+        now_ms - first_ms >= BAD_SECTOR_PATIENCE_MS
+    }
 }
 
 /// When the next step is due.
@@ -110,7 +127,8 @@ impl Broker {
         }
     }
 
-    /// A damaged record is passed over, since it would hold up all others. Any other failure is tried again.
+    /// A damaged or unreadable record is passed over, since it would hold up all others. Any other failure is
+    /// tried again.
     fn read_delayed(&self, agenda: &mut Agenda, wanted: Timer) -> Result<(), StoreError> {
         let announced = agenda.announce(wanted);
         let (log, queue, ahead) = self.store.lock_then(|log| {
@@ -144,6 +162,9 @@ impl Broker {
             Ok(true) => {}
             Ok(false) => lost(&"its batch is not in the log"),
             Err(error) if error.is_damage() => lost(&error),
+            Err(error) if error.is_bad_sector() && self.delays.note_bad_sector(self.clock.steady_ms()) => {
+                lost(&error)
+            }
             Err(error) => return Err(error),
         }
         agenda.give_up(wanted);

@@ -85,8 +85,6 @@ pub fn rewrite<M: Machine>(
     if store.upkeep.lock().checkpointer.position() < last.seal.end {
         store.checkpoint()?;
     }
-    // An index page that went bad since it was first read could make a live batch look dead.
-    sources.iter().for_each(|source| source.distrust_index());
     let draft = store.files.draft(&first.data.path)?;
     let mut output = Output {
         draft,

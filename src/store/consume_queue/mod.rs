@@ -9,6 +9,7 @@
 pub mod head;
 pub mod lookup;
 pub mod open;
+mod pages;
 pub mod sealed;
 pub mod table;
 

@@ -1,16 +1,17 @@
 //! The index of a sealed segment: one immutable, mapped file.
 //!
 //! After the header come the entries, sorted by queue and offset; then the directory, one run per queue;
-//! then the entries' marks, as far as any has some; then a checksum for every page of all those. Pages are verified when first read, so opening an index costs
-//! the same whatever its size.
+//! then the entries' marks, as far as any has some; then a checksum for every page of all those. Pages are
+//! verified as they are read, so opening an index costs the same whatever its size.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::{Buf, BufMut};
 
+use super::pages::{self, Owner};
 use super::{Contents, INDEX_ENTRY_BYTES, IndexEntry, Listing, join, split, words_of};
 use crate::batch::{MAX_TIME_MS, Marks};
 use crate::store::block::{BLOCK_BYTES, Format, MALFORMED};
@@ -23,8 +24,8 @@ use crate::store::{Position, QueueId};
 const FORMAT: Format = Format { magic: *b"TRNKcque", version: 2, name: "header" };
 /// Entries, runs and marks are all items of this size.
 const ITEM_BYTES: u64 = INDEX_ENTRY_BYTES;
-const PAGE_ITEMS: u64 = 128;
-const PAGE_BYTES: u64 = PAGE_ITEMS * ITEM_BYTES;
+const PAGE_BYTES: u64 = pages::PAGE_BYTES as u64;
+const PAGE_ITEMS: u64 = PAGE_BYTES / ITEM_BYTES;
 /// Pages come from the disk this many at a time, and this many once they are read in order.
 const CHUNK_PAGES: usize = 8;
 const AHEAD_PAGES: usize = 64;
@@ -115,7 +116,10 @@ pub struct SealedIndex {
     path: PathBuf,
     pub summary: Summary,
     mapping: Arc<dyn Mapping>,
-    verified_pages: Box<[AtomicBool]>,
+    owner: Owner,
+    checksums: OnceLock<Box<[u8]>>,
+    /// Those that any thread has read.
+    read_pages: Box<[AtomicBool]>,
 }
 
 impl SealedIndex {
@@ -123,7 +127,16 @@ impl SealedIndex {
     pub fn open(files: &Files, dir: &Path, header: &Header, seal: Seal) -> Result<Option<Self>> {
         let path = segment_path(dir, header.base);
         let Some(file) = files.open_if_exists(&path, Access::Read)? else { return Ok(None) };
-        let (made_for, summary) = FORMAT.read(&file, 0, |body| {
+        let (made_for, index) = Self::of_file(&file)?;
+        if made_for != (Origin { header: header.clone(), seal }) {
+            return Err(StoreError::damaged(&path, None, "it was made for another data file"));
+        }
+        Ok(Some(index))
+    }
+
+    /// Opens an index whatever it was made for, and says what that is.
+    pub fn of_file(file: &NamedFile) -> Result<(Origin, Self)> {
+        let (made_for, summary) = FORMAT.read(file, 0, |body| {
             let origin = Origin::get(body)?;
             let (entry_count, run_count) = (body.try_get_u32_le()?, body.try_get_u32_le()?);
             let times = Times { oldest_ms: body.try_get_i64_le()?, newest_ms: body.try_get_i64_le()? };
@@ -139,22 +152,20 @@ impl SealedIndex {
             let end_place = origin.seal.end_place;
             Ok((origin, Summary { entry_count, run_count, marks_count, end_place, times, contents }))
         })?;
-        if made_for != (Origin { header: header.clone(), seal }) {
-            return Err(StoreError::damaged(&path, None, "it was made for another data file"));
-        }
         if file.size()? != summary.file_bytes() {
-            return Err(StoreError::damaged(&path, None, "it has the wrong size"));
+            return Err(StoreError::damaged(file.path(), None, "it has the wrong size"));
         }
-        Self::map(&file, summary).map(Some)
+        Self::map(file, made_for.header.base, summary).map(|index| (made_for, index))
     }
 
-    fn map(file: &NamedFile, summary: Summary) -> Result<Self> {
-        let verified_pages = (0..summary.page_count()).map(|_| AtomicBool::new(false)).collect();
+    fn map(file: &NamedFile, base: Position, summary: Summary) -> Result<Self> {
         Ok(Self {
             path: file.path().to_owned(),
             summary,
             mapping: file.map(summary.file_bytes())?,
-            verified_pages,
+            owner: Owner::new(base),
+            checksums: OnceLock::new(),
+            read_pages: (0..summary.page_count()).map(|_| AtomicBool::new(false)).collect(),
         })
     }
 
@@ -163,26 +174,48 @@ impl SealedIndex {
             return Err(StoreError::damaged(&self.path, None, "a run lies outside it"));
         }
         let page = number / PAGE_ITEMS;
-        if !self.verified_pages[page as usize].load(Relaxed) {
-            self.verify(page)?;
-        }
-        let place = BLOCK_BYTES + number * ITEM_BYTES;
-        let bytes = self.mapping.view(place..place + ITEM_BYTES);
-        let mut words = &bytes[..];
-        Ok(std::array::from_fn(|_| words.get_u64_le()))
+        self.owner.with_page(
+            page,
+            |bytes| self.load(page, bytes),
+            |bytes| {
+                let mut words = &bytes[(number % PAGE_ITEMS * ITEM_BYTES) as usize..];
+                std::array::from_fn(|_| words.get_u64_le())
+            },
+        )
     }
 
     #[cold]
-    fn verify(&self, page: u64) -> Result<()> {
+    fn load(&self, page: u64, buffer: &mut [u8; pages::PAGE_BYTES]) -> Result<()> {
         self.announce(page as usize);
-        let checksums = self.summary.checksums_place();
         let start = BLOCK_BYTES + page * PAGE_BYTES;
-        let found = crc32fast::hash(&self.mapping.view(start..checksums.min(start + PAGE_BYTES)));
-        if self.mapping.view(checksums + page * 4..checksums + page * 4 + 4)[..] != found.to_le_bytes() {
+        let bytes = &mut buffer[..PAGE_BYTES.min(self.summary.checksums_place() - start) as usize];
+        self.copy(bytes, start)?;
+        if self.checksums()?[page as usize * 4..][..4] != crc32fast::hash(bytes).to_le_bytes() {
             return Err(StoreError::damaged(&self.path, None, format!("page {page} fails its checksum")));
         }
-        self.verified_pages[page as usize].store(true, Relaxed);
+        self.read_pages[page as usize].store(true, Relaxed);
         Ok(())
+    }
+
+    fn checksums(&self) -> Result<&[u8]> {
+        if let Some(checksums) = self.checksums.get() {
+            return Ok(checksums);
+        }
+        let places = self.summary.checksums_place()..self.summary.file_bytes();
+        let mut checksums = vec![0; (places.end - places.start) as usize];
+        self.mapping.will_read(places.clone());
+        self.copy(&mut checksums, places.start)?;
+        Ok(self.checksums.get_or_init(|| checksums.into()))
+    }
+
+    fn copy(&self, buffer: &mut [u8], at: u64) -> Result<()> {
+        let unreadable = |_| StoreError::damaged(&self.path, None, format!("byte {at} cannot be read"));
+        self.mapping.copy(buffer, at).map_err(unreadable)
+    }
+
+    /// Reads every page.
+    pub fn verify(&self) -> Result<()> {
+        (0..self.summary.page_count()).try_for_each(|page| self.load(page, &mut [0; pages::PAGE_BYTES]))
     }
 
     /// Asks for the pages about one that is read for the first time. Left to a fault, the kernel would
@@ -190,23 +223,18 @@ impl SealedIndex {
     fn announce(&self, page: usize) {
         let first = page - page % CHUNK_PAGES;
         let was_read = |page: &AtomicBool| page.load(Relaxed);
-        if self.verified_pages[first..].iter().take(CHUNK_PAGES).any(was_read) {
+        if self.read_pages[first..].iter().take(CHUNK_PAGES).any(was_read) {
             return;
         }
-        let is_in_order = first > 0 && self.verified_pages[first - CHUNK_PAGES..first].iter().all(was_read);
-        let end = self.verified_pages.len().min(first + if is_in_order { AHEAD_PAGES } else { CHUNK_PAGES });
+        let is_in_order = first > 0 && self.read_pages[first - CHUNK_PAGES..first].iter().all(was_read);
+        let end = self.read_pages.len().min(first + if is_in_order { AHEAD_PAGES } else { CHUNK_PAGES });
         let (first, end, checksums) = (first as u64, end as u64, self.summary.checksums_place());
         self.mapping
             .will_read(BLOCK_BYTES + first * PAGE_BYTES..checksums.min(BLOCK_BYTES + end * PAGE_BYTES));
-        self.mapping.will_read(checksums + first * 4..checksums + end * 4);
     }
 
     pub fn mapping(&self) -> Weak<dyn Mapping> {
         Arc::downgrade(&self.mapping)
-    }
-
-    pub fn forget_verified_pages(&self) {
-        self.verified_pages.iter().for_each(|page| page.store(false, Relaxed));
     }
 
     pub fn entry(&self, number: u32) -> Result<IndexEntry> {
@@ -359,6 +387,6 @@ impl IndexWriter {
             body.put_i64_le(summary.contents.last_due_ms);
         });
         self.draft.write_at(&block, 0)?;
-        SealedIndex::map(&self.draft.install()?, summary)
+        SealedIndex::map(&self.draft.install()?, header.base, summary)
     }
 }

@@ -56,6 +56,12 @@ impl Fs for DiskFs {
         Ok(Box::new(file))
     }
 
+    fn lock_shared(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
+        let file = fs::File::open(path)?;
+        file.try_lock_shared()?;
+        Ok(Box::new(file))
+    }
+
     fn space(&self, dir: &Path) -> io::Result<Space> {
         let stats = rustix::fs::statvfs(dir)?;
         Ok(Space {

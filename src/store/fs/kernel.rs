@@ -62,6 +62,18 @@ impl Mapping for DiskMapping {
         Cow::Borrowed(self.slice(range))
     }
 
+    #[cfg(target_os = "linux")]
+    fn copy(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
+        let places = at..at + buffer.len() as u64;
+        let range = self.checked(places.clone());
+        // This fails where a fault would raise SIGBUS. Linux before 5.14 does not know it.
+        match self.map.advise_range(memmap2::Advice::PopulateRead, range.start, range.len()) {
+            Err(error) if error.kind() != io::ErrorKind::InvalidInput => return Err(error),
+            _ => buffer.copy_from_slice(self.slice(places)),
+        }
+        Ok(())
+    }
+
     fn share(self: Arc<Self>, range: Range<u64>) -> Bytes {
         Bytes::from_owner(SharedRange { mapping: self, range })
     }

@@ -31,8 +31,12 @@ pub use kernel::{Buffers, Urgency};
 #[cfg(feature = "unstable")]
 pub use simulated::SimulatedFs;
 
-#[cfg(feature = "unstable")]
 pub const SECTOR_BYTES: usize = 512;
+
+/// Whether a read failed because the disk cannot give those bytes.
+pub fn is_bad_sector(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EIO)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -64,6 +68,10 @@ pub trait Fs: Send + Sync + 'static {
     /// Creates the file if need be and locks it until the result is dropped or the process dies.
     /// Fails with `WouldBlock` if someone else holds it.
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>>;
+    /// Locks a file that exists, without writing to it. Others who lock it in this way may be let in too.
+    fn lock_shared(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
+        self.lock(path)
+    }
     fn space(&self, dir: &Path) -> io::Result<Space>;
 }
 
@@ -115,6 +123,11 @@ pub enum Advice {
 /// A read-only view of a file. Callers ask only for bytes that exist and will not change.
 pub trait Mapping: Send + Sync {
     fn view(&self, range: Range<u64>) -> Cow<'_, [u8]>;
+    /// Fills the buffer from a place on. Unlike a view, it survives a sector that the disk cannot read.
+    fn copy(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
+        buffer.copy_from_slice(&self.view(at..at + buffer.len() as u64));
+        Ok(())
+    }
     /// The same bytes, in a handle that keeps the mapping alive.
     fn share(self: Arc<Self>, range: Range<u64>) -> Bytes;
     /// Whether the range can be read without waiting for the disk.

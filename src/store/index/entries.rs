@@ -9,7 +9,7 @@ use crate::store::commit_log::data_file::DataFile;
 use crate::store::commit_log::envelope::{Checked, Entry, Fault};
 use crate::store::consume_queue::IndexEntry;
 use crate::store::consume_queue::sealed::partition_point;
-use crate::store::error::Result;
+use crate::store::error::{Result, StoreError};
 use crate::store::segments::Segment;
 use crate::store::{Machine, QueueId, Store};
 
@@ -83,7 +83,7 @@ impl Extent {
 }
 
 /// Gives `each` the extents whose queues still exist. They must be in the order of the file. One comes with its entry if its
-/// policy `needs_entry`, unless that is damaged, which is reported.
+/// policy `needs_entry`, unless that is damaged or unreadable, which is reported.
 pub fn read<M: Machine>(
     store: &Store<M>,
     data: &Arc<DataFile>,
@@ -106,9 +106,20 @@ pub fn read<M: Machine>(
             if places.end > buffered.end {
                 let later = live[number + 1..].iter().filter(|(_, policy)| needs_entry(policy));
                 buffered = span(places.clone(), later.map(|(extent, _)| extent.places()));
-                let bytes = (buffered.end - buffered.start) as usize;
-                buffer.resize(bytes.max(buffer.len()), 0);
-                data.open()?.file.read_at(&mut buffer[..bytes], buffered.start)?;
+                let mut outcome = fill(data, &mut buffer, &buffered);
+                if outcome.as_ref().is_err_and(StoreError::is_bad_sector) {
+                    // It may lie in another entry of the span, or be read at a second attempt.
+                    buffered = places.clone();
+                    outcome = fill(data, &mut buffer, &buffered);
+                }
+                match outcome {
+                    Err(error) if error.is_bad_sector() => {
+                        data.report(places.start, &data.damage(places.start, error));
+                        each(*extent, policy, None)?;
+                        continue;
+                    }
+                    other => other?,
+                }
             }
             let bytes = &buffer[(places.start - buffered.start) as usize..][..extent.size as usize];
             let entry = verify(bytes, extent);
@@ -118,6 +129,12 @@ pub fn read<M: Machine>(
         }
     }
     Ok(())
+}
+
+fn fill(data: &Arc<DataFile>, buffer: &mut Vec<u8>, places: &Range<u64>) -> Result<()> {
+    let bytes = (places.end - places.start) as usize;
+    buffer.resize(bytes.max(buffer.len()), 0);
+    data.open()?.file.read_at(&mut buffer[..bytes], places.start)
 }
 
 fn span(mut span: Range<u64>, later: impl Iterator<Item = Range<u64>>) -> Range<u64> {

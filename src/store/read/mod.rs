@@ -104,19 +104,6 @@ pub fn read(
     reach: Reach,
 ) -> Result<Option<Vec<Batches>>, NeedsDisk> {
     let mut results = attempt(log, wants, limits, reach)?;
-    // A batch that is not where the index says may be the index's fault.
-    let mut has_suspect = false;
-    for error in results.iter().flatten().filter_map(|result| result.error.as_deref()) {
-        if let StoreError::Damaged { path, .. } | StoreError::Io { path, .. } = error
-            && let Some(segment) = log.sealed.iter().find(|segment| segment.data.path == *path)
-        {
-            segment.distrust_index();
-            has_suspect = true;
-        }
-    }
-    if has_suspect {
-        results = attempt(log, wants, limits, reach)?;
-    }
     if limits.empty_batches == EmptyBatches::None {
         results = results.map(|results| persist(log, wants, results, limits, reach)).transpose()?;
     }

@@ -60,22 +60,12 @@ pub fn records_beside(
     log: &LogView,
     queue: &QueueView,
     offset: Offset,
-    mut each: impl FnMut(&Record<'_>, Timing),
+    each: impl FnMut(&Record<'_>, Timing),
 ) -> Result<bool> {
-    let mut attempt = || {
-        let first = walk_from(log, queue, offset)
-            .visit(|_, _| true, |data, entry| ControlFlow::Break((data, entry)))?;
-        let holding = first.filter(|(_, entry)| (entry.first_offset..=entry.last_offset()).contains(&offset));
-        holding
-            .map_or(Ok(false), |(data, entry)| visit_records(queue, data, &entry, &mut each).map(|()| true))
-    };
-    if let Ok(true) = attempt() {
-        return Ok(true);
-    }
-    // A batch that is not where the index says may be the index's fault.
-    let suspects = log.sealed.iter().filter(|segment| queue.head.spans.overlap(&segment.positions()));
-    suspects.for_each(|segment| segment.distrust_index());
-    attempt()
+    let first =
+        walk_from(log, queue, offset).visit(|_, _| true, |data, entry| ControlFlow::Break((data, entry)))?;
+    let holding = first.filter(|(_, entry)| (entry.first_offset..=entry.last_offset()).contains(&offset));
+    holding.map_or(Ok(false), |(data, entry)| visit_records(queue, data, &entry, each).map(|()| true))
 }
 
 /// The first record whose timestamp is at or after `time_ms`. Producers' timestamps follow no order, so
