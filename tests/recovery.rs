@@ -1,4 +1,4 @@
-//! What a start, a read and `trunkline repair` make of files that a crash or a disk has harmed.
+//! What a start, a read and `trunkline store repair` make of files that a crash or a disk has harmed.
 //!
 //! These tests read and write the files as `docs/file-format.md` describes them, not with the store's code.
 

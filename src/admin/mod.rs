@@ -1,5 +1,6 @@
 //! The admin listener: an HTTP API for what Kafka's protocol has no request for. `docs/find.md` describes it.
 
+mod backup;
 mod find;
 mod record;
 
@@ -16,6 +17,7 @@ use hyper_util::service::TowerToHyperService;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 
+pub use self::backup::{BACKUP_PATH, ERROR_TRAILER, Manifest};
 pub use self::find::{FIND_PATH, FindParameters};
 pub use self::record::{Data, FoundRecord};
 use crate::broker::Broker;
@@ -39,8 +41,9 @@ pub struct Api(Router);
 
 impl Api {
     pub fn new(broker: Arc<Broker>) -> Self {
-        let router =
-            Router::new().route(FIND_PATH, get(find::handle).with_state(Arc::new(find::Finder::new(broker))));
+        let router = Router::new()
+            .route(BACKUP_PATH, get(backup::handle).with_state(backup::Backups::new(broker.clone())))
+            .route(FIND_PATH, get(find::handle).with_state(Arc::new(find::Finder::new(broker))));
         Self(router.fallback(async || refuse(StatusCode::NOT_FOUND, "There is no such route.")))
     }
 

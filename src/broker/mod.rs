@@ -10,7 +10,7 @@ mod clock;
 mod delays;
 pub mod find;
 pub mod groups;
-mod repair;
+pub mod offline;
 pub mod shares;
 mod start;
 mod state;
@@ -23,7 +23,6 @@ pub use self::clock::{Clock, SystemClock};
 #[cfg(feature = "unstable")]
 pub use self::delays::NextDelivery;
 pub use self::groups::OffsetCommit;
-pub use self::repair::{Repaired, repair};
 pub use self::state::State;
 use crate::acl::Authorizer;
 use crate::settings::Settings;

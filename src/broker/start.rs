@@ -12,12 +12,13 @@ use crate::batch::Epoch;
 use crate::catalog::CatalogRecord;
 use crate::settings::Settings;
 use crate::store::fs::Fs;
-use crate::store::{Identity, LogId, Store, StoreError};
+use crate::store::{self, Identity, LogId, Store, StoreError};
 
 impl Broker {
     /// Returns once the new epoch is on disk. Nothing is committed after that unless someone takes the
     /// store's steps: see [`crate::store::Threads`].
     pub fn open(settings: Settings, fs: Arc<dyn Fs>, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
+        store::refuse_bad_restore(&fs, &settings.store)?;
         let store =
             Store::open(fs, &settings.store, |found| identity(&settings, found), State::new(&settings))?;
         let mut log = store.lock();

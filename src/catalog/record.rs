@@ -39,6 +39,11 @@ const TRANSACTION_QUEUES: u32 = 50;
 /// The replica set whose log holds the catalog. A lone broker is that set.
 const FIRST_SET: u32 = 0;
 
+/// Whether the value of a record with this key must not be shown. That holds for any type not known to be harmless.
+pub fn may_hold_secrets(key: &[u8]) -> bool {
+    !key.first().is_some_and(|kind| (CLUSTER..=EPOCH_START).contains(kind))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CatalogRecord {
     /// What is fixed when a cluster is created.

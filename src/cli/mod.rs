@@ -3,8 +3,8 @@
 mod arguments;
 mod bench;
 mod find;
-mod repair;
 mod serve;
+mod store;
 mod time;
 
 use std::io::Write;
@@ -28,11 +28,16 @@ enum Command {
     ///
     /// It asks a running broker's admin listener. Records of open or aborted transactions are left out.
     Find(find::Arguments),
-    /// Verify a stopped broker's log, and give up whatever is damaged so that the rest can be served
+
+    /// Verify, dump, export, rebuild or repair a stopped broker's files, or back up a running one
     ///
-    /// Give it the settings that the broker runs with. Damaged bytes are copied to set-aside/ in the data
-    /// directory. A log without damage is not changed.
-    Repair(arguments::SettingsArguments),
+    /// Give all but `backup` the settings that the broker runs with.
+    #[command(subcommand)]
+    Store(store::Command),
+
+    /// The same as `trunkline store repair`
+    #[command(hide = true)]
+    Repair(store::repair::Arguments),
 
     /// Put a load on any Kafka cluster, measure it, and check what comes back
     ///
@@ -47,7 +52,11 @@ pub fn run() -> ExitCode {
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Find(arguments) => find::run(arguments),
-        Command::Repair(arguments) => repair::run(arguments),
+        Command::Store(command) => match store::run(command) {
+            Ok(code) => return code,
+            Err(failure) => Err(failure),
+        },
+        Command::Repair(arguments) => store::repair::run(arguments),
         Command::Bench(arguments) => bench::run(arguments),
     };
     match outcome {

@@ -48,7 +48,6 @@ impl Group {
 
 impl Shares {
     /// What the log holds of a partition. `None` if the group has not taken it on.
-    #[cfg(any(test, feature = "unstable"))]
     pub fn ledger(&self, group: &str, topic: Uuid, partition: i32, queue: QueueId) -> Option<Ledger> {
         self.groups.get(group)?.ledger(topic, partition, queue)
     }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use bytes::BufMut;
+use bytes::{Buf, BufMut};
 
 use super::Position;
 use super::block::{BLOCK_BYTES, Format};
@@ -30,14 +30,27 @@ const KAFKA_NAMES: [&str; 5] = [
 /// Exclusive use of a data directory, until dropped.
 pub struct Claim(#[expect(dead_code, reason = "held for its drop")] Box<dyn Any + Send + Sync>);
 
+pub fn lock_path(root: &Path) -> PathBuf {
+    root.join("lock")
+}
+
+/// While a file has this name, the directory holds a backup that is not whole.
+pub fn unfinished_path(root: &Path) -> PathBuf {
+    root.join("unfinished-backup")
+}
+
+pub fn set_aside_dir(root: &Path) -> PathBuf {
+    root.join("set-aside")
+}
+
 /// Locks the directory, and creates it if it is new. A foreign one is left untouched.
 pub fn claim(files: &Files, settings: &StoreSettings) -> Result<Claim> {
     refuse_foreign(files, settings)?;
     files.ensure_dir(&settings.root)?;
-    let path = settings.root.join("lock");
+    let path = lock_path(&settings.root);
     let claim = Claim(files.lock(&path)?);
     let file = files.open(&path, Access::Write)?;
-    if file.size()? == 0 {
+    if verify_lock(&file).is_err_and(|error| error.is_unreadable()) {
         file.write_at(&LOCK.encode(|_| ()), 0)?;
     }
     Ok(claim)
@@ -45,12 +58,33 @@ pub fn claim(files: &Files, settings: &StoreSettings) -> Result<Claim> {
 
 /// Like [`claim`], but creates no store where there is none.
 pub fn claim_existing(files: &Files, settings: &StoreSettings) -> Result<Claim> {
+    require_store(files, settings)?;
+    claim(files, settings)
+}
+
+pub fn require_store(files: &Files, settings: &StoreSettings) -> Result<()> {
+    refuse_bad_restore(files, settings)?;
     refuse_foreign(files, settings)?;
     let has_meta = files.open_if_exists(&Meta::path(&settings.root), Access::Read)?.is_some();
     if !has_meta && files.list_segments(&settings.commit_log_dir)?.is_empty() {
         return Err(StoreError::Absent { path: settings.root.clone() });
     }
-    claim(files, settings)
+    Ok(())
+}
+
+/// Refuses a backup that was never finished, and one whose log the settings would pass over for another.
+pub fn refuse_bad_restore(files: &Files, settings: &StoreSettings) -> Result<()> {
+    let root = &settings.root;
+    if files.list(root)?.iter().any(|name| root.join(name) == unfinished_path(root)) {
+        return Err(StoreError::Unfinished { path: root.clone() });
+    }
+    let (own, named) = (root.join("commitlog"), &settings.commit_log_dir);
+    let is_same = || matches!([&own, named].map(std::fs::canonicalize), [Ok(one), Ok(other)] if one == other);
+    let has_log = || files.list_segments(&own).is_ok_and(|bases| !bases.is_empty());
+    if own != *named && has_log() && !is_same() {
+        return Err(StoreError::TwoLogs { own, named: named.clone() });
+    }
+    Ok(())
 }
 
 fn refuse_foreign(files: &Files, settings: &StoreSettings) -> Result<()> {
@@ -124,7 +158,7 @@ pub fn set_aside(
     places: Range<u64>,
     position: Position,
 ) -> Result<PathBuf> {
-    let dir = root.join("set-aside");
+    let dir = set_aside_dir(root);
     files.ensure_dir(&dir)?;
     let taken = files.list(&dir)?;
     let mut names = (0..).map(|attempt| format!("{:020}.{attempt}", position.0));
@@ -142,4 +176,26 @@ pub fn set_aside(
     });
     draft.write_at(&block, 0)?;
     Ok(draft.install()?.path().to_owned())
+}
+
+pub fn verify_set_aside(file: &NamedFile) -> Result<()> {
+    let (_, bytes, expected) = SET_ASIDE
+        .read(file, 0, |body| Ok((body.try_get_u64_le()?, body.try_get_u64_le()?, body.try_get_u32_le()?)))?;
+    let (mut checksum, size) = (crc32fast::Hasher::new(), file.size()?);
+    file.read_pieces(BLOCK_BYTES..size, |bytes, _| {
+        checksum.update(bytes);
+        Ok(())
+    })?;
+    match (size - BLOCK_BYTES, checksum.finalize()) == (bytes, expected) {
+        true => Ok(()),
+        false => Err(StoreError::damaged(file.path(), None, "it fails its checksum")),
+    }
+}
+
+pub fn verify_lock(file: &NamedFile) -> Result<()> {
+    LOCK.read(file, 0, |_| Ok(()))
+}
+
+pub fn verify_abort(file: &NamedFile) -> Result<()> {
+    ABORT.read(file, 0, |_| Ok(()))
 }

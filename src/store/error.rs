@@ -13,8 +13,8 @@ pub enum StoreError {
     Io { action: &'static str, path: PathBuf, source: io::Error },
 
     #[error(
-        "{path:?} is damaged{}: {reason}. Restore it from a copy, or run `trunkline repair` with the same \
-         settings to set the damaged part aside",
+        "{path:?} is damaged{}: {reason}. Restore it from a copy, or run `trunkline store repair` with the \
+         same settings to set the damaged part aside",
         .position.map(|position| format!(" at position {position}")).unwrap_or_default()
     )]
     Damaged { path: PathBuf, position: Option<Position>, reason: String },
@@ -38,6 +38,23 @@ pub enum StoreError {
 
     #[error("{path:?} cannot be repaired, and was left as it is: {reason}")]
     BeyondRepair { path: PathBuf, reason: String },
+
+    #[error("{path:?} holds a backup that was never finished; use another, or take it again")]
+    Unfinished { path: PathBuf },
+
+    #[error("{path:?} is not empty; a backup goes into a new or empty directory")]
+    Occupied { path: PathBuf },
+
+    #[error(
+        "{own:?} holds a log, but storePathCommitLog names {named:?}; move the log there, or drop the setting, or \
+         remove the log that is not wanted"
+    )]
+    TwoLogs { own: PathBuf, named: PathBuf },
+
+    #[error(
+        "the broker's disk is nearly full, and it needs the space of segments that the backup has yet to copy"
+    )]
+    SnapshotEnded,
 
     #[error("an earlier write or sync of the log failed")]
     Poisoned,

@@ -131,6 +131,20 @@ impl Meta {
         self.file.sync()
     }
 
+    /// A start needs only one of the two.
+    pub fn verify_slots(&self) -> Result<()> {
+        [1, 2].into_iter().try_for_each(|number| Slot::read(&self.file, number).map(drop))
+    }
+
+    /// Writes over a slot that is bad. The other must have been settled.
+    pub fn mend_slots(&mut self) -> Result<()> {
+        if self.verify_slots().is_err() {
+            self.slot.sequence += 1;
+            self.settle()?;
+        }
+        Ok(())
+    }
+
     pub fn advance_mark(&mut self, synced: Position) -> Result<()> {
         if synced > self.slot.synced {
             let slot = Slot { sequence: self.slot.sequence + 1, synced, ..self.slot };

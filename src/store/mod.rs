@@ -5,6 +5,7 @@
 //! offers steps, which [`Threads`] takes in production and a seed takes in tests.
 
 mod aborts;
+pub mod backup;
 mod block;
 mod checkpoint;
 pub mod cleaner;
@@ -20,6 +21,7 @@ mod ids;
 mod index;
 mod machine;
 mod meta;
+pub mod offline;
 mod outgoing;
 pub mod read;
 mod recovery;
@@ -61,6 +63,7 @@ pub const fn max_open_files(readers: usize) -> usize {
         + readers * read::cold::MAX_OPEN_FILES
         + cleaner::MAX_OPEN_FILES
         + index::MAX_OPEN_FILES
+        + backup::MAX_KEPT_FILES
         + OTHERS
 }
 
@@ -74,12 +77,18 @@ pub struct Store<M: Machine> {
     record_indexes: index::RecordIndexes,
     cleaner: Mutex<cleaner::Cleaner>,
     eraser: cleaner::Eraser,
+    snapshots: backup::Snapshots,
     upkeep: Mutex<upkeep::Upkeep>,
     commits: commit::Commits,
     state: Mutex<sequencer::State<M>>,
     allowance: space::Allowance,
     bells: threads::Bells,
     _claim: directory::Claim,
+}
+
+/// To be asked before a directory is opened for a broker.
+pub fn refuse_bad_restore(fs: &Arc<dyn fs::Fs>, settings: &StoreSettings) -> Result<(), StoreError> {
+    directory::refuse_bad_restore(&files::Files::new(fs.clone()), settings)
 }
 
 impl<M: Machine> Store<M> {

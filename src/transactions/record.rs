@@ -52,10 +52,7 @@ impl Change {
         }
     }
 
-    pub(super) fn decode<'a>(
-        mut key: &'a [u8],
-        mut value: Option<&[u8]>,
-    ) -> Result<(&'a str, Change), RecordError> {
+    pub fn decode<'a>(mut key: &'a [u8], mut value: Option<&[u8]>) -> Result<(&'a str, Change), RecordError> {
         let record_type = key.try_get_u8()?;
         if let Some(version @ 1..) = value.as_mut().map(Buf::try_get_u8).transpose()? {
             return Err(RecordError::UnknownVersion(version));

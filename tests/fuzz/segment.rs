@@ -71,7 +71,9 @@ pub fn run(mut input: &[u8]) {
         fixture::remove_derived_files(&disk);
     }
     if has(IS_REPAIRED) {
-        let _ = broker::repair(&fixture::SETTINGS, std::sync::Arc::new(disk.clone()));
+        let planned =
+            broker::offline::plan_repair(&fixture::SETTINGS, std::sync::Arc::new(disk.clone()), &mut ());
+        let _ = planned.and_then(|(repair, _)| repair.carry_out(&mut ()));
     }
     let _ = exercise(&disk);
 }

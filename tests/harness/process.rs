@@ -185,9 +185,14 @@ impl Broker {
         log
     }
 
-    /// Runs `trunkline repair` with the broker's settings, and returns its report or else its refusal.
+    /// Runs `trunkline store repair` with the broker's settings, and returns its report or else its refusal.
     pub fn repair(&self) -> Result<String, String> {
-        outcome(&mut self.launch.command(&["repair"], &self.data_dir()))
+        outcome(&mut self.command(&["store", "repair", "--yes"]))
+    }
+
+    /// A command that takes the broker's settings.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        self.launch.command(arguments, &self.data_dir())
     }
 
     fn try_start(&mut self) -> Result<(), ExitStatus> {

@@ -10,7 +10,7 @@ use crate::harness::error;
 fn assert_refused(broker: &mut Broker, path: &Path, position: Option<u64>) {
     let before = fingerprint(&broker.data_dir());
     let position = position.map_or(String::new(), |position| format!("at position {position}:"));
-    assert_mentions(&broker.refusal(), &[path.to_str().unwrap(), &position, "`trunkline repair`"]);
+    assert_mentions(&broker.refusal(), &[path.to_str().unwrap(), &position, "`trunkline store repair`"]);
     assert_eq!(fingerprint(&broker.data_dir()), before);
 }
 
@@ -45,7 +45,7 @@ fn bad_bytes_before_the_mark_are_refused_until_a_repair_sets_them_aside() {
         let (offset, partition) = (bad.offset, bad.queue - FIRST_USER_QUEUE);
         let parts = [
             segment.to_str().unwrap(),
-            &format!("gave up {} bytes", bytes.len()),
+            &format!("is damaged for {} bytes", bytes.len()),
             &format!("positions {} to", bad.position),
             &format!("Lost offsets {offset} to {offset} of topic \"orders\" partition {partition}."),
             &format!("set-aside/{:020}.0", bad.position),
@@ -105,7 +105,7 @@ fn a_lost_or_bad_meta_is_made_again_for_the_same_cluster() {
         let old = fs::read(&meta).unwrap();
         harm(&meta);
         assert_refused(&mut filled.broker, &meta, None);
-        assert_mentions(&assert_repaired(&mut filled, &[]), &["Made `meta` again"]);
+        assert_mentions(&assert_repaired(&mut filled, &[]), &["`meta` is missing or damaged"]);
         let (new, disk_id) = (fs::read(&meta).unwrap(), 44..60);
         assert_eq!(new[..disk_id.start], old[..disk_id.start]);
         assert_ne!(new[disk_id.clone()], old[disk_id]);

@@ -30,7 +30,9 @@ fn open(disk: &SimulatedFs) -> Result<broker::Broker, StoreError> {
 }
 
 fn repair(disk: &SimulatedFs) -> Result<bool, StoreError> {
-    broker::repair(&settings(), Arc::new(disk.clone())).map(|repaired| repaired.report.is_healthy())
+    let (repair, _) = broker::offline::plan_repair(&settings(), Arc::new(disk.clone()), &mut ())?;
+    let is_healthy = repair.report.is_healthy();
+    repair.carry_out(&mut ()).map(|_| is_healthy)
 }
 
 struct Unpaced;

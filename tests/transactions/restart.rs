@@ -76,7 +76,7 @@ fn a_transaction_that_nobody_returns_to_times_out_after_the_restart() {
 }
 
 #[test]
-fn a_repair_names_the_aborted_records_whose_note_is_lost() {
+fn a_repair_restores_the_lost_note_of_an_abort() {
     let mut broker = Broker::start();
     let client = &mut broker.connect();
     let topic = Topic::create(client, 1, &[]);
@@ -94,8 +94,8 @@ fn a_repair_names_the_aborted_records_whose_note_is_lost() {
     std::fs::write(&path, log).unwrap();
 
     let report = broker.repair().unwrap();
-    let losses: Vec<_> = report.lines().filter(|line| line.starts_with("Lost")).collect();
+    let losses: Vec<_> = report.lines().filter(|line| line.to_lowercase().contains("lost")).collect();
     assert!(matches!(losses[..], [loss] if loss.contains("abort") && loss.contains("4 to 4")), "{report}");
     broker.restart();
-    assert_eq!(committed(&mut broker.connect(), &topic), ["b=1", "c=1"]);
+    assert_eq!(committed(&mut broker.connect(), &topic), ["b=1"]);
 }

@@ -1,6 +1,6 @@
 //! `trunkline find`: asks a broker's admin listener for records, and prints them as they come.
 
-mod show;
+pub(super) mod show;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};

@@ -42,10 +42,15 @@ pub fn as_text(record: &FoundRecord, is_first: bool, out: &mut impl Write) -> io
     writeln!(out, "value   {}", shown(value.as_ref()))
 }
 
+pub fn as_json(value: &impl serde::Serialize, out: &mut impl Write) -> io::Result<()> {
+    write_json(&serde_json::to_string(value)?, out)
+}
+
 /// JSON itself escapes only the first 32 control characters.
-pub fn as_json(record: &FoundRecord, out: &mut impl Write) -> io::Result<()> {
-    for piece in serde_json::to_string(record)?.split_inclusive(char::is_control) {
-        let body = piece.trim_end_matches(char::is_control);
+pub fn write_json(json: &str, out: &mut impl Write) -> io::Result<()> {
+    let is_unescaped = |c: char| c.is_control() && c != '\n';
+    for piece in json.split_inclusive(is_unescaped) {
+        let body = piece.trim_end_matches(is_unescaped);
         out.write_all(body.as_bytes())?;
         piece[body.len()..].chars().try_for_each(|control| write!(out, "\\u{:04x}", u32::from(control)))?;
     }

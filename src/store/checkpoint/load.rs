@@ -1,18 +1,23 @@
 //! Reading a checkpoint back.
 
+use std::sync::Arc;
+
 use super::frames::{self, Frame, Kind};
 use super::records::Records;
 use super::{Checkpointer, Commit, Current};
 use crate::batch::{MAX_TIME_MS, Marks};
+use crate::store::commit_log::data_file::DataFiles;
+use crate::store::commit_log::header::Header;
 use crate::store::consume_queue::IndexEntry;
 use crate::store::consume_queue::head::Head;
+use crate::store::consume_queue::open::OpenIndex;
 use crate::store::derived::Derived;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::NamedFile;
 use crate::store::ids::is_possible_count;
 use crate::store::machine::{Machine, QueueState};
 use crate::store::segments::UnsealedSegment;
-use crate::store::{Position, QueueId};
+use crate::store::{LogId, Position, QueueId};
 
 /// A checkpoint file whose checksums hold.
 pub struct Verified {
@@ -43,6 +48,23 @@ impl Verified {
 
     pub fn position(&self) -> Position {
         self.commit.position
+    }
+
+    /// Whether nothing follows its last whole group.
+    pub fn is_whole(&self) -> Result<bool> {
+        Ok(self.frames.last().map(|last| last.payload.end) == Some(self.file.size()?))
+    }
+
+    /// Fills an empty state, for those who read no queue.
+    pub fn load_state<M: Machine>(
+        self,
+        derived: &mut Derived<M>,
+        data_files: &Arc<DataFiles>,
+        log: &LogId,
+    ) -> Result<()> {
+        // No segment starts here, so the checkpoint's index entries are passed over.
+        let data = data_files.name(Header { log: log.clone(), base: Position(u64::MAX), generation: 0 });
+        self.load(derived, &UnsealedSegment::new(data, OpenIndex::new(1, 0))).map(drop)
     }
 
     /// Fills an empty state, and the index of the log's last segment if the checkpoint lies in that.

@@ -81,6 +81,7 @@ pub fn rewrite<M: Machine>(
     mut decide: impl FnMut(&Entry<'_>) -> Result<Fate>,
 ) -> Result<u64> {
     let (first, last) = (&sources[0], &sources[sources.len() - 1]);
+    store.admit_rewrite(sources)?;
     // Recovery replays from the checkpoint in the order of positions, which a rewritten file has lost.
     if store.upkeep.lock().checkpointer.position() < last.seal.end {
         store.checkpoint()?;

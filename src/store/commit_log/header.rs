@@ -32,13 +32,16 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn write(&self, file: &NamedFile) -> Result<()> {
-        let block = HEADER.encode(|body| {
+    pub fn encode(&self) -> Vec<u8> {
+        HEADER.encode(|body| {
             self.log.put(body);
             body.put_u64_le(self.base.0);
             body.put_u64_le(self.generation);
-        });
-        file.write_at(&block, 0)
+        })
+    }
+
+    pub fn write(&self, file: &NamedFile) -> Result<()> {
+        file.write_at(&self.encode(), 0)
     }
 
     pub fn read(file: &NamedFile) -> Result<Self> {
@@ -80,13 +83,16 @@ pub struct Seal {
 
 impl Seal {
     /// `None` marks a segment that is still open.
-    pub fn write(seal: Option<Self>, file: &NamedFile) -> Result<()> {
-        let block = SEAL.encode(|body| {
+    pub fn encode(seal: Option<Self>) -> Vec<u8> {
+        SEAL.encode(|body| {
             body.put_u8(seal.is_some().into());
             body.put_u64_le(seal.map_or(0, |seal| seal.end.0));
             body.put_u64_le(seal.map_or(0, |seal| seal.end_place));
-        });
-        file.write_at(&block, BLOCK_BYTES)
+        })
+    }
+
+    pub fn write(seal: Option<Self>, file: &NamedFile) -> Result<()> {
+        file.write_at(&Self::encode(seal), BLOCK_BYTES)
     }
 
     pub fn read(file: &NamedFile) -> Result<Option<Self>> {

@@ -159,7 +159,7 @@ impl IndexEntry {
         Ok(Marks::decode(words()?.map(u64::to_le_bytes).as_flattened(), self.is_keyed()))
     }
 
-    fn to_words(self) -> [u64; 4] {
+    pub fn to_words(self) -> [u64; 4] {
         [
             self.first_offset.0 as u64,
             join(self.last_offset_delta | u32::from(self.flags) << FLAGS_SHIFT, self.epoch.0 as u32),

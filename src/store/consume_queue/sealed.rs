@@ -261,6 +261,17 @@ impl SealedIndex {
         if fits && !run.entries.is_empty() { Ok(run) } else { Err(self.impossible("a run")) }
     }
 
+    /// Visits every entry, by queue and offset.
+    pub fn visit(&self, mut each: impl FnMut(QueueId, IndexEntry)) -> Result<()> {
+        for number in 0..self.summary.run_count {
+            let run = self.run(number)?;
+            for at in run.entries {
+                each(run.queue, self.entry(at)?);
+            }
+        }
+        Ok(())
+    }
+
     /// The number of the first run whose queue is not below this one.
     pub fn first_run_from(&self, queue: QueueId) -> Result<u32> {
         partition_point(0..self.summary.run_count, |number| Ok(self.run(number)?.queue < queue))

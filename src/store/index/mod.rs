@@ -30,10 +30,10 @@ use self::timers::Timers;
 use super::block::{self, Format};
 use super::cleaner::{Pace, Policy};
 use super::commit_log::envelope::Entry;
-use super::commit_log::header::Header;
+use super::commit_log::header::{Header, Origin};
 use super::consume_queue::{Contents, IndexEntry};
 use super::error::{Result, StoreError};
-use super::files::{Files, segment_path};
+use super::files::{Files, NamedFile, segment_path};
 use super::segments::{LogView, SealedSegment, Segment};
 use super::{Machine, Position, Store};
 use crate::batch::{Record, Timing};
@@ -96,6 +96,15 @@ pub(super) struct RecordIndexes {
 impl RecordIndexes {
     pub fn dirs(settings: &StoreSettings) -> [PathBuf; 2] {
         [settings.index_dir.clone(), settings.index_dir.join("timers")]
+    }
+
+    /// Reads all of a file, and says what it was made for.
+    pub fn verify_keys(file: &NamedFile) -> Result<Origin> {
+        part::verify::<Keys>(file)
+    }
+
+    pub fn verify_timers(file: &NamedFile) -> Result<Origin> {
+        part::verify::<Timers>(file)
     }
 
     pub fn new(settings: &StoreSettings, open_base: Position) -> Self {

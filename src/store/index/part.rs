@@ -76,17 +76,28 @@ impl<T: Item> Part<T> {
     ) -> Result<Option<Self>> {
         let path = segment_path(dir, segment.data.header.base);
         let Some(file) = files.open_if_exists(&path, Access::Read)? else { return Ok(None) };
-        let (origin, count) =
-            K::FORMAT.read(&file, 0, |body| Ok((Origin::get(body)?, body.try_get_u64_le()?)))?;
-        if origin != origin_of(segment) {
-            return Ok(None);
-        }
-        let tree = Tree { count, ..tree_at(1, &origin.header) };
-        if Some(file.size()?) != tree.end_page::<T>().checked_mul(PAGE_BYTES as u64) {
-            return Err(StoreError::damaged(&path, None, "it has the wrong size"));
-        }
-        Ok(Some(Self::finished(segment, Some(Run::Paged(Home::Named(files.clone(), path), tree)))))
+        let (origin, tree) = read_header::<K>(&file)?;
+        let run = Run::Paged(Home::Named(files.clone(), path), tree);
+        Ok((origin == origin_of(segment)).then(|| Self::finished(segment, Some(run))))
     }
+}
+
+fn read_header<K: Kind>(file: &NamedFile) -> Result<(Origin, Tree)> {
+    let (origin, count) = K::FORMAT.read(file, 0, |body| Ok((Origin::get(body)?, body.try_get_u64_le()?)))?;
+    let (tree, size) = (Tree { count, ..tree_at(1, &origin.header) }, file.size()?);
+    if Some(size) != tree.end_page::<K::Item>().checked_mul(PAGE_BYTES as u64) {
+        return Err(StoreError::damaged(file.path(), None, "it has the wrong size"));
+    }
+    Ok((origin, tree))
+}
+
+pub fn verify<K: Kind>(file: &NamedFile) -> Result<Origin> {
+    let (origin, tree) = read_header::<K>(file)?;
+    file.read_pieces(PAGE_BYTES as u64..file.size()?, |pages, at| {
+        let mut numbered = (at / PAGE_BYTES as u64..).zip(pages.chunks(PAGE_BYTES));
+        numbered.try_for_each(|(number, page)| tree.verify(file, number, page))
+    })?;
+    Ok(origin)
 }
 
 impl<K: Kind> Index<K> {

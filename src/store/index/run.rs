@@ -69,6 +69,13 @@ impl Tree {
         hasher.finalize().to_le_bytes()
     }
 
+    pub fn verify(&self, file: &NamedFile, number: u64, page: &[u8]) -> Result<()> {
+        if page[CHECKED_BYTES..] != self.checksum(number, page) {
+            return Err(StoreError::damaged(file.path(), None, format!("page {number} fails its checksum")));
+        }
+        Ok(())
+    }
+
     /// The items in some pages of a level.
     fn read<T: Item>(&self, home: &Home, (first, count): (u64, u64), pages: Range<u64>) -> Result<Vec<T>> {
         let file = match home {
@@ -79,10 +86,7 @@ impl Tree {
             file.read((first + pages.start) * PAGE_BYTES as u64..(first + pages.end) * PAGE_BYTES as u64)?;
         let mut items = Vec::with_capacity(bytes.len() / T::BYTES);
         for (number, page) in pages.zip(bytes.chunks(PAGE_BYTES)) {
-            if page[CHECKED_BYTES..] != self.checksum(first + number, page) {
-                let reason = format!("page {} fails its checksum", first + number);
-                return Err(StoreError::damaged(file.path(), None, reason));
-            }
+            self.verify(file, first + number, page)?;
             let held = T::IN_A_PAGE.min(count - number * T::IN_A_PAGE) as usize;
             items.extend(page.chunks_exact(T::BYTES).take(held).map(T::get));
         }

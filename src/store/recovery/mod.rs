@@ -134,6 +134,7 @@ impl<M: Machine> Store<M> {
             upkeep: Mutex::new(Upkeep { meta, checkpointer }),
             cleaner: Mutex::default(),
             eraser: Default::default(),
+            snapshots: Default::default(),
             allowance: Default::default(),
             bells: Default::default(),
             settings: settings.clone(),
@@ -165,7 +166,7 @@ fn open_meta(
 }
 
 /// A checkpoint is of use only if all the log after it is as it was first written.
-fn open_checkpoint(
+pub(super) fn open_checkpoint(
     files: &Files,
     settings: &StoreSettings,
     identity: &Identity,

@@ -4,21 +4,25 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::inspection::Visitor;
 use super::remains::Tally;
 use super::report::Damage;
 use super::rewrite::Edit;
 use super::{intact, verify};
 use crate::settings::StoreSettings;
+use crate::store::Position;
 use crate::store::commit_log::data_file::{DataFile, DataFiles};
+use crate::store::commit_log::envelope::Entry;
 use crate::store::commit_log::header::{FIRST_PLACE, Header, Seal};
+use crate::store::commit_log::scan::scan_durable;
 use crate::store::consume_queue::sealed::SealedIndex;
 use crate::store::error::Result;
 use crate::store::files::{Files, NamedFile, segment_path};
 use crate::store::fs::Access;
 use crate::store::meta::LogId;
+use crate::store::offline::Progress;
 use crate::store::recovery::last_segment;
 use crate::store::recovery::survey::read_header;
-use crate::store::{Position, directory};
 
 /// A stretch of a data file that holds nothing usable. It may reach past the end of the file.
 pub struct Hole {
@@ -37,7 +41,9 @@ pub struct Tile {
     /// It is the log's last segment, and may have a torn tail past `end`.
     pub is_open: bool,
     pub holes: Vec<Hole>,
-    /// Changes to entries that are intact.
+    /// It has lost entries that no index lists.
+    pub has_unlisted_losses: bool,
+    /// Changes to entries that are intact, and entries to put between them.
     pub edits: Vec<Edit>,
 }
 
@@ -46,23 +52,37 @@ impl Tile {
         !self.holes.is_empty()
     }
 
-    /// Copies what the file has of each hole.
-    pub fn set_aside(&self, files: &Files, settings: &StoreSettings) -> Result<Vec<Damage>> {
+    pub fn damage(&self) -> impl Iterator<Item = Damage> {
         let header = &self.data.header;
-        let describe = |Hole { places, reason }: &Hole| {
+        self.holes.iter().map(|Hole { places, reason }| {
             let positions = match header.is_original() {
                 true => header.position_near(places.start)..header.position_near(places.end),
                 false => header.base..self.end,
             };
-            let present = places.start..places.end.min(self.file_bytes.unwrap_or(0));
-            let copy = (!present.is_empty()).then(|| {
-                let file = files.open(&self.data.path, Access::Read)?;
-                directory::set_aside(files, &settings.root, &file, present, positions.start)
-            });
-            let (path, reason) = (self.data.path.clone(), reason.clone());
-            Ok(Damage { path, places: places.clone(), positions, reason, copy: copy.transpose()? })
-        };
-        self.holes.iter().map(describe).collect()
+            Damage { path: self.data.path.clone(), places: places.clone(), positions, reason: reason.clone() }
+        })
+    }
+
+    /// What the file has of each hole, and of each entry that is to be changed.
+    pub fn removed_places(&self) -> impl Iterator<Item = Range<u64>> {
+        let all =
+            self.holes.iter().map(|hole| &hole.places).chain(self.edits.iter().map(|edit| &edit.places));
+        all.map(|it| it.start..it.end.min(self.file_bytes.unwrap_or(0))).filter(|it| !it.is_empty())
+    }
+
+    /// Reads its intact entries again.
+    pub fn revisit(&self, files: &Files, mut each: impl FnMut(Entry<'_>)) -> Result<()> {
+        let Some(file) = files.open_if_exists(&self.data.path, Access::Read)? else { return Ok(()) };
+        let mut place = FIRST_PLACE;
+        let holes = self.holes.iter().map(|hole| hole.places.clone());
+        for hole in holes.chain(std::iter::once(self.end_place..self.end_place)) {
+            scan_durable(&self.data, &file, place..hole.start, |entry| {
+                each(entry);
+                Ok(())
+            })?;
+            place = place.max(hole.end);
+        }
+        Ok(())
     }
 }
 
@@ -106,14 +126,19 @@ impl<'a> Layout<'a> {
     }
 
     /// Verifies the next segment, and shows its intact entries and its holes to `tally`.
-    pub fn next_tile(&mut self, tally: &mut Tally) -> Result<Option<Tile>> {
+    pub fn next_tile(
+        &mut self,
+        tally: &mut Tally,
+        visitor: &mut dyn Visitor,
+        progress: &mut dyn Progress,
+    ) -> Result<Option<Tile>> {
         let Some(base) = self.next else { return Ok(None) };
         if self.unvisited.pop_front_if(|first| *first == base).is_none() {
             self.next = self.unvisited.front().copied();
             tally.note_hole();
-            return Ok(Some(self.missing(base, self.next.or(self.mark).unwrap_or(base).max(base))));
+            return self.missing(base, self.next.or(self.mark).unwrap_or(base).max(base), tally).map(Some);
         }
-        let tile = self.inspect(base, tally)?;
+        let tile = self.inspect(base, tally, visitor, progress)?;
         while let Some(covered) = self.unvisited.pop_front_if(|next| *next < tile.end) {
             self.check_covered(covered, &tile)?;
         }
@@ -123,17 +148,30 @@ impl<'a> Layout<'a> {
 
     fn blank(&self, base: Position, generation: u64) -> Tile {
         let data = self.data_files.name(Header { log: self.log.clone(), base, generation });
-        let (holes, edits) = Default::default();
-        Tile { data, end: base, end_place: FIRST_PLACE, file_bytes: None, is_open: false, holes, edits }
+        let (holes, has_unlisted_losses, edits) = Default::default();
+        Tile {
+            data,
+            end: base,
+            end_place: FIRST_PLACE,
+            file_bytes: None,
+            is_open: false,
+            holes,
+            has_unlisted_losses,
+            edits,
+        }
     }
 
-    fn missing(&self, base: Position, end: Position) -> Tile {
+    fn missing(&self, base: Position, end: Position, tally: &mut Tally) -> Result<Tile> {
+        let path = segment_path(&self.settings.consume_queue_dir, base);
+        let file = self.files.open_if_exists(&path, Access::Read)?;
+        let found = intact(file.as_ref().map(SealedIndex::of_file).transpose())?.flatten();
+        let index = found
+            .filter(|(it, _)| it.header.log == *self.log && (it.header.base, it.seal.end) == (base, end));
+        let everything = [Hole { places: 0..u64::MAX, reason: String::new() }];
+        let has_unlisted_losses = !list_losses(index.as_ref().map(|(_, index)| index), &everything, tally)?;
         let places = FIRST_PLACE..FIRST_PLACE + end.since(base);
-        Tile {
-            end,
-            holes: vec![Hole { places, reason: "the file is missing".into() }],
-            ..self.blank(base, 0)
-        }
+        let holes = vec![Hole { places, reason: "the file is missing".into() }];
+        Ok(Tile { end, holes, has_unlisted_losses, ..self.blank(base, 0) })
     }
 
     fn open(&mut self, base: Position) -> Result<(NamedFile, Option<Header>)> {
@@ -153,7 +191,13 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn inspect(&mut self, base: Position, tally: &mut Tally) -> Result<Tile> {
+    fn inspect(
+        &mut self,
+        base: Position,
+        tally: &mut Tally,
+        visitor: &mut dyn Visitor,
+        progress: &mut dyn Progress,
+    ) -> Result<Tile> {
         let (file, header) = self.open(base)?;
         let (size, successor) = (file.size()?, self.unvisited.front().copied());
         let is_sane = |seal: Seal| seal.end > base && seal.end_place >= FIRST_PLACE;
@@ -166,7 +210,6 @@ impl<'a> Layout<'a> {
         let generation = header.as_ref().map_or(may_be_rewritten.into(), |header| header.generation);
         let mut tile = Tile { file_bytes: Some(size), ..self.blank(base, generation) };
         let data = tile.data.clone();
-        tracing::info!(path = ?data.path, "verifying");
 
         // A start finishes the seal of an original segment that has a successor.
         let may_lack_seal = data.header.is_original() && (successor.is_some() || seal_block.is_some());
@@ -191,8 +234,17 @@ impl<'a> Layout<'a> {
             }
             None => None,
         };
+        let index = index.flatten();
+        if let Some(seal) = seal.filter(|seal| !visitor.wants(base..seal.end, index.as_ref())) {
+            progress.advance(seal.end_place - FIRST_PLACE);
+            return Ok(Tile { end: seal.end, ..tile });
+        }
         let bounds = verify::Bounds { end, end_place: tile.end_place };
-        let (mut holes, last_position) = verify::verify(&data, &file, bounds, index.flatten(), tally)?;
+        let (mut holes, last_position) =
+            verify::verify(&data, &file, bounds, index.as_ref(), tally, |entry| {
+                progress.advance(entry.size as u64);
+                visitor.visit(&data, entry)
+            })?;
 
         tile.end = match end {
             Some(end) => end,
@@ -208,14 +260,31 @@ impl<'a> Layout<'a> {
             None => {
                 // Nothing says that the file, or the log up to the next one, held no more than this.
                 tally.note_hole();
+                tile.has_unlisted_losses = true;
                 let floor = last_position.plus(1);
                 let next = self.unvisited.iter().copied().find(|next| *next >= floor);
                 next.unwrap_or(floor.max(self.mark.unwrap_or_default()))
             }
         };
+        tile.has_unlisted_losses |= !holes.is_empty() && !list_losses(index.as_ref(), &holes, tally)?;
         tile.holes.append(&mut holes);
         Ok(tile)
     }
+}
+
+/// Tells `tally` of the entries that an index has in the holes. Returns whether there is an intact index.
+fn list_losses(index: Option<&SealedIndex>, holes: &[Hole], tally: &mut Tally) -> Result<bool> {
+    let Some(index) = index else { return Ok(false) };
+    let listed = index.visit(|queue, entry| {
+        let place = u64::from(entry.place);
+        if holes
+            .get(holes.partition_point(|it| it.places.end <= place))
+            .is_some_and(|it| it.places.start <= place)
+        {
+            tally.note_listed_loss(queue, &entry);
+        }
+    });
+    Ok(intact(listed)?.is_some())
 }
 
 /// Where a start would end the log: after the last whole unit that follows the mark.

@@ -10,21 +10,19 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::aborts::Aborts;
 use super::report::LostOffsets;
 use super::rewrite::Edit;
+use super::transactions::Transactions;
 use crate::batch::{self, Batch, Epoch, Offset, Stamp};
 use crate::store::checkpoint::load::Verified;
 use crate::store::cleaner::Policy;
 use crate::store::commit_log::data_file::{DataFile, DataFiles};
 use crate::store::commit_log::envelope::{Entry, Envelope};
-use crate::store::commit_log::header::Header;
-use crate::store::consume_queue::open::OpenIndex;
+use crate::store::consume_queue::IndexEntry;
 use crate::store::derived::Derived;
 use crate::store::error::{Result, StoreError};
 use crate::store::machine::{Lens, Machine, QueueState, Record};
 use crate::store::meta::LogId;
-use crate::store::segments::UnsealedSegment;
 use crate::store::{Position, QueueId, starts};
 
 /// What is left of a damaged log, as far as it bears on the catalog.
@@ -81,7 +79,7 @@ pub struct Tally {
     saved: BTreeMap<Key, Option<Vec<u8>>>,
     catalog_entries: Vec<CatalogEntry>,
     catalog: Vec<Record>,
-    aborts: Aborts,
+    transactions: Transactions,
     last_epoch: Epoch,
     last_producer_id: i64,
     holes: u64,
@@ -105,9 +103,26 @@ impl Tally {
         (self.holes, self.ends_in_hole) = (self.holes + 1, true);
     }
 
-    pub fn note_end(&mut self, id: QueueId, end: Offset) {
+    /// Zero if there is no checkpoint, or it is of no use.
+    pub fn saved_at(&self) -> Position {
+        self.saved_at
+    }
+
+    pub fn start_of(&self, id: QueueId) -> Offset {
+        self.queues.get(&id).map_or(Offset(0), |queue| queue.start.max(queue.known_start))
+    }
+
+    /// Notes a lost entry that an index knows of.
+    pub fn note_listed_loss(&mut self, id: QueueId, entry: &IndexEntry) {
         let queue = self.queues.entry(id).or_default();
-        queue.known_end = queue.known_end.max(end);
+        queue.known_end = queue.known_end.max(entry.last_offset().next());
+        self.transactions.note_listed_loss(id, entry);
+    }
+
+    /// Notes a batch of one offset that the repair puts in.
+    pub fn note_insertion(&mut self, id: QueueId, offset: Offset) {
+        let queue = self.queues.entry(id).or_default();
+        queue.end = queue.end.max(offset.next());
     }
 
     pub fn note_entry(&mut self, data: &DataFile, entry: &Entry<'_>) -> Result<()> {
@@ -116,12 +131,13 @@ impl Tally {
         self.time_ms = self.time_ms.max(envelope.time_ms);
         self.last_epoch = self.last_epoch.max(envelope.epoch);
         self.last_producer_id = self.last_producer_id.max(batch.producer_id());
-        self.aborts.meet(envelope.queue, batch);
 
         let queue = self.queues.entry(envelope.queue).or_default();
         if queue.holes_passed < self.holes && queue.end < batch.base_offset() {
             queue.gaps.push(queue.end..batch.base_offset());
+            self.transactions.meet_gap(envelope.queue, queue.end..batch.base_offset());
         }
+        self.transactions.meet(data, entry);
         (queue.end, queue.holes_passed) = (queue.end.max(batch.last_offset().next()), self.holes);
         if batch.record_count() > 0 {
             queue.last_records = Some(envelope.position);
@@ -162,11 +178,8 @@ impl Tally {
         data_files: &Arc<DataFiles>,
         log: &LogId,
     ) -> Result<()> {
-        // No segment starts here, so the checkpoint's index entries are passed over.
-        let data = data_files.name(Header { log: log.clone(), base: Position(u64::MAX), generation: 0 });
-        let nowhere = UnsealedSegment::new(data, OpenIndex::new(1, 0));
         let mut derived = Derived::new(Latest::<S>(BTreeMap::new(), PhantomData));
-        if super::intact(checkpoint.load(&mut derived, &nowhere))?.is_none() {
+        if super::intact(checkpoint.load_state(&mut derived, data_files, log))?.is_none() {
             self.forgo_checkpoint();
             return Ok(());
         }
@@ -233,10 +246,18 @@ impl Tally {
         lost
     }
 
-    /// The offsets among which the records of an aborted transaction lie whose note is lost.
-    pub fn lost_aborts(&self) -> Vec<LostOffsets> {
-        let start = |id| self.queues.get(&id).map_or(Offset(0), |queue| queue.start.max(queue.known_start));
-        self.aborts.unnoted().filter(|lost| lost.offsets.end > start(lost.queue)).collect()
+    /// Once all entries are met.
+    pub fn take_transactions(&mut self) -> Transactions {
+        for (id, queue) in self.queues.iter().filter(|(_, queue)| queue.holes_passed < self.holes) {
+            self.transactions.meet_gap(*id, queue.end..Offset(i64::MAX));
+        }
+        std::mem::take(&mut self.transactions)
+    }
+
+    /// The latest intact record of each key in the transaction queues.
+    pub fn transaction_records(&self) -> BTreeMap<&[u8], Option<&[u8]>> {
+        let logged = self.logged.iter().filter(|((queue, _), _)| queue.is_transaction());
+        logged.map(|((_, key), (value, _))| (&key[..], value.as_deref())).collect()
     }
 
     /// Gives out a queue's next offsets, after all that it is known to have used.

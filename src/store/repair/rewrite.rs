@@ -13,6 +13,7 @@ use crate::store::error::Result;
 use crate::store::files::{Appender, Files, segment_path};
 use crate::store::fs::Access;
 use crate::store::machine::Record;
+use crate::store::offline::Progress;
 
 /// Other bytes for a stretch of a data file.
 pub struct Edit {
@@ -21,18 +22,21 @@ pub struct Edit {
 }
 
 /// Replaces a segment by one that lacks its holes. The entries keep their order and their positions.
-pub fn rewrite(files: &Files, tile: &mut Tile, generation: u64) -> Result<()> {
+pub fn rewrite(files: &Files, tile: &mut Tile, generation: u64, progress: &mut dyn Progress) -> Result<()> {
     let mut edits = std::mem::take(&mut tile.edits);
     edits.extend(tile.holes.iter().map(|hole| Edit { places: hole.places.clone(), bytes: Vec::new() }));
     edits.push(Edit { places: tile.end_place..tile.end_place, bytes: Vec::new() });
-    edits.sort_by_key(|edit| edit.places.start);
+    edits.sort_by_key(|edit| (edit.places.start, edit.places.end));
 
     let old = files.open_if_exists(&tile.data.path, Access::Read)?;
     let draft = files.draft(&tile.data.path)?;
     let (mut appender, mut place) = (Appender::at(FIRST_PLACE), FIRST_PLACE);
     for Edit { places, bytes } in edits {
         if let Some(old) = &old {
-            old.read_pieces(place..places.start, |kept, _| appender.append(&draft, kept))?;
+            old.read_pieces(place..places.start, |kept, _| {
+                progress.advance(kept.len() as u64);
+                appender.append(&draft, kept)
+            })?;
         }
         appender.append(&draft, &bytes)?;
         place = place.max(places.end);

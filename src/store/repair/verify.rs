@@ -9,7 +9,7 @@ use super::layout::Hole;
 use super::remains::Tally;
 use crate::store::Position;
 use crate::store::commit_log::data_file::DataFile;
-use crate::store::commit_log::envelope::{Checked, Claims, Fault, MAX_CHECKED_BYTES};
+use crate::store::commit_log::envelope::{Checked, Claims, Entry, Fault, MAX_CHECKED_BYTES};
 use crate::store::commit_log::header::FIRST_PLACE;
 use crate::store::commit_log::scan::Scanner;
 use crate::store::consume_queue::sealed::SealedIndex;
@@ -25,13 +25,14 @@ pub struct Bounds {
     pub end_place: u64,
 }
 
-/// Shows every intact entry to `tally`. Returns what lies between them, and the highest position met.
+/// Shows every intact entry to `tally` and `each`. Returns what lies between them, and the highest position met.
 pub fn verify(
     data: &DataFile,
     file: &NamedFile,
     bounds: Bounds,
-    mut index: Option<SealedIndex>,
+    mut index: Option<&SealedIndex>,
     tally: &mut Tally,
+    mut each: impl FnMut(&Entry<'_>) -> Result<()>,
 ) -> Result<(Vec<Hole>, Position)> {
     let readable_end = bounds.end_place.min(file.size()?);
     let mut finder = Finder { data, file, end: bounds.end, readable_end, indexed_places: None };
@@ -40,14 +41,14 @@ pub fn verify(
     loop {
         let stop = scanner.scan(place, |entry| {
             last_position = last_position.max(entry.envelope.position);
-            tally.note_entry(data, &entry)
+            tally.note_entry(data, &entry).and_then(|()| each(&entry))
         })?;
         if stop.place >= bounds.end_place {
             return Ok((holes, last_position));
         }
         tally.note_hole();
         if let Some(index) = index.take() {
-            finder.indexed_places = intact(read_index(&index, tally))?;
+            finder.indexed_places = intact(places_in(index))?;
         }
         place = finder.next_place(stop.place, tally)?.unwrap_or(bounds.end_place);
         match holes.last_mut() {
@@ -61,14 +62,10 @@ pub fn verify(
     }
 }
 
-/// Tells `tally` how far each queue reached, and returns the places of all entries, in order.
-fn read_index(index: &SealedIndex, tally: &mut Tally) -> Result<Vec<u32>> {
-    for number in 0..index.summary.run_count {
-        let run = index.run(number)?;
-        tally.note_end(run.queue, index.entry(run.entries.end.saturating_sub(1))?.last_offset().next());
-    }
-    let places = (0..index.summary.entry_count).map(|number| Ok(index.entry(number)?.place));
-    let mut places = places.collect::<Result<Vec<_>>>()?;
+/// The places of all entries, in order.
+fn places_in(index: &SealedIndex) -> Result<Vec<u32>> {
+    let mut places = Vec::new();
+    index.visit(|_, entry| places.push(entry.place))?;
     places.sort_unstable();
     Ok(places)
 }

@@ -9,39 +9,46 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::catalog::to_record;
 use crate::batch::Epoch;
+use crate::broker::catalog::to_record;
 use crate::catalog::{Catalog, CatalogRecord, OFFSETS_TOPIC, Topic};
 use crate::producers::Producers;
 use crate::settings::Settings;
 use crate::store::fs::Fs;
-use crate::store::repair::{self, Mender, Mending, Remains, Report};
+use crate::store::offline::{Progress, Stopped, Verification};
+use crate::store::repair::{Mender, Mending, Remains, Repair, Stage, TransactionStatus};
 use crate::store::{Identity, QueueId, Record, StoreError};
+use crate::transactions::{Change, Phase};
 
 /// A producer may hold an id that no intact entry shows, and a client may have seen such an epoch. These
 /// are far more of each than a damaged stretch of log can be expected to have used.
-const PRODUCER_ID_LEAP: i64 = 1 << 32;
-const EPOCH_LEAP: i32 = 1 << 16;
+pub(super) const PRODUCER_ID_LEAP: i64 = 1 << 32;
+pub(super) const EPOCH_LEAP: i32 = 1 << 16;
 
-pub struct Repaired {
-    pub report: Report,
-    /// As the next start will find it. Empty if the store was healthy.
+/// What the next start finds once a repair is carried out.
+pub struct Outlook {
+    /// Empty if the store is healthy.
     pub catalog: Catalog,
-    /// The topics that were made for records whose own is lost.
+    /// The topics that are made for records whose own is lost.
     pub found_topics: Vec<Arc<Topic>>,
 }
 
-/// Repairs the store of a broker that is not running.
-pub fn repair(settings: &Settings, fs: Arc<dyn Fs>) -> Result<Repaired, StoreError> {
-    let mut mender = CatalogMender {
-        settings,
-        catalog: empty_catalog(settings),
-        ever_owned: BTreeMap::new(),
-        records: Vec::new(),
-        found_topics: Vec::new(),
-    };
-    let report = repair::repair(&settings.store, fs, &mut mender)?;
-    Ok(Repaired { report, catalog: mender.catalog, found_topics: mender.found_topics })
+pub fn plan_repair(
+    settings: &Settings,
+    fs: Arc<dyn Fs>,
+    progress: &mut dyn Progress,
+) -> Result<(Repair, Outlook), StoreError> {
+    let mut mender = CatalogMender::new(settings);
+    Repair::plan(&settings.store, fs, &mut mender, progress).map(|repair| (repair, mender.into_outlook()))
+}
+
+pub fn verify(
+    settings: &Settings,
+    store: &Stopped,
+    progress: &mut dyn Progress,
+) -> Result<(Verification, Outlook), StoreError> {
+    let mut mender = CatalogMender::new(settings);
+    store.verify(&mut mender, progress).map(|found| (found, mender.into_outlook()))
 }
 
 fn empty_catalog(settings: &Settings) -> Catalog {
@@ -65,7 +72,7 @@ impl Mender for CatalogMender<'_> {
     type QueueState = Producers;
 
     fn new_identity(&self) -> Result<Identity, StoreError> {
-        super::start::identity(self.settings, None)
+        crate::broker::start::identity(self.settings, None)
     }
 
     fn mend(&mut self, remains: &Remains) -> Result<Mending, String> {
@@ -98,9 +105,28 @@ impl Mender for CatalogMender<'_> {
         }
         Ok(Mending { epoch, records: std::mem::take(&mut self.records), retracted_keys })
     }
+
+    fn transaction_status(key: &[u8], value: Option<&[u8]>) -> Option<TransactionStatus> {
+        let Ok((_, Change::Status(Some(status)))) = Change::decode(key, value) else { return None };
+        let stage = match status.phase {
+            Phase::Empty => Stage::Idle,
+            Phase::Ongoing => Stage::Open,
+            Phase::Ending(outcome) | Phase::Ended(outcome) => Stage::Decided(outcome),
+        };
+        Some(TransactionStatus { producer_id: status.producer.id, started_ms: status.started_ms, stage })
+    }
 }
 
-impl CatalogMender<'_> {
+impl<'a> CatalogMender<'a> {
+    fn new(settings: &'a Settings) -> Self {
+        let (ever_owned, records, found_topics) = Default::default();
+        Self { settings, catalog: empty_catalog(settings), ever_owned, records, found_topics }
+    }
+
+    fn into_outlook(self) -> Outlook {
+        Outlook { catalog: self.catalog, found_topics: self.found_topics }
+    }
+
     fn push(&mut self, record: &CatalogRecord) -> Result<(), String> {
         let record = to_record(record);
         apply(&mut self.catalog, &record)?;

@@ -1,0 +1,106 @@
+//! Showing some of the log's entries in the order of its files, and the damage among them.
+
+use std::ops::{ControlFlow, Range, RangeInclusive};
+use std::path::Path;
+
+use super::{Progress, Stopped};
+use crate::batch::{Batch, Epoch};
+use crate::store::commit_log::data_file::DataFile;
+use crate::store::commit_log::envelope::Entry;
+use crate::store::consume_queue::sealed::SealedIndex;
+use crate::store::error::{Result, StoreError};
+use crate::store::repair::Damage;
+use crate::store::repair::inspection::{Inspection, Visitor};
+use crate::store::repair::layout::Tile;
+use crate::store::{Identity, Position, QueueId};
+
+/// An entry must match all of it. Segments whose index shows no match are not read.
+pub struct Selection {
+    pub queues: Vec<Range<QueueId>>,
+    pub positions: RangeInclusive<Position>,
+    pub append_times_ms: RangeInclusive<i64>,
+}
+
+pub enum Met<'a> {
+    Entry {
+        path: &'a Path,
+        places: Range<u64>,
+        position: Position,
+        queue: QueueId,
+        epoch: Epoch,
+        append_time_ms: i64,
+        batch: Batch<'a>,
+    },
+    /// It follows the entries of its segment.
+    Damage(Damage),
+}
+
+struct Walker<'a, F> {
+    selection: &'a Selection,
+    each: F,
+}
+
+impl<F: FnMut(Met<'_>) -> ControlFlow<()>> Walker<'_, F> {
+    fn show(&mut self, met: Met<'_>) -> Result<()> {
+        (self.each)(met).continue_value().ok_or(StoreError::Interrupted)
+    }
+}
+
+impl<F: FnMut(Met<'_>) -> ControlFlow<()>> Visitor for Walker<'_, F> {
+    fn wants(&mut self, segment: Range<Position>, index: Option<&SealedIndex>) -> bool {
+        let Selection { queues, positions, append_times_ms: times_ms } = self.selection;
+        let may_match = |index: &SealedIndex| {
+            let is_absent = |queues: &Range<QueueId>| matches!([queues.start, queues.end].map(|it| index.first_run_from(it)), [Ok(one), Ok(other)] if one == other);
+            let times = index.summary.times;
+            times.oldest_ms <= *times_ms.end()
+                && times.newest_ms >= *times_ms.start()
+                && !queues.iter().all(is_absent)
+        };
+        segment.start <= *positions.end() && segment.end > *positions.start() && index.is_none_or(may_match)
+    }
+
+    fn visit(&mut self, data: &DataFile, &Entry { envelope, batch, place, size }: &Entry<'_>) -> Result<()> {
+        let Selection { queues, positions, append_times_ms } = self.selection;
+        if positions.contains(&envelope.position)
+            && append_times_ms.contains(&envelope.time_ms)
+            && queues.iter().any(|queues| queues.contains(&envelope.queue))
+        {
+            self.show(Met::Entry {
+                path: &data.path,
+                places: place..place + size as u64,
+                position: envelope.position,
+                queue: envelope.queue,
+                epoch: envelope.epoch,
+                append_time_ms: envelope.time_ms,
+                batch,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn leave(&mut self, tile: &Tile) -> Result<()> {
+        tile.damage().try_for_each(|damage| self.show(Met::Damage(damage)))
+    }
+}
+
+impl Stopped {
+    /// Goes on until `each` breaks. `new_identity` stands in for a lost one.
+    pub fn walk(
+        &self,
+        selection: &Selection,
+        new_identity: Identity,
+        progress: &mut dyn Progress,
+        each: impl FnMut(Met<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        match Inspection::of(
+            &self.files,
+            &self.settings,
+            new_identity,
+            &mut Walker { selection, each },
+            progress,
+        ) {
+            Ok(_) | Err(StoreError::Interrupted) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}
