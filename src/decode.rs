@@ -14,6 +14,9 @@
 //!
 //! A varint is never a plain field, so flexible versions take one pass. Older ones take a last pass for
 //! the true values if a plain field was hidden. A usual Produce request has no large number at all.
+//!
+//! The screen also reckons what a message costs in memory, since one byte on the wire can become a structure in the
+//! request and another in its reply. Each structure and each string has a field of one byte in a flexible version.
 
 #[cfg(test)]
 mod tests;
@@ -34,6 +37,10 @@ const HARMLESS_COUNT: u64 = 1 << 17;
 /// Neither a count nor a length, nor the -1 of a null one.
 const NOT_A_COUNT: i32 = -2;
 const MAX_VARINT_BYTES: usize = 5;
+/// The cost of a field that may stand for a whole element.
+pub const MAX_COST_A_BYTE: usize = 256;
+/// That of a number in a flexible version, where it is an element only in an array of numbers.
+const NUMBER_COST_BYTES: usize = 96;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
@@ -43,24 +50,39 @@ pub enum DecodeError {
     CountTooLarge(u64),
     #[error("the message has more than the limit of {MAX_FIELDS} fields")]
     TooManyFields,
+    #[error("the message takes more memory than there is for it")]
+    TooCostly,
 }
+
+/// Is told the cost so far, and returns the cost up to which decoding may go on.
+pub type Afford<'a> = &'a mut dyn FnMut(usize) -> Option<usize>;
 
 /// Takes one message off the front of `bytes` and leaves the rest. Its strings and records share `bytes`.
 ///
 /// `flexible` says whether this version of the message has compact arrays and tagged fields.
 pub fn decode<T: Decodable>(bytes: &mut Bytes, version: i16, flexible: bool) -> Result<T, DecodeError> {
-    let mut screen = Screen::new(bytes, !flexible);
+    decode_within(bytes, (version, flexible), usize::MAX, &mut |_| None).map(|(message, _)| message)
+}
+
+/// Like [`decode`], and returns the message's cost too. To go beyond `covered_bytes`, it asks.
+pub fn decode_within<T: Decodable>(
+    bytes: &mut Bytes,
+    (version, flexible): (i16, bool),
+    covered_bytes: usize,
+    afford: Afford<'_>,
+) -> Result<(T, usize), DecodeError> {
+    let mut screen = Screen::new(bytes, flexible, covered_bytes, afford);
     let message = loop {
         match screen.pass::<T>(version) {
             Ok(message) if screen.hidden.is_none() => break message,
             // Every count has now been seen to be small, so the plain fields can be shown.
-            Ok(_) => screen = Screen::new(bytes, false),
+            Ok(_) => (screen.screens_i32, screen.fields_left) = (false, MAX_FIELDS),
             Err(error) => screen.retry_as_length().ok_or(error)?,
         }
     };
-    let size_bytes = screen.at();
+    let (size_bytes, cost_bytes) = (screen.at(), screen.cost_bytes);
     bytes.advance(size_bytes);
-    Ok(message)
+    Ok((message, cost_bytes))
 }
 
 /// A number that the decoder was not shown.
@@ -84,24 +106,36 @@ struct Screen<'a> {
     length_ends: Vec<usize>,
     /// The true length, while the decoder has been shown 1 and has not asked for the bytes.
     owed_bytes: Option<u64>,
+    number_cost_bytes: usize,
+    /// Of this pass.
+    cost_bytes: usize,
+    covered_bytes: usize,
+    afford: Afford<'a>,
 }
 
 impl<'a> Screen<'a> {
-    fn new(frame: &'a Bytes, screens_i32: bool) -> Screen<'a> {
+    fn new(frame: &'a Bytes, flexible: bool, covered_bytes: usize, afford: Afford<'a>) -> Screen<'a> {
         Screen {
             frame,
             rest: frame,
-            screens_i32,
+            screens_i32: !flexible,
             fields_left: MAX_FIELDS,
             hidden: None,
             length_ends: Vec::new(),
             owed_bytes: None,
+            number_cost_bytes: if flexible { NUMBER_COST_BYTES } else { MAX_COST_A_BYTE },
+            cost_bytes: 0,
+            covered_bytes,
+            afford,
         }
     }
 
     fn pass<T: Decodable>(&mut self, version: i16) -> Result<T, DecodeError> {
-        (self.rest, self.hidden) = (self.frame, None);
+        (self.rest, self.hidden, self.cost_bytes) = (self.frame, None, 0);
         let result = T::decode(self, version);
+        if self.cost_bytes > self.covered_bytes {
+            return Err(DecodeError::TooCostly);
+        }
         let refused_number = self.hidden_just_now().filter(|_| result.is_err()).map(|hidden| hidden.value);
         if let Some(value) = self.owed_bytes.or(refused_number) {
             return Err(DecodeError::CountTooLarge(value));
@@ -117,6 +151,14 @@ impl<'a> Screen<'a> {
         let hidden = self.hidden_just_now().filter(|hidden| hidden.value <= self.rest.len() as u64)?;
         self.length_ends.push(hidden.end);
         (self.fields_left > 0).then_some(())
+    }
+
+    #[cold]
+    fn ask_for_more(&mut self) {
+        match (self.afford)(self.cost_bytes) {
+            Some(covered_bytes) => self.covered_bytes = covered_bytes,
+            None => self.fields_left = 0,
+        }
     }
 
     fn hidden_just_now(&self) -> Option<Hidden> {
@@ -153,6 +195,15 @@ impl Buf for Screen<'_> {
     fn advance(&mut self, size_bytes: usize) {
         self.rest = &self.rest[size_bytes..];
         self.fields_left = self.fields_left.saturating_sub(1);
+        self.cost_bytes += match size_bytes {
+            1 => MAX_COST_A_BYTE,
+            // An offset or a time is never an element.
+            8 => 0,
+            _ => self.number_cost_bytes,
+        };
+        if self.cost_bytes > self.covered_bytes {
+            self.ask_for_more();
+        }
     }
 
     /// Varints arrive here byte by byte, among booleans. Judging every byte as the start of a varint

@@ -30,6 +30,7 @@ mod delay;
 #[deny(clippy::disallowed_methods)]
 mod groups;
 mod kafka;
+mod memory;
 mod node;
 #[deny(clippy::disallowed_methods)]
 mod producers;

@@ -9,7 +9,7 @@ use tokio::runtime::Runtime;
 use crate::admin::Api;
 use crate::broker::{Broker, Clock, State, SystemClock};
 use crate::kafka::{Client, Service};
-use crate::server::{self, Admission, Bound, FrameBudget, Listening};
+use crate::server::{self, Admission, Bound, Listening};
 use crate::settings::{AdminListener, Listener, Settings};
 use crate::store::fs::DiskFs;
 use crate::store::{StoreError, Threads, max_open_files};
@@ -93,7 +93,6 @@ impl Server {
         let mut server = Self { addresses: Vec::new(), admin_address: None, service: Weak::new(), running };
         let _entered = handle.enter();
         broker.spawn_timers();
-        let budget = FrameBudget::new(broker.settings.queued_max_request_bytes);
         let service = Arc::new(Service::new(broker.clone()));
         server.service = Arc::downgrade(&service);
         let places = server::connection_places(max_open_files(MAX_DISK_READERS));
@@ -108,13 +107,13 @@ impl Server {
             server.admin_address = Some(address);
         }
         for ((listening, address), listener) in listening.into_iter().zip(&broker.settings.listeners) {
-            let (service, budget) = (service.clone(), budget.clone());
+            let service = service.clone();
             let admission = Arc::new(Admission::default());
             let (host, port) =
                 (listener.advertised_host.clone(), listener.advertised_port.unwrap_or(address.port()));
             listening.accept(places.clone(), move |stream, peer| {
                 let client = Client::new(service.clone(), peer, host.clone().into(), port);
-                server::serve(stream, admission.clone(), Arc::new(client), budget.clone())
+                server::serve(stream, admission.clone(), Arc::new(client))
             });
             server.addresses.push(address);
         }

@@ -3,12 +3,20 @@
 use std::borrow::Cow;
 use std::iter;
 
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+
 use super::{Batch, BatchError, HEADER_BYTES, MAX_DECOMPRESSED_BYTES, Offset, varint};
+
+/// Of the batches that decompress to more, one is open at a time. So however many threads meet such a batch, in a
+/// request or in the log, the memory that they take is bounded.
+const ORDINARY_PLAIN_BYTES: usize = 8 << 20;
+static LARGE_BATCH: ReentrantMutex<()> = ReentrantMutex::new(());
 
 /// A batch's records in their plain encoding.
 pub struct Records<'a> {
     batch: Batch<'a>,
     plain: Cow<'a, [u8]>,
+    _turn: Option<ReentrantMutexGuard<'static, ()>>,
 }
 
 impl<'a> Records<'a> {
@@ -20,13 +28,18 @@ impl<'a> Records<'a> {
     /// Takes what it decompresses from the allowance. A failure costs the most that it could have.
     pub(super) fn within(batch: Batch<'a>, allowance_bytes: &mut usize) -> Result<Records<'a>, BatchError> {
         let limit_bytes = MAX_DECOMPRESSED_BYTES.min(*allowance_bytes);
-        let plain = batch.codec().decompress(&batch.bytes()[HEADER_BYTES..], limit_bytes);
+        let decompress = |limit_bytes| batch.codec().decompress(&batch.bytes()[HEADER_BYTES..], limit_bytes);
+        let (mut plain, mut turn) = (decompress(limit_bytes.min(ORDINARY_PLAIN_BYTES)), None);
+        if limit_bytes > ORDINARY_PLAIN_BYTES && matches!(plain, Err(BatchError::TooLarge { .. })) {
+            turn = Some(LARGE_BATCH.lock());
+            plain = decompress(limit_bytes);
+        }
         *allowance_bytes -= match &plain {
             Ok(Cow::Borrowed(_)) => 0,
             Ok(Cow::Owned(plain)) => plain.len(),
             Err(_) => limit_bytes,
         };
-        Ok(Records { batch, plain: plain? })
+        Ok(Records { batch, plain: plain?, _turn: turn })
     }
 
     pub fn plain_bytes(&self) -> usize {

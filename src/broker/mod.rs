@@ -25,6 +25,7 @@ pub use self::delays::NextDelivery;
 pub use self::groups::OffsetCommit;
 pub use self::state::State;
 use crate::acl::Authorizer;
+use crate::memory::Budget;
 use crate::settings::Settings;
 use crate::store::fs::Urgency;
 use crate::store::{self, Position, QueueId, Store};
@@ -52,6 +53,7 @@ impl<T> Pending<T> {
 pub struct Broker {
     pub settings: Settings,
     pub store: Arc<Store<State>>,
+    pub memory: Budget,
     pub clock: Arc<dyn Clock>,
     pub authorizer: Authorizer,
     /// On the wall clock.

@@ -10,6 +10,7 @@ use super::{Broker, Clock, State, catalog};
 use crate::acl::Authorizer;
 use crate::batch::Epoch;
 use crate::catalog::CatalogRecord;
+use crate::memory::{self, Budget};
 use crate::settings::Settings;
 use crate::store::fs::Fs;
 use crate::store::{self, Identity, LogId, Store, StoreError};
@@ -44,7 +45,12 @@ impl Broker {
         store.sync()?;
         let (coordinator, delays, shares, transaction_timer) = Default::default();
         let started_ms = clock.wall_ms();
+        let memory = Budget::new(
+            settings.buffered_max_bytes.unwrap_or_else(|| memory::usable_bytes() / 2),
+            settings.queued_max_request_bytes.unwrap_or(usize::MAX),
+        );
         Ok(Self {
+            memory,
             settings,
             store: Arc::new(store),
             clock,

@@ -6,12 +6,14 @@ use bytes::{Buf, Bytes};
 use kafka_protocol::messages::{self, RequestHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, VersionRange};
 
+use super::costs::{cover_reply, decode_body};
 use super::reply::encode;
 use super::{
     Call, Check, Client, Reply, Violation, access, admin, api_versions, groups, shares, transactions,
 };
 use crate::broker::Pending;
-use crate::decode::decode;
+use crate::decode::decode_within;
+use crate::memory::{FREE_BYTES, PASSING_BYTES};
 
 pub(super) struct Api {
     pub key: i16,
@@ -27,6 +29,13 @@ pub(super) enum Effect {
     Appends,
     /// It appends seldom and little, and clients need it most when the log is full, so it is never held.
     Urgent,
+}
+
+impl Api {
+    /// Whether serving a request twice is as good as once. Metadata creates only the topics that are missing.
+    fn is_repeatable(&self) -> bool {
+        self.effect == Effect::Reads || self.key == messages::ApiKey::Metadata as i16
+    }
 }
 
 /// Makes a module's table. A row names the request's module, its key and type, how its handler is called, and
@@ -95,12 +104,19 @@ pub(super) fn open<Q: Decodable + HeaderVersion>(
     check: Check,
 ) -> Result<(Call, Q), Violation> {
     let header_version = Q::header_version(version);
-    let flexible = header_version >= 2;
-    let header: RequestHeader = decode(&mut frame, header_version, flexible)?;
-    let client_id = header.client_id.unwrap_or_default();
+    let (flexible, is_large) = (header_version >= 2, frame.len() > FREE_BYTES);
+    let (header, _): (RequestHeader, _) =
+        decode_within(&mut frame, (header_version, flexible), PASSING_BYTES, &mut |_| None)?;
+    let is_produce = header.request_api_key == messages::ApiKey::Produce as i16;
+    let mut client_id = header.client_id.unwrap_or_default();
+    if is_large && !is_produce {
+        // The call may outlast the request, and must not keep its frame's share of memory.
+        client_id = client_id.to_string().into();
+    }
+    let (request, cost_bytes) = decode_body(&client, &mut frame, (version, flexible), is_produce)?;
     Ok((
-        Call { client, version, correlation_id: header.correlation_id, client_id, check },
-        decode(&mut frame, version, flexible)?,
+        Call { client, version, correlation_id: header.correlation_id, client_id, check, cost_bytes },
+        request,
     ))
 }
 
@@ -119,7 +135,9 @@ pub fn dispatch(client: &Arc<Client>, frame: Bytes) -> Result<Reply, Violation> 
     let (key, version, correlation_id) = (start.get_i16(), start.get_i16(), start.get_i32());
     match find(key) {
         Some(api) if (api.versions.min..=api.versions.max).contains(&version) => {
-            (api.serve)(client.clone(), frame, version).map(|reply| access::after_acls(client, reply))
+            (api.serve)(client.clone(), frame, version)
+                .and_then(|reply| if api.is_repeatable() { cover_reply(client, reply) } else { Ok(reply) })
+                .map(|reply| access::after_acls(client, reply))
         }
         _ if key == messages::ApiKey::ApiVersions as i16 => api_versions::refuse(correlation_id),
         _ => Err(Violation::Unsupported { key, version }),

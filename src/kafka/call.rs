@@ -13,6 +13,7 @@ use super::refusals::Refusals;
 use crate::acl::{Principal, Rights};
 use crate::broker::Broker;
 use crate::broker::shares::ShareSession;
+use crate::memory::{Holding, Records};
 
 /// About how much a connection may decompress on a runtime thread before others get their turn.
 pub(super) const TURN_BYTES: usize = 4 << 20;
@@ -27,7 +28,8 @@ pub struct Service {
 
 impl Service {
     pub fn new(broker: Arc<Broker>) -> Self {
-        let fetch_sessions = Sessions::new(broker.settings.fetch_session_slots);
+        let fetch_sessions =
+            Sessions::new(broker.settings.fetch_session_slots, broker.memory.max_session_partitions());
         Self { broker, fetch_sessions, denials: DenialLog::default(), is_stopping: AtomicBool::new(false) }
     }
 
@@ -46,6 +48,9 @@ pub struct Client {
     pub advertised_port: u16,
     rights: Rights,
     pub(super) committed_acl_revision: AtomicU64,
+    /// Its shares of the memory budget.
+    pub work: Holding,
+    pub records: Records,
     pub(super) refusals: Mutex<Refusals>,
     /// Those that it opened. They end with it.
     share_sessions: Mutex<Vec<Weak<ShareSession>>>,
@@ -62,6 +67,8 @@ impl Client {
     ) -> Self {
         let rights = service.broker.authorizer.rights(Principal::anonymous(), address.ip());
         let (committed_acl_revision, refusals, share_sessions, turn_bytes) = Default::default();
+        let memory = &service.broker.memory;
+        let (work, records) = (Holding::new(&memory.work), Records::new(&memory.records));
         Self {
             service,
             address,
@@ -69,6 +76,8 @@ impl Client {
             advertised_port,
             rights,
             committed_acl_revision,
+            work,
+            records,
             refusals,
             share_sessions,
             turn_bytes,
@@ -120,6 +129,8 @@ pub struct Call {
     /// It shares the request's frame, so copy it to keep it.
     pub client_id: StrBytes,
     pub(super) check: Check,
+    /// About what it takes in memory, decoded.
+    pub(super) cost_bytes: usize,
 }
 
 impl Call {

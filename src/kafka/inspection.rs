@@ -47,7 +47,8 @@ impl Inspection {
         if self.size_bytes > MAX_REPLY_BYTES {
             return Err(Violation::Unencodable(format!("it would take over {} MiB", MAX_REPLY_BYTES >> 20)));
         }
-        Ok(())
+        // It is held once as structures, and once encoded.
+        self.call.afford_reply(self.size_bytes + self.size_bytes / 2)
     }
 
     pub fn reply(self, response: &(impl Encodable + HeaderVersion)) -> Result<Reply, Violation> {

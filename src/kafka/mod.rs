@@ -8,6 +8,7 @@ mod admin;
 mod api_versions;
 mod apis;
 mod call;
+mod costs;
 mod fetch;
 mod find_coordinator;
 mod groups;

@@ -59,6 +59,8 @@ struct Production {
     key_hashes: Vec<u32>,
     /// How many of the offers have been validated. One that failed has an error in its answer.
     validated: usize,
+    /// By how much the batches have grown in being compressed anew.
+    grown_bytes: usize,
     response: ProduceResponse,
 }
 
@@ -71,17 +73,19 @@ pub fn handle(call: Call, request: ProduceRequest) -> Result<Reply, Violation> {
     if production.validated == production.offers.len() {
         return production.append().map(|(after, frame)| Reply::After(after, frame));
     }
+    production.call.afford_waiting()?;
+    let broker = production.call.client.service.broker.clone();
     Ok(Reply::Writing(Box::pin(async move {
+        let turn = broker.memory.decompressors.acquire().await;
         let mut production = Broker::off_runtime(move || {
             production.validate(MAX_REQUEST_DECOMPRESSED_BYTES - spent_bytes, true);
             production
         })
         .await;
-        let store = production.call.broker().store.clone();
-        store.room().await;
+        broker.store.room().await;
         let (after, frame) = production.append()?;
-        drop(production);
-        store.committed(after).await;
+        drop((production, turn));
+        broker.store.committed(after).await;
         Ok(frame)
     })))
 }
@@ -141,6 +145,7 @@ impl Production {
             offers,
             key_hashes: Vec::new(),
             validated: 0,
+            grown_bytes: 0,
             response,
         }
     }
@@ -148,18 +153,24 @@ impl Production {
     /// Makes the checks that need no lock, and returns how much of the allowance for decompression it spent.
     /// Unless this is the last chance, it stops at a batch that may have failed for want of allowance.
     fn validate(&mut self, allowance_bytes: usize, is_last_chance: bool) -> usize {
-        let mut left_bytes = allowance_bytes;
+        let (mut left_bytes, max_batch_bytes) =
+            (allowance_bytes, self.call.broker().memory.max_decompressed_bytes());
         for offer in &mut self.offers[self.validated..] {
             let destination = offer.destination(&self.topics.value);
             let rules = destination::rules(destination, self.call.version, self.now_ms, is_last_chance);
             let spent_bytes = allowance_bytes - left_bytes;
             let first_hash = self.key_hashes.len();
-            match validate(offer.bytes.clone(), &rules, &mut left_bytes, &mut self.key_hashes) {
+            let limit_bytes = left_bytes.min(max_batch_bytes.saturating_sub(self.grown_bytes));
+            let mut unused_bytes = limit_bytes;
+            let outcome = validate(offer.bytes.clone(), &rules, &mut unused_bytes, &mut self.key_hashes);
+            left_bytes -= limit_bytes - unused_bytes;
+            match outcome {
                 Ok(accepted) => {
+                    self.grown_bytes += accepted.0.len().saturating_sub(offer.bytes.len());
                     (offer.bytes, offer.marks) = accepted;
                     offer.key_hashes = first_hash..self.key_hashes.len();
                 }
-                Err(_) if left_bytes == 0 && !is_last_chance => return spent_bytes,
+                Err(_) if unused_bytes == 0 && !is_last_chance => return spent_bytes,
                 Err(rejection) => {
                     reject(offer.answer(&mut self.response), rejection, self.call.version);
                     if !batch::is_framed(&offer.bytes, &rules) {

@@ -47,6 +47,13 @@ pub enum Violation {
     UnansweredFailure(i16),
     #[error("more than {0} refused batches are waiting to be sent again")]
     TooManyRefusals(usize),
+    #[error(
+        "a request that, decoded and with its reply, takes over {0} bytes, a quarter of buffered.max.bytes"
+    )]
+    TooCostly(usize),
+    /// Not the end: the connection waits for so many bytes, and starts the request again.
+    #[error("there is no memory for a request that takes {0} bytes")]
+    ShortOfMemory(usize),
     #[error("the response could not be encoded: {0:?}")]
     Unencodable(String),
 }

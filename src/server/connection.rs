@@ -3,21 +3,26 @@
 //! Requests take effect in the order they arrive. Everything held for a connection is bounded, and when a
 //! bound is reached it stops reading, which slows that client alone.
 
+mod holdings;
+
 use std::collections::VecDeque;
 use std::io;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::admission::Admission;
-use super::inbox::{FrameBudget, Inbox};
+use super::inbox::Inbox;
 use super::outbox::{Outbox, frame_bytes};
 use super::transport::{Transport, Writer};
 use crate::broker::State;
 use crate::kafka::{self, Client, Frame, Reply, Violation};
+use crate::memory::{Progress, TICK};
 use crate::store::Store;
 
 const MAX_WAITING_REPLIES: usize = 1024;
@@ -26,26 +31,31 @@ const MAX_REPLY_BYTES: usize = 1 << 20;
 const CLOSED_GRACE: Duration = Duration::from_secs(2);
 const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-pub async fn serve(stream: TcpStream, admission: Arc<Admission>, client: Arc<Client>, budget: FrameBudget) {
+pub async fn serve(stream: TcpStream, admission: Arc<Admission>, client: Arc<Client>) {
     let Some(mut transport) = admission.admit(stream, &client).await else { return };
-    let settings = &client.service.broker.settings;
+    let broker = &client.service.broker;
     let mut connection = Connection {
-        inbox: Inbox::new(settings.socket_request_max_bytes, budget),
+        inbox: Inbox::new(broker.settings.socket_request_max_bytes, broker.memory.frames.clone()),
+        deferred: None,
+        pause: None,
         replies: VecDeque::new(),
         waiting_bytes: 0,
+        parking: Progress::default(),
         outbox: Outbox::default(),
         violation: None,
-        store: &client.service.broker.store,
+        store: &broker.store,
         client: &client,
     };
-    let max_idle =
-        u64::try_from(settings.connections_max_idle_ms).map_or(NEVER, Duration::from_millis).min(NEVER);
-    match connection.run(&mut transport, max_idle).await {
-        Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+    let max_idle = u64::try_from(broker.settings.connections_max_idle_ms);
+    match connection.run(&mut transport, max_idle.map_or(NEVER, Duration::from_millis).min(NEVER)).await {
+        Err(error) if error.kind() == io::ErrorKind::OutOfMemory => {
             tracing::warn!(client = %client.address, "closed a connection: {error}");
         }
         Err(error) => tracing::debug!(client = %client.address, "connection lost: {error}"),
         Ok(()) => {}
+    }
+    if connection.outbox.bytes() > 0 {
+        transport.discard_unsent();
     }
     if let Some(violation) = connection.violation {
         tracing::warn!(client = %client.address, "closed a connection: {violation}");
@@ -56,9 +66,15 @@ struct Connection<'a> {
     client: &'a Arc<Client>,
     store: &'a Store<State>,
     inbox: Inbox,
+    /// A request that is to be started again, and the memory that it must have first, if it has not asked yet.
+    deferred: Option<(Bytes, Option<usize>)>,
+    /// No request is read or started before this ends.
+    pause: Option<Pin<Box<dyn Future<Output = ()> + Send + 'a>>>,
     replies: VecDeque<Reply>,
     /// The bytes of the frames in `replies`.
     waiting_bytes: usize,
+    /// Of the request that is parked.
+    parking: Progress,
     outbox: Outbox,
     /// The connection closes once the requests before this one are answered.
     violation: Option<Violation>,
@@ -71,6 +87,7 @@ enum Blocker {
     EarlierReplies,
     FullLog,
     OtherConnections,
+    Pause,
 }
 
 impl Connection<'_> {
@@ -78,14 +95,18 @@ impl Connection<'_> {
         let (mut reader, writer) = transport.split();
         // A client may have closed its end while some of what it sent has yet to be read.
         let (mut active_at, mut is_closed, mut is_drained) = (Instant::now(), false, false);
-        // Moved only when it fires, since moving a timer for every request is not free.
-        let mut timer = std::pin::pin!(sleep_until(active_at + max_idle));
+        // Moved only when they fire, since moving a timer for every request is not free.
+        let (mut timer, mut ticker) = (pin!(sleep_until(active_at + max_idle)), pin!(sleep_until(active_at)));
+        let mut is_ticking = false;
         loop {
             self.release_committed();
-            if self.outbox.write(&writer)? {
+            let written_bytes = self.outbox.write(&writer)?;
+            if written_bytes > 0 {
                 active_at = Instant::now();
+                self.client.records.holding.credit(written_bytes);
             }
-            let blocker = self.start_requests();
+            self.settle_memory()?;
+            let blocker = self.start_requests()?;
             if blocker == Blocker::OtherConnections {
                 tokio::task::yield_now().await;
                 continue;
@@ -94,6 +115,11 @@ impl Connection<'_> {
             if has_ended && self.replies.is_empty() && self.outbox.bytes() == 0 {
                 return Ok(());
             }
+            if !is_ticking && self.may_hold_memory() {
+                is_ticking = true;
+                ticker.as_mut().reset(Instant::now() + TICK);
+            }
+            let is_parked = self.is_parked();
             tokio::select! {
                 biased;
                 frame = first_reply(self.store, &mut self.replies), if self.outbox.bytes() < MAX_REPLY_BYTES => {
@@ -107,19 +133,26 @@ impl Connection<'_> {
                         timer.as_mut().reset(active_at + CLOSED_GRACE);
                     }
                 }
-                closed = closed(&writer), if blocker == Blocker::EarlierReplies && self.is_parked() && !is_closed => {
+                closed = closed(&writer), if blocker == Blocker::EarlierReplies && is_parked && !is_closed => {
                     closed?;
                     is_closed = true;
                     timer.as_mut().reset(Instant::now() + CLOSED_GRACE);
                 }
                 () = self.store.room(), if blocker == Blocker::FullLog => {}
+                () = async { self.pause.as_mut().expect("it is paused").await }, if blocker == Blocker::Pause => {
+                    (self.pause, active_at) = (None, Instant::now());
+                }
+                () = &mut ticker, if is_ticking => {
+                    is_ticking = false;
+                    self.review_memory(blocker)?;
+                }
                 () = &mut timer => {
                     let now = Instant::now();
                     if self.outbox.bytes() == 0 && (!self.replies.is_empty() || blocker == Blocker::FullLog) {
                         // The client is waiting for us, not we for it.
                         active_at = now;
                     }
-                    if is_closed && self.is_parked() || now >= active_at + max_idle {
+                    if is_closed && is_parked || now >= active_at + max_idle {
                         return Ok(());
                     }
                     timer.as_mut().reset(if is_closed { now + CLOSED_GRACE } else { active_at + max_idle });
@@ -132,36 +165,61 @@ impl Connection<'_> {
         matches!(self.replies.back(), Some(Reply::Later(_)))
     }
 
-    fn start_requests(&mut self) -> Blocker {
+    fn has_unfinished_request(&self) -> bool {
+        matches!(self.replies.back(), Some(Reply::Later(_) | Reply::Writing(_)))
+    }
+
+    fn start_requests(&mut self) -> io::Result<Blocker> {
         while self.violation.is_none() {
             if self.client.ends_turn() {
-                return Blocker::OtherConnections;
+                return Ok(Blocker::OtherConnections);
             }
-            let is_held = matches!(self.replies.back(), Some(Reply::Later(_) | Reply::Writing(_)))
+            if self.pause.is_some() {
+                return Ok(Blocker::Pause);
+            }
+            let is_held = self.has_unfinished_request()
                 || self.replies.len() >= MAX_WAITING_REPLIES
-                || self.waiting_bytes + self.outbox.bytes() >= MAX_REPLY_BYTES;
-            let reply = match self.inbox.peek() {
+                || self.waiting_bytes + self.outbox.bytes() >= MAX_REPLY_BYTES
+                || self.must_drain();
+            let next = match &mut self.deferred {
+                Some(_) if is_held => break,
+                Some((frame, needed_bytes)) => match (needed_bytes.take(), self.client) {
+                    (Some(bytes), client) => {
+                        self.pause = Some(Box::pin(client.work.cover(bytes)));
+                        continue;
+                    }
+                    (None, _) => Ok(Some(&frame[..])),
+                },
+                None => self.inbox.peek(),
+            };
+            match next {
                 // It could keep its share for as long as it is held.
                 Ok(None) if is_held && self.inbox.needs_share() => break,
-                Ok(None) => return Blocker::NotArrived,
+                Ok(None) => return Ok(Blocker::NotArrived),
                 Ok(Some(_)) if is_held => break,
                 Ok(Some(frame)) if !self.store.has_room() && kafka::needs_room(frame) => {
-                    return Blocker::FullLog;
+                    return Ok(Blocker::FullLog);
                 }
-                Ok(Some(_)) => kafka::dispatch(self.client, self.inbox.take()),
-                Err(violation) => Err(violation),
-            };
-            match reply {
-                Ok(reply) => {
-                    if let Reply::After(_, frame) = &reply {
-                        self.waiting_bytes += frame_bytes(frame);
-                    }
-                    self.replies.push_back(reply);
-                }
+                Ok(Some(_)) => self.start_next(),
                 Err(violation) => self.violation = Some(violation),
             }
+            self.settle_memory()?;
         }
-        Blocker::EarlierReplies
+        Ok(Blocker::EarlierReplies)
+    }
+
+    fn start_next(&mut self) {
+        let frame = self.deferred.take().map_or_else(|| self.inbox.take(), |(frame, _)| frame);
+        match kafka::dispatch(self.client, frame.clone()) {
+            Ok(reply) => {
+                if let Reply::After(_, frame) = &reply {
+                    self.waiting_bytes += frame_bytes(frame);
+                }
+                self.replies.push_back(reply);
+            }
+            Err(Violation::ShortOfMemory(bytes)) => self.deferred = Some((frame, Some(bytes))),
+            Err(violation) => self.violation = Some(violation),
+        }
     }
 
     /// Moves all the replies that one commit has freed, so that they leave in one write.
@@ -176,6 +234,7 @@ impl Connection<'_> {
     fn finish_first(&mut self, frame: Option<Result<Frame, Violation>>) {
         let Some(frame) = frame else { return };
         self.replies.pop_front();
+        self.parking.note_end();
         match frame {
             Ok(frame) => self.outbox.push(frame),
             Err(violation) => self.violation = Some(violation),

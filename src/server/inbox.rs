@@ -1,76 +1,94 @@
 //! Cuts a connection's bytes into request frames.
 //!
-//! The buffer grows with the bytes that arrive, never with the length that a frame claims, and is reused
-//! from one request to the next. To grow past the size that is kept, a frame needs a share of a budget.
+//! A small frame is read into a buffer that costs nothing of the budget. A larger one takes a share for the whole of
+//! it once its first part has arrived, so a mere claim takes nothing and no two frames wait for each other. The
+//! buffer is used again for as long as frames keep coming and memory is plentiful.
 
 use std::io;
-use std::sync::Arc;
-use std::time::Duration;
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout_at};
 
 use crate::kafka::Violation;
+use crate::memory::{FREE_BYTES, Patience, Pool, Progress, Share};
 
 const PREFIX_BYTES: usize = 4;
 /// A key, a version and a correlation id.
 const MIN_FRAME_BYTES: usize = 8;
-const MIN_READ_BYTES: usize = 8 << 10;
-const MIN_GROWTH_BYTES: usize = 1 << 20;
-/// A buffer that held a larger frame is given back.
-const MAX_KEPT_BYTES: usize = 2 << 20;
-/// How long a frame may take to arrive once it has its share. Clients give up on a request in half of it.
-const SHARE_TIME: Duration = Duration::from_secs(60);
-
-/// The memory for the large frames of all connections.
-#[derive(Clone)]
-pub struct FrameBudget {
-    free_bytes: Arc<Semaphore>,
-    total_bytes: usize,
-}
-
-impl FrameBudget {
-    /// Zero or less means no limit.
-    pub fn new(bytes: i64) -> Self {
-        let limit = usize::try_from(bytes).ok().filter(|&bytes| bytes > 0);
-        let total_bytes = limit.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
-        Self { free_bytes: Arc::new(Semaphore::new(total_bytes)), total_bytes }
-    }
-
-    /// A frame takes all that it needs at once, so that no two wait for each other. One that is larger than
-    /// the budget takes the whole of it.
-    async fn share(&self, frame_bytes: usize) -> Share {
-        let permit = self.free_bytes.clone().acquire_many_owned(frame_bytes.min(self.total_bytes) as u32);
-        Share { _bytes: permit.await.expect("it is never closed"), deadline: Instant::now() + SHARE_TIME }
-    }
-}
-
-struct Share {
-    _bytes: OwnedSemaphorePermit,
-    deadline: Instant,
-}
+/// The buffer of a connection that has hardly spoken.
+const FIRST_BYTES: usize = 512;
 
 pub struct Inbox {
     buffer: BytesMut,
     max_frame_bytes: usize,
-    budget: FrameBudget,
-    share: Option<Share>,
+    pool: Pool,
+    /// As large as the buffer.
+    share: Option<Arc<Share>>,
+    /// It keeps its place in the queue when a read is cancelled.
+    claim: Option<Pin<Box<dyn Future<Output = Share> + Send>>>,
+    /// The share of the latest frame that had one, while its request uses it.
+    lent: Weak<Share>,
+    taken_bytes: usize,
+    pub progress: Progress,
+}
+
+/// A frame that keeps its share for as long as any part of it is in use.
+struct Loan {
+    frame: Bytes,
+    _share: Arc<Share>,
+}
+
+impl AsRef<[u8]> for Loan {
+    fn as_ref(&self) -> &[u8] {
+        &self.frame
+    }
 }
 
 impl Inbox {
-    pub fn new(max_frame_bytes: usize, budget: FrameBudget) -> Self {
-        Self { buffer: BytesMut::new(), max_frame_bytes, budget, share: None }
+    pub fn new(max_frame_bytes: usize, pool: Pool) -> Self {
+        let (buffer, share, claim, lent, taken_bytes, progress) = Default::default();
+        Self { buffer, max_frame_bytes, pool, share, claim, lent, taken_bytes, progress }
     }
 
-    /// Whether reading more of an unfinished frame would take from the budget. A mere claim takes nothing.
+    /// Whether more of an unfinished frame can be read only with a new share.
     pub fn needs_share(&self) -> bool {
-        self.buffer.len() >= PREFIX_BYTES + MAX_KEPT_BYTES && self.share.is_none()
+        self.buffer.len() >= FREE_BYTES && !self.has_share_for(self.whole_bytes())
+    }
+
+    fn has_share_for(&self, bytes: usize) -> bool {
+        self.share.as_ref().is_some_and(|share| share.bytes() >= bytes && Arc::strong_count(share) == 1)
+    }
+
+    /// Whether it has made room for a frame, and waits for the client to send it.
+    pub fn is_expecting(&self) -> bool {
+        self.share.is_some() && self.buffer.len() >= FREE_BYTES
+    }
+
+    /// It may get a share in the middle of a read.
+    pub fn may_hold_memory(&self) -> bool {
+        self.share.is_some() || self.lent.strong_count() > 0 || self.needs_share()
+    }
+
+    /// The least that any of its shares is allowed, if others need the memory.
+    pub fn patience(&self) -> Option<Patience> {
+        self.share.iter().chain(&self.lent.upgrade()).filter_map(|share| share.patience()).min()
+    }
+
+    /// Gives its buffer back, unless a frame needs it.
+    pub fn shed(&mut self) {
+        if self.buffer.len() <= FREE_BYTES && self.share.take().is_some() {
+            self.buffer = BytesMut::from(&self.buffer[..]);
+        }
     }
 
     fn claimed_bytes(&self) -> Option<i32> {
         (&self.buffer[..]).try_get_i32().ok()
+    }
+
+    fn whole_bytes(&self) -> usize {
+        self.claimed_bytes().map_or(0, |claimed| PREFIX_BYTES + claimed as usize)
     }
 
     /// The next frame, if all of it has arrived.
@@ -88,31 +106,51 @@ impl Inbox {
     pub fn take(&mut self) -> Bytes {
         let bytes = self.buffer.get_i32() as usize;
         let frame = self.buffer.split_to(bytes).freeze();
-        if bytes > MAX_KEPT_BYTES {
-            self.buffer = BytesMut::from(&self.buffer[..]);
-            self.share = None;
+        self.taken_bytes = self.taken_bytes.saturating_add(bytes);
+        self.progress.note_end();
+        let Some(share) = self.share.clone() else { return frame };
+        if self.pool.wants_back(&share) {
+            self.shed();
         }
-        frame
+        if bytes <= FREE_BYTES {
+            // It may be parked for long, and must not keep the buffer.
+            return Bytes::copy_from_slice(&frame);
+        }
+        self.lent = Arc::downgrade(&share);
+        Bytes::from_owner(Loan { frame, _share: share })
     }
 
     /// Reads more of a frame that has not all arrived. Zero means that the client has closed its end.
     pub async fn fill(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> io::Result<usize> {
-        let whole = self.claimed_bytes().map_or(0, |claimed| PREFIX_BYTES + claimed as usize);
+        let whole_bytes = self.whole_bytes();
+        if !self.has_share_for(whole_bytes) {
+            self.shed();
+        }
         if self.needs_share() {
-            self.share = Some(self.budget.share(whole).await);
+            // With some to spare, so that the frames that follow fit too.
+            let bytes = whole_bytes.next_multiple_of((whole_bytes.next_power_of_two() / 8).min(1 << 20));
+            let claim = self.claim.get_or_insert_with(|| Box::pin(self.pool.take(bytes, self.taken_bytes)));
+            (self.share, self.claim) = (Some(Arc::new(claim.await)), None);
+            self.progress.note_end();
+            self.move_to_buffer_of(bytes);
         }
-        let missing = whole.saturating_sub(self.buffer.len());
-        // Little is read beyond a large frame, so little has to move when the buffer is reused.
-        let wanted = missing.min(self.buffer.len().max(MIN_GROWTH_BYTES)) + MIN_READ_BYTES;
-        self.buffer.reserve(wanted);
-        let mut space = (&mut self.buffer).limit(wanted);
-        let read = socket.read_buf(&mut space);
-        match &self.share {
-            None => read.await,
-            Some(share) => timeout_at(share.deadline, read).await.unwrap_or_else(|_| {
-                let message = format!("a request of {whole} bytes did not arrive within {SHARE_TIME:?}");
-                Err(io::Error::new(io::ErrorKind::TimedOut, message))
-            }),
+        let capacity_bytes = match &self.share {
+            Some(share) => share.bytes(),
+            None if self.taken_bytes + self.buffer.len() < FIRST_BYTES => FIRST_BYTES,
+            None => FREE_BYTES,
+        };
+        // Little is read beyond a frame, so little has to move when the buffer is used again.
+        let wanted_bytes = capacity_bytes.min(whole_bytes + FREE_BYTES) - self.buffer.len();
+        if !self.buffer.try_reclaim(wanted_bytes) {
+            self.move_to_buffer_of(capacity_bytes);
         }
+        let read_bytes = socket.read_buf(&mut (&mut self.buffer).limit(wanted_bytes)).await?;
+        self.progress.note_movement();
+        Ok(read_bytes)
+    }
+
+    fn move_to_buffer_of(&mut self, capacity_bytes: usize) {
+        let old = std::mem::replace(&mut self.buffer, BytesMut::with_capacity(capacity_bytes));
+        self.buffer.extend_from_slice(&old);
     }
 }

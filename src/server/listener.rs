@@ -6,10 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
+use socket2::SockRef;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 
 const BACKLOG: u32 = 4096;
+/// What a socket takes beyond the bytes that are on their way. It would take megabytes for a client that does not
+/// read, and no budget would know.
+const MAX_UNSENT_BYTES: u32 = 128 << 10;
 /// Listeners, the runtime's own, and the standard streams.
 const OTHER_DESCRIPTORS: u64 = 32;
 const MIN_CONNECTIONS: u64 = 16;
@@ -74,6 +78,7 @@ fn bind(host: &str, port: u16) -> io::Result<TcpSocket> {
     socket.set_reuseaddr(true)?;
     // Connections inherit it. It finds the clients that vanish without a word.
     socket.set_keepalive(true)?;
+    SockRef::from(&socket).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
     socket.bind(address)?;
     Ok(socket)
 }

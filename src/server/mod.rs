@@ -9,5 +9,4 @@ mod transport;
 
 pub use self::admission::Admission;
 pub use self::connection::serve;
-pub use self::inbox::FrameBudget;
 pub use self::listener::{Bound, Listening, connection_places};

@@ -3,18 +3,26 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::transport::Writer;
 use crate::kafka::Frame;
+use crate::memory::Progress;
 
 const MAX_PARTS_A_WRITE: usize = 256;
+/// A list that has grown beyond this is given back once it is empty.
+const MAX_KEPT_PARTS: usize = 64;
 
 #[derive(Default)]
 pub struct Outbox {
     parts: VecDeque<Bytes>,
+    /// Of all the parts. Each stays in memory until the last of it is written.
     bytes: usize,
+    /// Of the first part.
+    written_bytes: usize,
+    is_detached: bool,
+    pub progress: Progress,
 }
 
 pub fn frame_bytes(frame: &Frame) -> usize {
@@ -31,25 +39,39 @@ impl Outbox {
         self.parts.extend(frame);
     }
 
-    /// Writes what the socket takes without waiting, and returns whether that was anything.
-    pub fn write(&mut self, socket: &Writer<'_>) -> io::Result<bool> {
-        let before = self.bytes;
+    /// Copies its parts, so that a client that has stopped reading does not keep what they are parts of: the few
+    /// buffers for direct reads, and segments that have been deleted.
+    pub fn detach(&mut self) {
+        if self.parts.len() > 1 && !std::mem::replace(&mut self.is_detached, true) {
+            self.parts = VecDeque::from([self.parts.make_contiguous().concat().into()]);
+        }
+    }
+
+    /// Writes what the socket takes without waiting, and returns how many bytes that was.
+    pub fn write(&mut self, socket: &Writer<'_>) -> io::Result<usize> {
+        let mut total_bytes = 0;
         while self.bytes > 0 {
-            let slices: SmallVec<[_; 8]> =
+            let mut slices: SmallVec<[_; 8]> =
                 self.parts.iter().take(MAX_PARTS_A_WRITE).map(|part| IoSlice::new(part)).collect();
-            let mut written = match socket.try_write_vectored(&slices) {
+            slices[0].advance(self.written_bytes);
+            let written_bytes = match socket.try_write_vectored(&slices) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                 written => written?,
             };
             drop(slices);
-            self.bytes -= written;
-            while let Some(part) = self.parts.pop_front_if(|part| part.len() <= written) {
-                written -= part.len();
+            total_bytes += written_bytes;
+            self.written_bytes += written_bytes;
+            while let Some(part) = self.parts.pop_front_if(|part| part.len() <= self.written_bytes) {
+                self.written_bytes -= part.len();
+                self.bytes -= part.len();
             }
-            if let Some(part) = self.parts.front_mut() {
-                part.advance(written);
+            self.progress.note_movement();
+            if self.bytes == 0 {
+                self.progress.note_end();
+                self.parts.shrink_to(MAX_KEPT_PARTS);
+                self.is_detached = false;
             }
         }
-        Ok(self.bytes < before)
+        Ok(total_bytes)
     }
 }

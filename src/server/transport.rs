@@ -49,6 +49,12 @@ impl From<TlsStream<TcpStream>> for Transport {
 }
 
 impl Transport {
+    /// Makes closing reset the connection. Otherwise the kernel keeps what the client has not read.
+    pub fn discard_unsent(&self) {
+        // It fails only if the connection is gone already.
+        let _ = self.socket.set_zero_linger();
+    }
+
     pub fn split(&mut self) -> (Reader<'_>, Writer<'_>) {
         let ((reader, writer), tls) = (self.socket.split(), self.tls.as_deref());
         (Reader { socket: reader, tls }, Writer { socket: writer, tls })

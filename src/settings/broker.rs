@@ -55,9 +55,13 @@ const NETWORK: &[Setting] = &[
     ),
     Setting::new("socket.request.max.bytes", int_from(1), "104857600")
         .help("The largest request. A larger one closes its connection."),
-    Setting::new("queued.max.request.bytes", long_from(i64::MIN), "536870912").help(
-        "The memory that all connections share for receiving requests above 2 MiB. Such a request waits \
-         for its share, and must then arrive within a minute. Zero or less means no limit.",
+    Setting::new("queued.max.request.bytes", long_from(i64::MIN), "-1").help(
+        "The memory for receiving requests above 2 MiB, if that is to be less than their part of \
+         buffered.max.bytes. Zero or less means that part.",
+    ),
+    Setting::optional("buffered.max.bytes", long_from(32 * MIB)).help(
+        "The memory that all connections share for requests, their decoded forms and replies. By default, half \
+         of the machine's memory or of its control group's limit. Several other limits follow from it.",
     ),
     Setting::new("connections.max.idle.ms", long_from(i64::MIN), "600000")
         .help("How long a silent connection stays open. A negative value means for ever."),

@@ -77,8 +77,8 @@ pub struct Settings {
     pub(crate) max_partitions: usize,
     pub(crate) partitions_per_page: i32,
     pub(crate) socket_request_max_bytes: usize,
-    /// Zero or less when there is no limit.
-    pub(crate) queued_max_request_bytes: i64,
+    pub(crate) queued_max_request_bytes: Option<usize>,
+    pub(crate) buffered_max_bytes: Option<usize>,
     /// Negative when idle connections stay open.
     pub(crate) connections_max_idle_ms: i64,
     pub(crate) fetch_max_bytes: usize,
@@ -128,7 +128,10 @@ impl Settings {
             max_partitions: values.get("max.partitions"),
             partitions_per_page: values.get("max.request.partition.size.limit"),
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
-            queued_max_request_bytes: values.get("queued.max.request.bytes"),
+            queued_max_request_bytes: usize::try_from(values.get::<i64>("queued.max.request.bytes"))
+                .ok()
+                .filter(|&bytes| bytes > 0),
+            buffered_max_bytes: values.optional("buffered.max.bytes"),
             connections_max_idle_ms: values.get("connections.max.idle.ms"),
             fetch_max_bytes: values.get("fetch.max.bytes"),
             fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),

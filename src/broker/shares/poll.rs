@@ -15,6 +15,7 @@ use super::{Delivery, NO_SUCH_PARTITION, NO_SUCH_TOPIC_ID, PartitionKey, SLICE_P
 use crate::acl::{Operation, Resource, Rights};
 use crate::broker::{Broker, Pending};
 use crate::catalog::Topic;
+use crate::memory::Records;
 use crate::shares::{Ask, Refusal};
 use crate::store::Position;
 use crate::store::read::{self, NeedsDisk, Reach};
@@ -43,6 +44,7 @@ struct Polling<'a> {
     broker: &'a Arc<Broker>,
     turn: &'a Turn,
     rights: &'a Rights,
+    memory: &'a Records,
     poll: Poll,
     served: Served,
     after: Position,
@@ -54,11 +56,19 @@ impl Broker {
         self: &Arc<Self>,
         turn: &Turn,
         rights: &Rights,
+        memory: &Records,
         poll: Poll,
     ) -> Pending<Result<Served, Refusal>> {
         let deadline = Instant::now() + poll.max_wait;
-        let mut polling =
-            Polling { broker: self, turn, rights, poll, served: Served::default(), after: Position(0) };
+        let mut polling = Polling {
+            broker: self,
+            turn,
+            rights,
+            memory,
+            poll,
+            served: Served::default(),
+            after: Position(0),
+        };
         let unopened = turn.session.subscription.lock().unopened();
         let mut outcome = Ok(());
         if poll.ask.max_records == 0 || poll.max_bytes == Some(0) {
@@ -168,7 +178,8 @@ impl Polling<'_> {
             {
                 return Ok(());
             }
-            if has_more || has_read || has_lost {
+            self.memory.holding.shrink(0);
+            if has_more || has_read || has_lost || has_prospects && self.memory.was_refused() {
                 tokio::task::yield_now().await;
                 continue;
             }
@@ -209,10 +220,17 @@ impl Polling<'_> {
     async fn read(&self, survey: Survey, min_bytes: usize) -> Option<(Offers, bool)> {
         let (max_bytes, partitions) = (self.poll.max_bytes.unwrap_or(1), survey.queues().len());
         let mut offers = match survey.read(min_bytes, max_bytes, Reach::Memory) {
-            Ok(offers) => offers?,
-            Err(NeedsDisk) => Broker::off_runtime(move || survey.read(min_bytes, max_bytes, Reach::Disk))
-                .await
-                .expect("what may use the disk does not ask for it")?,
+            Ok(offers) if self.memory.keep(offers.as_ref().map_or(0, Offers::bytes)) => offers?,
+            unkept => {
+                drop(unkept);
+                let max_bytes =
+                    self.memory.reserve(max_bytes.min(read::MAX_READ_BYTES)).await.unwrap_or(max_bytes);
+                let offers = Broker::off_runtime(move || survey.read(min_bytes, max_bytes, Reach::Disk))
+                    .await
+                    .expect("what may use the disk does not ask for it");
+                let is_kept = self.memory.keep_reserved(offers.as_ref().map_or(0, Offers::bytes));
+                offers.filter(|_| is_kept)?
+            }
         };
         if let Some((log, wants)) = offers.ahead.take() {
             tokio::task::spawn_blocking(move || read::read_ahead(&log, &wants));

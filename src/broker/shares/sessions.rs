@@ -81,8 +81,12 @@ impl Broker {
     pub fn open_share_session(&self, holder: Holder) -> Result<Turn, Refusal> {
         let sessions = &self.shares.sessions;
         let (watch, next_epoch) = (Arc::<Watch>::default(), OPENING_EPOCH + 1);
-        let subscription =
-            Subscription::new(self.store.clone(), watch.clone(), sessions.partition_count.clone());
+        let subscription = Subscription::new(
+            self.store.clone(),
+            watch.clone(),
+            sessions.partition_count.clone(),
+            self.memory.max_session_partitions(),
+        );
         let session = Arc::new(ShareSession {
             holder: holder.clone(),
             next_epoch: watch::Sender::new(Some(next_epoch)),

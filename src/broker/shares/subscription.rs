@@ -18,13 +18,12 @@ use crate::broker::State;
 use crate::shares::{Refusal, Rules};
 use crate::store::{QueueId, Store, Watch};
 
-/// Of all sessions together: four groups on a million partitions.
-const MAX_PARTITIONS: usize = 4_000_000;
-
 pub(super) struct Subscription {
     store: Arc<Store<State>>,
     watch: Arc<Watch>,
     all_sessions_partitions: Arc<AtomicUsize>,
+    /// Of all sessions together.
+    max_partitions: usize,
     /// With its queue, if it was ever opened. That queue is watched.
     partitions: HashMap<PartitionKey, Option<QueueId>>,
     /// Each with whether it is ready.
@@ -41,9 +40,20 @@ impl Subscription {
         store: Arc<Store<State>>,
         watch: Arc<Watch>,
         all_sessions_partitions: Arc<AtomicUsize>,
+        max_partitions: usize,
     ) -> Self {
         let (partitions, watched, unopened, ready) = Default::default();
-        Self { store, watch, all_sessions_partitions, partitions, watched, unopened, ready, premise: None }
+        Self {
+            store,
+            watch,
+            all_sessions_partitions,
+            max_partitions,
+            partitions,
+            watched,
+            unopened,
+            ready,
+            premise: None,
+        }
     }
 
     pub fn add(&mut self, keys: impl Iterator<Item = PartitionKey>) -> Result<(), Refusal> {
@@ -51,8 +61,8 @@ impl Subscription {
             if self.partitions.contains_key(&key) {
                 continue;
             }
-            if self.all_sessions_partitions.load(Relaxed) >= MAX_PARTITIONS {
-                let reason = "All share sessions together can have 4,000,000 partitions.";
+            if self.all_sessions_partitions.load(Relaxed) >= self.max_partitions {
+                let reason = "The share sessions have as many partitions as buffered.max.bytes allows.";
                 return Err(Refusal(ResponseError::ShareSessionLimitReached, reason));
             }
             self.all_sessions_partitions.fetch_add(1, Relaxed);

@@ -143,6 +143,12 @@ fn offsets_of(batch: Batch<'_>) -> Range<Offset> {
     batch.base_offset()..batch.last_offset().next()
 }
 
+impl Offers {
+    pub fn bytes(&self) -> usize {
+        self.each.iter().flat_map(|offer| &offer.parts).map(Bytes::len).sum()
+    }
+}
+
 impl Offer {
     fn new(queue: QueueId, looked_at: Range<Offset>, result: &mut Batches) -> Offer {
         let parts = std::mem::take(&mut result.parts);

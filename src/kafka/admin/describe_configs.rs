@@ -12,7 +12,7 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
 use super::config_resource::{TOPIC, TYPES, Target, authorize, check_name_of_topic, invalid};
-use super::long_reply::{FULL_BYTES, LongReply};
+use super::long_reply::LongReply;
 use super::topic_changes::{code_and_message, unknown_topic};
 use crate::acl::Kind;
 use crate::acl::Operation::DescribeConfigs;
@@ -41,7 +41,7 @@ pub fn handle(call: Call, request: DescribeConfigsRequest) -> Result<Reply, Viol
             Some(kind) => Err(invalid(format!("The request has a resource of unknown type {kind}."))),
             None if reply.is_full() => {
                 let message =
-                    format!("The reply has reached {} MiB; ask for less at a time.", FULL_BYTES >> 20);
+                    format!("The reply has reached {} MiB; ask for less at a time.", reply.full_bytes >> 20);
                 Err(Refusal::new(ResponseError::PolicyViolation, message))
             }
             None => authorize(&call, DescribeConfigs, resource.resource_type, &resource.resource_name)
@@ -52,7 +52,8 @@ pub fn handle(call: Call, request: DescribeConfigsRequest) -> Result<Reply, Viol
             .with_resource_name(resource.resource_name.clone());
         (result.error_code, result.error_message) =
             code_and_message(outcome.map(|configs| result.configs = configs));
-        reply.put(&result)
+        reply.put(&result)?;
+        call.afford_reply(reply.size_bytes())
     })?;
     Ok(Reply::After(describer.after, frame))
 }

@@ -11,10 +11,11 @@ use crate::kafka::reply::{put_header, set_length};
 use crate::kafka::{Call, Frame, Violation};
 
 /// Room for every config of 100,000 topics.
-pub const FULL_BYTES: usize = 256 << 20;
+const FULL_BYTES: usize = 256 << 20;
 
 pub struct LongReply {
     bytes: Vec<u8>,
+    pub full_bytes: usize,
     version: i16,
     flexible: bool,
 }
@@ -29,7 +30,9 @@ impl LongReply {
         put_item: impl FnMut(&mut Self, T) -> Result<(), Violation>,
     ) -> Result<Frame, Violation> {
         let header_version = R::header_version(call.version);
-        let mut reply = Self { bytes: Vec::new(), version: call.version, flexible: header_version >= 1 };
+        let full_bytes = FULL_BYTES.min(call.broker().memory.max_work_bytes() / 2);
+        let mut reply =
+            Self { bytes: Vec::new(), full_bytes, version: call.version, flexible: header_version >= 1 };
         put_header(&mut reply.bytes, call.correlation_id, header_version);
         reply.put_with(response, bytes_after_array, items, put_item)?;
         let frame_bytes = reply.bytes.len();
@@ -68,7 +71,11 @@ impl LongReply {
 
     /// Whether to stop adding what a few bytes of request can multiply without end.
     pub fn is_full(&self) -> bool {
-        self.bytes.len() >= FULL_BYTES
+        self.size_bytes() >= self.full_bytes
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.bytes.len()
     }
 
     fn put_count(&mut self, count: u32) {

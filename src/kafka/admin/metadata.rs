@@ -34,6 +34,9 @@ pub const CHECK: Check = Check(&[
     (Describe, Kind::Cluster),
 ]);
 
+/// What a partition takes in the reply, in the longest version.
+const MAX_PARTITION_BYTES: usize = 34;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key<'a> {
     Name(&'a TopicName),
@@ -71,6 +74,9 @@ pub fn handle(call: Call, request: MetadataRequest) -> Result<Reply, Violation> 
         pending = read();
     }
     let (topics, epoch) = pending.value;
+
+    let partitions: usize = topics.iter().flatten().map(|topic| topic.partition_count() as usize).sum();
+    call.afford_reply(partitions * MAX_PARTITION_BYTES)?;
 
     let node = BrokerId(broker.settings.node_id);
     let mut partition = MetadataResponsePartition::default()

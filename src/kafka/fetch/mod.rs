@@ -19,12 +19,13 @@ use self::response::{Answer, Leader, Response};
 pub use self::sessions::Sessions;
 use self::subscription::{Pass, Subscription, Survey, TopicKey};
 use super::partition::is_read_committed;
-use super::{Call, Check, Frame, Reply, Violation};
+use super::{Call, Check, Client, Frame, Reply, Violation};
 use crate::acl::Kind;
 use crate::acl::Operation::{ClusterAction, Read};
 use crate::broker::Broker;
+use crate::memory::{Records, TICK};
 use crate::store::LogView;
-use crate::store::read::{self, Batches, EmptyBatches, Limits, NeedsDisk, Reach, Want};
+use crate::store::read::{self, Batches, EmptyBatches, Limits, Reach, Want};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 4, max: 18 };
 pub const CHECK: Check = Check(&[(Read, Kind::Topic), (ClusterAction, Kind::Cluster)]);
@@ -107,9 +108,9 @@ async fn poll(
     call: &Call,
     subscription: &mut Subscription,
     limits: Limits,
-    deadline: Instant,
+    mut deadline: Instant,
 ) -> Vec<Answer> {
-    let (broker, mut survey) = (call.broker(), Survey::default());
+    let (broker, client, mut survey) = (call.broker(), &call.client, Survey::default());
     subscription.follow_rights(call.client.rights());
     loop {
         let started_at = Instant::now();
@@ -117,7 +118,10 @@ async fn poll(
             subscription.look(call, &mut survey, broker.clock.wall_ms()).await;
         let is_due = is_urgent || subscription.is_empty() || deadline <= started_at;
         let min_bytes = if is_due { 0 } else { limits.min_bytes };
-        if let Some(batches) = read(log, wants, Limits { min_bytes, ..limits }).await {
+        let Ok(batches) = read(&client.records, log, wants, Limits { min_bytes, ..limits }).await else {
+            continue;
+        };
+        if let Some(batches) = batches {
             broker.store.committed(survey.after).await;
             return subscription.answer(survey, batches);
         }
@@ -131,16 +135,44 @@ async fn poll(
                 sleep_until(deadline.min(started_at + rest)).await;
             }
         }
-        let _ = timeout_at(deadline, watch.changed()).await;
+        // One that waits with a share of memory gives it up for others, by answering early.
+        while timeout_at(next_look(client, deadline), watch.changed()).await.is_err()
+            && Instant::now() < deadline
+        {
+            if client.work.patience().is_some() {
+                deadline = Instant::now();
+                break;
+            }
+        }
     }
 }
 
+fn next_look(client: &Client, deadline: Instant) -> Instant {
+    if client.work.bytes() > 0 { deadline.min(Instant::now() + 2 * TICK) } else { deadline }
+}
+
+/// A first batch was larger than the room that had been made. There will be room for it next time.
+struct NoRoom;
+
 /// Reads on this thread if all of it is in memory and there is little of it.
-async fn read(log: Arc<LogView>, wants: Vec<Want>, limits: Limits) -> Option<Vec<Batches>> {
-    match read::read(&log, &wants, limits, Reach::Memory) {
-        Ok(batches) => batches,
-        Err(NeedsDisk) => Broker::off_runtime(move || read_from_disk(log, wants, limits)).await,
+async fn read(
+    memory: &Records,
+    log: Arc<LogView>,
+    wants: Vec<Want>,
+    mut limits: Limits,
+) -> Result<Option<Vec<Batches>>, NoRoom> {
+    let size = |read: &Option<Vec<Batches>>| read.iter().flatten().map(|batches| batches.bytes).sum();
+    if let Ok(batches) = read::read(&log, &wants, limits, Reach::Memory)
+        && memory.keep(size(&batches))
+    {
+        return Ok(batches);
     }
+    let wanted_bytes = wants.iter().map(|want| want.max_bytes).sum::<usize>().min(limits.max_bytes);
+    if let Some(max_bytes) = memory.reserve(wanted_bytes.min(read::MAX_READ_BYTES)).await {
+        limits.max_bytes = max_bytes;
+    }
+    let batches = Broker::off_runtime(move || read_from_disk(log, wants, limits)).await;
+    memory.keep_reserved(size(&batches)).then_some(batches).ok_or(NoRoom)
 }
 
 fn read_from_disk(log: Arc<LogView>, wants: Vec<Want>, limits: Limits) -> Option<Vec<Batches>> {

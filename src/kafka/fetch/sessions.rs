@@ -22,8 +22,6 @@ const STALE_MS: i64 = 120_000;
 /// One that has been unused for this long goes even if there is room, since commits pay for its watches.
 const ABANDONED_MS: i64 = 600_000;
 const SWEEP_INTERVAL_MS: i64 = 10_000;
-/// Over all sessions.
-const MAX_PARTITIONS: usize = 4_000_000;
 
 type Shared = Arc<AsyncMutex<Subscription>>;
 
@@ -39,6 +37,7 @@ struct Session {
 struct Table {
     sessions: HashMap<i32, Session>,
     partition_count: usize,
+    max_partitions: usize,
     swept_ms: i64,
     /// Dropping a large one takes a while, so it is done once the table is unlocked.
     removed: Vec<Session>,
@@ -50,8 +49,8 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    pub fn new(slots: usize) -> Self {
-        Self { slots, table: Mutex::default() }
+    pub fn new(slots: usize, max_partitions: usize) -> Self {
+        Self { slots, table: Mutex::new(Table { max_partitions, ..Table::default() }) }
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {
@@ -135,7 +134,7 @@ impl Table {
         let session = self.sessions.get_mut(&id).ok_or(ResponseError::FetchSessionIdNotFound)?;
         self.partition_count = self.partition_count - session.partition_count + partition_count;
         session.partition_count = partition_count;
-        if self.partition_count > MAX_PARTITIONS {
+        if self.partition_count > self.max_partitions {
             self.remove(id);
             return Err(ResponseError::FetchSessionIdNotFound);
         }
@@ -162,7 +161,7 @@ impl Table {
     }
 
     fn make_room(&mut self, slots: usize, partition_count: usize, now_ms: i64) -> bool {
-        while self.sessions.len() >= slots || self.partition_count + partition_count > MAX_PARTITIONS {
+        while self.sessions.len() >= slots || self.partition_count + partition_count > self.max_partitions {
             match self.sessions.iter().min_by_key(|(_, session)| session.used_ms) {
                 Some((&id, session)) if now_ms - session.used_ms >= STALE_MS => self.remove(id),
                 _ => return false,

@@ -59,7 +59,7 @@ async fn serve(call: &Call, request: ShareFetchRequest) -> Result<Response, Refu
     } else if is_renewal {
         Pending::now(Ok(Served::default()))
     } else if is_mode_known {
-        broker.poll_shares(&turn, call.client.rights(), poll).await
+        broker.poll_shares(&turn, call.client.rights(), &call.client.records, poll).await
     } else {
         Pending::now(Err(Refusal(UnknownServerError, "There is no such mode of acquiring.")))
     };
