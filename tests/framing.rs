@@ -204,26 +204,3 @@ fn a_client_that_hangs_up_is_let_go_while_requests_wait_behind_a_parked_one() {
         assert_eq!(client.receive_frame(), None);
     }
 }
-
-#[test]
-fn large_frames_take_turns_with_the_budget_and_small_ones_need_none() {
-    let broker = Broker::start_with(&["queued.max.request.bytes=1000000"]);
-    let mut large = encode_request(CORRELATION_ID, 1, &MetadataRequest::default());
-    large.resize(64 << 20, 0);
-    let large = with_length(&large);
-    // This is more than sockets hold, so the write returns only once the frame has its share.
-    let mut unfinished = broker.connect();
-    unfinished.send_bytes(&large[..large.len() - 1]);
-    std::thread::scope(|scope| {
-        let (mut client, large) = (broker.connect(), &large);
-        let waiting = scope.spawn(move || {
-            for _ in 0..2 {
-                client.send_bytes(large);
-                assert_eq!(reply::<MetadataResponse>(&mut client, 1, 0).brokers.len(), 1);
-            }
-        });
-        Topic::create(&mut broker.connect(), 1, &[]);
-        assert!(!waiting.is_finished(), "a frame went beyond the budget");
-        drop(unfinished);
-    });
-}

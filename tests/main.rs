@@ -16,6 +16,7 @@ mod fuzz;
 mod groups;
 mod idempotence;
 mod kill;
+mod limits;
 mod model;
 mod offsets;
 mod produce;

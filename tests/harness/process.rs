@@ -19,7 +19,8 @@ pub struct Launch {
     listen: Option<String>,
     has_default_admin: bool,
     data_dir: Option<PathBuf>,
-    open_file_limit: Option<u32>,
+    /// Shell commands that prepare the process.
+    preparations: Vec<String>,
 }
 
 impl Launch {
@@ -58,8 +59,15 @@ impl Launch {
     }
 
     /// Lowers the soft and the hard limit.
-    pub fn open_file_limit(self, limit: u32) -> Launch {
-        Launch { open_file_limit: Some(limit), ..self }
+    pub fn open_file_limit(mut self, limit: u32) -> Launch {
+        self.preparations.push(format!("ulimit -n {limit}"));
+        self
+    }
+
+    /// Starts the broker inside the control group that has this directory.
+    pub fn control_group(mut self, path: &Path) -> Launch {
+        self.preparations.push(format!("echo $$ > '{}/cgroup.procs'", path.display()));
+        self
     }
 
     /// Returns once the broker is ready.
@@ -77,9 +85,9 @@ impl Launch {
     fn command(&self, subcommand: &[&str], data_dir: &Path) -> Command {
         let binary = env!("CARGO_BIN_EXE_trunkline");
         let mut command = Command::new(binary);
-        if let Some(limit) = self.open_file_limit {
+        if !self.preparations.is_empty() {
             command = Command::new("sh");
-            command.args(["-c", &format!("ulimit -n {limit} && exec \"$@\""), "sh", binary]);
+            command.args(["-c", &format!("{} && exec \"$@\"", self.preparations.join(" && ")), "sh", binary]);
         }
         command.args(subcommand).arg("--data-dir").arg(data_dir).args(&self.arguments);
         // The broker would read the developer's own variables as settings.

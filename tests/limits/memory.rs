@@ -1,0 +1,178 @@
+//! The memory budget: who waits, who is closed, and what is refused. `benches/memory` runs it all at once.
+
+use kafka_protocol::ResponseError::MessageTooLarge;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::{DescribeConfigsRequest, FindCoordinatorRequest, MetadataRequest};
+use kafka_protocol::protocol::StrBytes;
+use trunkline::unstable::batch::{Builder, Codec};
+
+use crate::harness::{
+    Broker, Client, Topic, batch_of, encode_request, error, fetched, offsets_in, produced, text, wait_until,
+};
+
+const MIB: usize = 1 << 20;
+
+/// Each of the budget's 32 parts is 2 MiB.
+fn start() -> Broker {
+    Broker::start_with(&["buffered.max.bytes=67108864"])
+}
+
+fn closings(broker: &Broker, fault: &str) -> usize {
+    broker.log().matches(&format!("{fault} while others needed the memory")).count()
+}
+
+fn padded(frame_bytes: usize) -> Vec<u8> {
+    let mut frame = encode_request(1, 1, &MetadataRequest::default());
+    frame.resize(frame_bytes, 0);
+    frame
+}
+
+fn send_all_but_one_byte(broker: &Broker, frame: &[u8]) -> Client {
+    let mut client = broker.connect();
+    client.send_bytes(&[&(frame.len() as u32).to_be_bytes(), &frame[..frame.len() - 1]].concat());
+    client
+}
+
+fn zeros(bytes: usize) -> Vec<u8> {
+    let mut builder = Builder::new(1).codec(Codec::Zstd);
+    (0..bytes / 100_000).for_each(|_| builder.push(None, Some(&[0; 99_000])));
+    builder.finish()
+}
+
+#[test]
+fn an_unfinished_frame_is_left_alone_until_another_needs_its_memory() {
+    let broker = Broker::start_with(&["queued.max.request.bytes=1000000"]);
+    // This is more than sockets hold, so the write returns only once the frame has its share.
+    let large = padded(64 * MIB);
+    let mut slow = send_all_but_one_byte(&broker, &large);
+    let topic = Topic::create(&mut broker.connect(), 1, &[]);
+    // This fetch takes longer than a holder is given while others wait.
+    broker.connect().call(12, &topic.poll(&[(0, 0)]).with_max_wait_ms(1500));
+    broker.connect().produce(&topic.name, 0, &[vec![0; MIB / 2]]);
+    slow.send_bytes(&[0]);
+    assert!(slow.receive_frame().is_some());
+
+    let (mut stalled, mut other) = (send_all_but_one_byte(&broker, &large), broker.connect());
+    other.send_frame(&large);
+    assert!(other.receive_frame().is_some());
+    assert_eq!(stalled.receive_frame(), None);
+    assert_eq!(closings(&broker, "too slow to send a request"), 1);
+}
+
+#[test]
+fn frames_that_stop_at_any_point_do_not_keep_their_memory_from_others() {
+    let broker = start();
+    let claim = [&(50 * MIB as u32).to_be_bytes()[..], &[0; 9000]].concat();
+    let _stalled = [4, 8191, 8192, 8193].map(|bytes| {
+        let mut client = broker.connect();
+        client.send_bytes(&claim[..bytes]);
+        client
+    });
+    // The two that have sent less than a connection has to itself hold nothing.
+    wait_until("the others to be closed", || {
+        let mut client = broker.connect();
+        client.send_frame(&padded(3 * MIB));
+        assert!(client.receive_frame().is_some());
+        closings(&broker, "too slow to send a request") == 2
+    });
+}
+
+#[test]
+fn consumers_that_never_read_are_closed_and_one_that_reads_gets_everything() {
+    let broker = start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 8, &[]);
+    for _ in 0..2 {
+        (0..8).for_each(|partition| _ = client.produce(&topic.name, partition, &[vec![1; MIB - 200]]));
+    }
+    let request = topic.fetch(&Vec::from_iter((0..8).map(|partition| (partition, 0))));
+    let _deaf = Vec::from_iter((0..8).map(|_| {
+        let mut deaf = broker.connect();
+        (0..10).for_each(|_| _ = deaf.send(12, &request));
+        deaf
+    }));
+    let partitions = Vec::from_iter((0..8).map(|partition| (topic.name.as_str(), partition)));
+    assert!(client.read_all(&partitions).iter().all(|records| records.len() == 2));
+    wait_until("a consumer to be closed", || closings(&broker, "too slow to read its replies") > 0);
+}
+
+#[test]
+fn a_reply_that_was_set_aside_for_a_slow_reader_arrives_whole() {
+    let broker = Broker::start();
+    let (slow, other) = (&mut broker.connect(), &mut broker.connect());
+    let topic = Topic::create(other, 8, &[]);
+    (0..8).for_each(|partition| _ = other.produce(&topic.name, partition, &[vec![1; MIB - 200]]));
+    let sent = slow.send(12, &topic.fetch(&Vec::from_iter((0..8).map(|partition| (partition, 0)))));
+    other.call(12, &topic.poll(&[(0, 1)]).with_max_wait_ms(2000));
+    assert_eq!(Vec::from_iter(fetched(slow.receive(sent)).iter().map(offsets_in)), [[0]; 8]);
+}
+
+#[test]
+fn a_request_that_expands_too_far_closes_its_connection() {
+    let broker = start();
+    let keys = |count| FindCoordinatorRequest::default().with_coordinator_keys(vec![StrBytes::new(); count]);
+    assert_eq!(broker.connect().call(4, &keys(60_000)).coordinators.len(), 60_000);
+    assert!(broker.connect().try_call(4, &keys(70_000)).is_none());
+    wait_until("the reason", || broker.log().contains("a quarter of buffered.max.bytes"));
+}
+
+#[test]
+fn large_requests_and_replies_take_turns() {
+    let broker = start();
+    let topic = Topic::create(&mut broker.connect(), 1, &[]);
+    let resource =
+        DescribeConfigsResource::default().with_resource_type(2).with_resource_name(text(&topic.name));
+    let request = DescribeConfigsRequest::default().with_resources(vec![resource; 4000]);
+    let mut deaf = broker.connect();
+    (0..3).for_each(|_| _ = deaf.send(4, &request));
+    let keys = FindCoordinatorRequest::default().with_coordinator_keys(vec![StrBytes::new(); 60_000]);
+    wait_until("the deaf client to be closed", || {
+        assert_eq!(broker.connect().call(4, &keys).coordinators.len(), 60_000);
+        closings(&broker, "too slow to read its replies") == 1
+    });
+    assert!(broker.connect().call(4, &request).results.iter().all(|result| result.error_code == 0));
+}
+
+#[test]
+fn a_waiting_fetch_answers_early_when_its_memory_is_needed() {
+    let broker = start();
+    let topic = Topic::create(&mut broker.connect(), 20_000, &[]);
+    let request = topic.poll(&Vec::from_iter((0..20_000).map(|partition| (partition, 0))));
+    let mut clients = [broker.connect(), broker.connect()];
+    let sent = clients.each_mut().map(|client| client.send(12, &request));
+    wait_until("one of them to give way", || clients.iter().any(Client::is_readable));
+    let (client, sent) = clients.iter_mut().zip(sent).find(|(client, _)| client.is_readable()).unwrap();
+    assert_eq!(fetched(client.receive(sent)).len(), 20_000);
+}
+
+#[test]
+fn a_batch_may_decompress_to_a_sixteenth_of_the_budget() {
+    let broker = start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 3, &[]);
+    let request = topic.produce([(0, zeros(4 * MIB)), (1, zeros(5 * MIB)), (2, batch_of(&["plain"]))]);
+    let errors = produced(client.call(12, &request)).into_iter().map(|answer| error(answer.error_code));
+    assert_eq!(Vec::from_iter(errors), [None, Some(MessageTooLarge), None]);
+}
+
+#[test]
+fn batches_that_are_stored_uncompressed_may_together_grow_by_as_much() {
+    let broker = start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 6, &[("compression.type", "uncompressed")]);
+    let answers = produced(client.call(12, &topic.produce((0..6).map(|partition| (partition, zeros(MIB))))));
+    let errors = Vec::from_iter(answers.iter().map(|answer| error(answer.error_code)));
+    assert_eq!(errors, [None, None, None, None, Some(MessageTooLarge), Some(MessageTooLarge)]);
+}
+
+#[test]
+fn a_fetch_session_is_declined_when_sessions_have_their_part_of_the_budget() {
+    let broker = start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 8000, &[]);
+    let request =
+        topic.fetch(&Vec::from_iter((0..8000).map(|partition| (partition, 0)))).with_session_epoch(0);
+    let replies = [(); 3].map(|()| client.call(12, &request));
+    assert_eq!(replies.each_ref().map(|reply| reply.session_id != 0), [true, true, false]);
+    assert!(replies.into_iter().all(|reply| fetched(reply).len() == 8000));
+}
