@@ -43,6 +43,22 @@ fn a_header_leaves_the_body_behind() {
 }
 
 #[test]
+fn decoding_stops_where_its_cost_is_no_longer_covered() {
+    for version in [4, 12] {
+        let frame = encoded(&fetch(1000), version);
+        let within = |limit_bytes| {
+            let mut afford = |cost_bytes| (cost_bytes <= limit_bytes).then_some(cost_bytes);
+            decode_within::<FetchRequest>(&mut frame.clone(), (version, version >= 12), 0, &mut afford)
+        };
+        let (request, cost_bytes) = within(usize::MAX).unwrap();
+        assert!(cost_bytes > 1000 * (size_of::<FetchTopic>() + size_of::<FetchPartition>()));
+        assert!(cost_bytes <= frame.len() * MAX_COST_A_BYTE);
+        assert!(within(cost_bytes) == Ok((request, cost_bytes)));
+        assert!(within(cost_bytes - 1) == Err(DecodeError::TooCostly));
+    }
+}
+
+#[test]
 fn large_plain_fields_keep_their_values() {
     for version in 4..=18 {
         assert_eq!(decoded(&encoded(&fetch(3), version), version), Ok(fetch(3)));
@@ -92,8 +108,10 @@ fn a_count_beyond_the_limit_is_refused_though_its_elements_are_there() {
 fn the_bound_on_fields_holds_and_leaves_room_for_a_million_topics() {
     for version in 4..=18 {
         let frame = encoded(&fetch(1000), version);
-        let pass =
-            |fields_left| Screen { fields_left, ..Screen::new(&frame, false) }.pass::<FetchRequest>(version);
+        let pass = |fields_left| {
+            Screen { fields_left, ..Screen::new(&frame, true, usize::MAX, &mut |_| None) }
+                .pass::<FetchRequest>(version)
+        };
         assert!(pass(MAX_FIELDS / 1000).is_ok());
         assert_eq!(pass(1000).err(), Some(DecodeError::TooManyFields));
     }

@@ -31,7 +31,10 @@ pub async fn handle(call: Call, request: JoinGroupRequest) -> JoinGroupResponse 
     if let Err(error) = call.require(Read, Resource::Group(&request.group_id)) {
         return refusal(error, "");
     }
-    let joined = call.broker().join_group(&request.group_id, join(&call, &request)).await;
+    let (group, join) = (request.group_id.to_string(), join(&call, &request));
+    // A rebalance can take minutes, and the frame has a share of the memory budget.
+    drop(request);
+    let joined = call.broker().join_group(&group, join).await;
     joined.map_or_else(|refused| refusal(refused.error, &refused.member_id), welcome)
 }
 
