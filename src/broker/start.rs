@@ -10,7 +10,7 @@ use super::{Broker, Clock, State, catalog};
 use crate::acl::Authorizer;
 use crate::batch::Epoch;
 use crate::catalog::CatalogRecord;
-use crate::memory::{self, Budget};
+use crate::memory::Budget;
 use crate::settings::Settings;
 use crate::store::fs::Fs;
 use crate::store::{self, Identity, LogId, Store, StoreError};
@@ -45,10 +45,8 @@ impl Broker {
         store.sync()?;
         let (coordinator, delays, shares, transaction_timer) = Default::default();
         let started_ms = clock.wall_ms();
-        let memory = Budget::new(
-            settings.buffered_max_bytes.unwrap_or_else(|| memory::usable_bytes() / 2),
-            settings.queued_max_request_bytes.unwrap_or(usize::MAX),
-        );
+        let memory =
+            Budget::new(settings.buffered_bytes(), settings.queued_max_request_bytes.unwrap_or(usize::MAX));
         Ok(Self {
             memory,
             settings,

@@ -33,6 +33,9 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
         tracing::warn!("{warning}");
     }
 
+    // It concerns the whole process, so the library leaves it alone.
+    crate::store::fs::return_freed_blocks(settings.buffered_bytes() / 128);
+
     // Watched before any port opens, so that whoever sees an open port can ask for a clean stop.
     let stop_request = watch_signals().map_err(|error| format!("cannot watch for signals: {error}"))?;
     let (flush, data) = (settings.store.flush, settings.store.root.clone());

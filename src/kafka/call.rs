@@ -51,6 +51,7 @@ pub struct Client {
     /// Its shares of the memory budget.
     pub work: Holding,
     pub records: Records,
+    is_in_slow_lane: AtomicBool,
     pub(super) refusals: Mutex<Refusals>,
     /// Those that it opened. They end with it.
     share_sessions: Mutex<Vec<Weak<ShareSession>>>,
@@ -78,6 +79,7 @@ impl Client {
             committed_acl_revision,
             work,
             records,
+            is_in_slow_lane: AtomicBool::new(false),
             refusals,
             share_sessions,
             turn_bytes,
@@ -90,6 +92,24 @@ impl Client {
 
     pub fn principal(&self) -> &Principal {
         self.rights().principal()
+    }
+
+    /// Waits in a queue of requests that each take long. Meanwhile its frame must not keep others' from arriving.
+    pub async fn in_slow_lane<T>(&self, turn: impl Future<Output = T>) -> T {
+        self.is_in_slow_lane.store(true, Relaxed);
+        let result = turn.await;
+        self.is_in_slow_lane.store(false, Relaxed);
+        result
+    }
+
+    pub fn is_in_slow_lane(&self) -> bool {
+        self.is_in_slow_lane.load(Relaxed)
+    }
+
+    /// Waits for the memory that a request was short of.
+    pub async fn wait_for_memory(&self, bytes: usize) {
+        let (turn, is_large) = (self.work.cover(bytes), self.service.broker.memory.work.is_large(bytes));
+        if is_large { self.in_slow_lane(turn).await } else { turn.await }
     }
 
     pub(super) fn adopt(&self, session: &Arc<ShareSession>) {

@@ -76,7 +76,7 @@ pub fn handle(call: Call, request: ProduceRequest) -> Result<Reply, Violation> {
     production.call.afford_waiting()?;
     let broker = production.call.client.service.broker.clone();
     Ok(Reply::Writing(Box::pin(async move {
-        let turn = broker.memory.decompressors.acquire().await;
+        let turn = production.call.client.in_slow_lane(broker.memory.decompressors.acquire()).await;
         let mut production = Broker::off_runtime(move || {
             production.validate(MAX_REQUEST_DECOMPRESSED_BYTES - spent_bytes, true);
             production

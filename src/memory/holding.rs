@@ -12,6 +12,8 @@ const UNREAD_BYTES: usize = 1 << 20;
 /// What a fetch settles for when it cannot have all it wants, and what it waits for when it cannot have that.
 const MODEST_READ_BYTES: usize = 2 << 20;
 const LEAST_READ_BYTES: usize = 512 << 10;
+/// A socket usually takes this much at once, so such a reply does not queue behind those that stay.
+const BRIEF_BYTES: usize = 128 << 10;
 
 pub struct Holding {
     pool: Pool,
@@ -112,10 +114,12 @@ impl Records {
 
     /// Makes room for a read, and returns its limit if that must be lower than what is wanted.
     pub async fn reserve(&self, wanted_bytes: usize) -> Option<usize> {
+        // It may have been a first batch, which is read whatever the limit.
         let refused_bytes = self.refused_bytes.swap(0, Relaxed);
-        let choices = [wanted_bytes, MODEST_READ_BYTES, LEAST_READ_BYTES];
-        let choices @ [.., least_bytes] = choices.map(|bytes| bytes.min(wanted_bytes));
-        // A first batch is read whatever the limit, and must then be kept.
+        let least_bytes =
+            if refused_bytes > 0 { refused_bytes.min(LEAST_READ_BYTES) } else { LEAST_READ_BYTES };
+        let choices @ [.., least_bytes] =
+            [wanted_bytes, MODEST_READ_BYTES, least_bytes].map(|it| it.min(wanted_bytes));
         let found = choices.into_iter().find(|&bytes| self.holding.try_cover(bytes.max(refused_bytes)));
         if found.is_none() {
             self.holding.cover(least_bytes.max(refused_bytes)).await;
@@ -125,25 +129,14 @@ impl Records {
 
     /// Whether what was read may be kept. If not, it must be dropped, and the next reservation has room for it.
     pub fn keep(&self, bytes: usize) -> bool {
-        let is_kept = self.holding.try_cover(bytes);
+        let is_kept = self.holding.try_cover(bytes) || bytes <= BRIEF_BYTES && self.holding.overdraw(bytes);
         self.holding.shrink(if is_kept { bytes } else { 0 });
-        if is_kept {
-            self.refused_bytes.store(0, Relaxed);
-        }
+        self.refused_bytes.store(if is_kept { 0 } else { bytes }, Relaxed);
         is_kept
     }
 
-    /// Whether the latest read that had a reservation must be made again.
+    /// Whether the latest read must be made again.
     pub fn was_refused(&self) -> bool {
         self.refused_bytes.load(Relaxed) > 0
-    }
-
-    /// Like [`Records::keep`], for a read that had a reservation.
-    pub fn keep_reserved(&self, bytes: usize) -> bool {
-        let is_kept = self.keep(bytes);
-        if !is_kept {
-            self.refused_bytes.store(bytes, Relaxed);
-        }
-        is_kept
     }
 }

@@ -99,7 +99,7 @@ impl Pool {
     }
 
     fn lane(&self, bytes: usize, finished_bytes: usize) -> &Arc<Lane> {
-        if bytes > self.ordinary_bytes {
+        if self.is_large(bytes) {
             &self.large
         } else if bytes / 2 <= finished_bytes {
             &self.proven
@@ -113,9 +113,13 @@ impl Pool {
         self.lane(bytes, finished_bytes).clone().take(bytes)
     }
 
+    pub fn is_large(&self, bytes: usize) -> bool {
+        bytes > self.ordinary_bytes
+    }
+
     /// Whether a share is one that must not be kept for later use.
     pub fn wants_back(&self, share: &Share) -> bool {
-        share.bytes() > self.ordinary_bytes || share.lane().is_tight()
+        self.is_large(share.bytes()) || share.lane().is_tight()
     }
 
     /// Whether memory had better not be spent on mere speed.

@@ -107,10 +107,10 @@ fn a_fetch_settles_for_less_and_then_has_room_for_a_batch_that_was_refused() {
     let [first, second] = [(); 2].map(|()| Records::new(&budget.records));
     let reserve = |records: &Records| poll(std::pin::pin!(records.reserve(3 * MIB)));
     assert_eq!((reserve(&first), reserve(&second)), (Some(None), Some(Some(MIB / 2))));
-    assert!(!second.keep_reserved(2 * MIB));
-    assert!(first.keep_reserved(2 * MIB));
+    assert!(!second.keep(2 * MIB));
+    assert!(first.keep(2 * MIB));
     assert_eq!(reserve(&second), Some(Some(2 * MIB)));
-    assert!(second.keep_reserved(2 * MIB));
+    assert!(second.keep(2 * MIB));
 }
 
 #[test]

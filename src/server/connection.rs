@@ -73,7 +73,7 @@ struct Connection<'a> {
     replies: VecDeque<Reply>,
     /// The bytes of the frames in `replies`.
     waiting_bytes: usize,
-    /// Of the request that is parked.
+    /// Of the request that is parked, or waits for its turn.
     parking: Progress,
     outbox: Outbox,
     /// The connection closes once the requests before this one are answered.
@@ -185,7 +185,7 @@ impl Connection<'_> {
                 Some(_) if is_held => break,
                 Some((frame, needed_bytes)) => match (needed_bytes.take(), self.client) {
                     (Some(bytes), client) => {
-                        self.pause = Some(Box::pin(client.work.cover(bytes)));
+                        self.pause = Some(Box::pin(client.wait_for_memory(bytes)));
                         continue;
                     }
                     (None, _) => Ok(Some(&frame[..])),
@@ -209,6 +209,7 @@ impl Connection<'_> {
     }
 
     fn start_next(&mut self) {
+        self.parking.note_end();
         let frame = self.deferred.take().map_or_else(|| self.inbox.take(), |(frame, _)| frame);
         match kafka::dispatch(self.client, frame.clone()) {
             Ok(reply) => {
@@ -234,7 +235,6 @@ impl Connection<'_> {
     fn finish_first(&mut self, frame: Option<Result<Frame, Violation>>) {
         let Some(frame) = frame else { return };
         self.replies.pop_front();
-        self.parking.note_end();
         match frame {
             Ok(frame) => self.outbox.push(frame),
             Err(violation) => self.violation = Some(violation),

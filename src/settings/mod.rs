@@ -78,7 +78,7 @@ pub struct Settings {
     pub(crate) partitions_per_page: i32,
     pub(crate) socket_request_max_bytes: usize,
     pub(crate) queued_max_request_bytes: Option<usize>,
-    pub(crate) buffered_max_bytes: Option<usize>,
+    buffered_max_bytes: Option<usize>,
     /// Negative when idle connections stay open.
     pub(crate) connections_max_idle_ms: i64,
     pub(crate) fetch_max_bytes: usize,
@@ -104,6 +104,11 @@ impl Settings {
     /// What the operator should be told, one line each: keys without effect and values that were capped.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// The size of the memory budget.
+    pub(crate) fn buffered_bytes(&self) -> usize {
+        self.buffered_max_bytes.unwrap_or_else(|| crate::memory::usable_bytes() / 2)
     }
 
     /// For tests, which need sizes far below what an operator may set.

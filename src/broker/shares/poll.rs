@@ -228,7 +228,7 @@ impl Polling<'_> {
                 let offers = Broker::off_runtime(move || survey.read(min_bytes, max_bytes, Reach::Disk))
                     .await
                     .expect("what may use the disk does not ask for it");
-                let is_kept = self.memory.keep_reserved(offers.as_ref().map_or(0, Offers::bytes));
+                let is_kept = self.memory.keep(offers.as_ref().map_or(0, Offers::bytes));
                 offers.filter(|_| is_kept)?
             }
         };

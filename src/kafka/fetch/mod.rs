@@ -172,7 +172,7 @@ async fn read(
         limits.max_bytes = max_bytes;
     }
     let batches = Broker::off_runtime(move || read_from_disk(log, wants, limits)).await;
-    memory.keep_reserved(size(&batches)).then_some(batches).ok_or(NoRoom)
+    memory.keep(size(&batches)).then_some(batches).ok_or(NoRoom)
 }
 
 fn read_from_disk(log: Arc<LogView>, wants: Vec<Want>, limits: Limits) -> Option<Vec<Batches>> {

@@ -53,10 +53,14 @@ impl Connection<'_> {
         if self.outbox.bytes() > 0 {
             self.outbox.progress.tick();
         }
-        if self.is_parked() {
+        if self.client.is_in_slow_lane() {
+            self.parking.tick();
+        } else if self.is_parked() {
             // It may be waiting for other clients, so only its whole time counts.
             self.parking.tick();
             self.parking.note_movement();
+        } else {
+            self.parking.note_end();
         }
         let shares =
             [self.inbox.patience(), self.client.work.patience(), self.client.records.holding.patience()];

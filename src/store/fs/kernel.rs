@@ -169,3 +169,17 @@ impl Urgency {
     #[cfg(not(target_os = "linux"))]
     pub fn adopt(self) {}
 }
+
+/// Has the allocator return to the kernel every freed block of this size or more. By itself glibc comes to keep up
+/// to 64 MiB for each thread that has once handled something large.
+pub fn return_freed_blocks(min_bytes: usize) {
+    // From 32 MiB up it does so anyway.
+    #[cfg(target_env = "gnu")]
+    if let Ok(min_bytes @ ..0x200_0000) = i32::try_from(min_bytes) {
+        // SAFETY: the calls take only numbers, and lock the allocator.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, min_bytes);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * min_bytes);
+        }
+    }
+}

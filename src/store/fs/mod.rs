@@ -27,7 +27,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use disk::DiskFs;
-pub use kernel::{Buffers, Urgency};
+pub use kernel::{Buffers, Urgency, return_freed_blocks};
 #[cfg(feature = "unstable")]
 pub use simulated::SimulatedFs;
 
