@@ -34,6 +34,8 @@ mod memory;
 mod node;
 #[deny(clippy::disallowed_methods)]
 mod producers;
+mod scram;
+mod security;
 mod server;
 mod settings;
 #[deny(clippy::disallowed_methods)]

@@ -9,6 +9,7 @@ use tokio::runtime::Runtime;
 use crate::admin::Api;
 use crate::broker::{Broker, Clock, State, SystemClock};
 use crate::kafka::{Client, Service};
+use crate::security::{Gate, SetupError};
 use crate::server::{self, Admission, Bound, Listening};
 use crate::settings::{AdminListener, Listener, Settings};
 use crate::store::fs::DiskFs;
@@ -41,6 +42,10 @@ enum Cause {
     Thread(#[from] io::Error),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Security(#[from] SetupError),
+    #[error("{0}. The store was named while the broker ran: put a good file there, start, and name another")]
+    NamedStore(SetupError),
 }
 
 fn taken(listener: &Listener) -> impl Fn(io::Error) -> Cause {
@@ -53,7 +58,7 @@ fn taken_for_admin(host: &str, port: u16) -> impl Fn(io::Error) -> Cause {
 }
 
 fn listen_for_admin(listener: &AdminListener) -> Result<(Listening, SocketAddr), Cause> {
-    let AdminListener { host, port, is_default } = listener;
+    let AdminListener { host, port, is_default, .. } = listener;
     let listen = |port| Bound::new(host, port)?.listen();
     let listening = listen(*port).or_else(|error| match error.kind() {
         io::ErrorKind::AddrInUse if *is_default => listen(0).inspect(|(_, address)| {
@@ -77,9 +82,10 @@ impl Server {
         // waiting, until recovery is over.
         let bound = settings.listeners.iter().map(|it| Bound::new(&it.host, it.port).map_err(taken(it)));
         let bound = bound.collect::<Result<Vec<_>, _>>()?;
-        if let Some(AdminListener { host, port, is_default: false }) = &settings.admin_listener {
+        if let Some(AdminListener { host, port, is_default: false, .. }) = &settings.admin_listener {
             Bound::new(host, *port).map_err(taken_for_admin(host, *port))?;
         }
+        let gates = Gate::load_all(&settings)?;
         let clock = Arc::new(SystemClock::default());
         let broker = Arc::new(Broker::open(settings, Arc::new(DiskFs), clock.clone())?);
         let threads = Threads::start(&broker.store, move || clock.wall_ms())?;
@@ -92,6 +98,11 @@ impl Server {
         let running = Some((runtime, threads));
         let mut server = Self { addresses: Vec::new(), admin_address: None, service: Weak::new(), running };
         let _entered = handle.enter();
+        let config = broker.read_catalog(|catalog| catalog.broker_config().clone()).value;
+        for gate in &gates {
+            gate.follow(&config).map_err(Cause::NamedStore)?;
+        }
+        tokio::spawn(Gate::watch(gates.clone(), broker.clone()));
         broker.spawn_timers();
         let service = Arc::new(Service::new(broker.clone()));
         server.service = Arc::downgrade(&service);
@@ -101,18 +112,21 @@ impl Server {
             .zip(&broker.settings.listeners)
             .map(|(bound, it)| bound.listen().map_err(taken(it)));
         let listening = listening.collect::<Result<Vec<_>, _>>()?;
-        if let Some(listener) = &broker.settings.admin_listener {
-            let ((listening, address), api) = (listen_for_admin(listener)?, Api::new(broker.clone()));
-            listening.accept(places.clone(), move |stream, _| api.clone().serve(stream));
+        if let Some((listener, gate)) = broker.settings.admin_listener.as_ref().zip(gates.last()) {
+            let (listening, address) = listen_for_admin(listener)?;
+            let api = Api::new(broker.clone(), gate.clone(), listener.access.host_names.clone());
+            listening.accept(places.clone(), move |stream, peer| api.clone().serve(stream, peer));
             server.admin_address = Some(address);
         }
-        for ((listening, address), listener) in listening.into_iter().zip(&broker.settings.listeners) {
+        for (((listening, address), listener), gate) in
+            listening.into_iter().zip(&broker.settings.listeners).zip(gates)
+        {
             let service = service.clone();
-            let admission = Arc::new(Admission::default());
+            let admission = Arc::new(Admission::new(gate.clone()));
             let (host, port) =
                 (listener.advertised_host.clone(), listener.advertised_port.unwrap_or(address.port()));
             listening.accept(places.clone(), move |stream, peer| {
-                let client = Client::new(service.clone(), peer, host.clone().into(), port);
+                let client = Client::new(service.clone(), gate.clone(), peer, host.clone().into(), port);
                 server::serve(stream, admission.clone(), Arc::new(client))
             });
             server.addresses.push(address);

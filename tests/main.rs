@@ -22,6 +22,7 @@ mod offsets;
 mod produce;
 mod recovery;
 mod scale;
+mod security;
 mod shares;
 mod topics;
 mod transactions;

@@ -74,7 +74,7 @@ impl Running {
     pub async fn connect(&mut self) -> Outcome<Cluster> {
         let start = Instant::now();
         loop {
-            match (Cluster::connect(&self.address()).await, &mut *self) {
+            match (Cluster::connect(Default::default(), &self.address()).await, &mut *self) {
                 (Err(_), Running::Kafka(Kafka { process: Some(java), .. }))
                     if start.elapsed() < START_TIMEOUT =>
                 {

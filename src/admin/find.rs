@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{self, State};
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use super::guard::TopicCheck;
 use super::{Failure, FoundRecord, PATIENCE, refuse};
 use crate::broker::find::{FindError, Query, Search};
 use crate::broker::{Broker, Pending};
@@ -47,6 +49,7 @@ pub(super) struct Finder {
 
 pub(super) async fn handle(
     State(finder): State<Arc<Finder>>,
+    Extension(check): Extension<TopicCheck>,
     parameters: Result<extract::Query<FindParameters>, QueryRejection>,
 ) -> Response {
     let parameters = match parameters {
@@ -60,11 +63,18 @@ pub(super) async fn handle(
         );
     };
     let limit = parameters.limit.unwrap_or(u64::MAX);
+    if parameters.topic.as_ref().is_some_and(|topic| !check.allows(topic)) {
+        return check.denial();
+    }
+    let is_by_name = parameters.topic.is_some();
     let search = match finder.begin(parameters) {
         Ok(search) => finder.broker.settle(search).await,
         Err(message) => return refuse(StatusCode::BAD_REQUEST, message),
     };
     let search = match search {
+        Ok(search) if !check.allows(&search.topic().name) => return check.denial(),
+        // An id of no topic must look like that of a forbidden one.
+        Err(_) if !is_by_name && !check.allows_everything() => return check.denial(),
         Ok(search) => search,
         Err(error @ FindError::NoTopic) => return refuse(StatusCode::NOT_FOUND, error),
         Err(error) => return refuse(StatusCode::CONFLICT, error),

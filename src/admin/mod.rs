@@ -2,25 +2,32 @@
 
 mod backup;
 mod find;
+mod guard;
 mod record;
 
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 pub use self::backup::{BACKUP_PATH, ERROR_TRAILER, Manifest};
 pub use self::find::{FIND_PATH, FindParameters};
+use self::guard::{Check, Guard, Peer, Routes};
 pub use self::record::{Data, FoundRecord};
+use crate::acl::{Operation, Principal};
 use crate::broker::Broker;
+use crate::security::{Gate, Stream, TLS_HANDSHAKE};
 
 /// How long a client may take to send a request, or to read some more of a reply.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -37,24 +44,50 @@ fn refuse(status: StatusCode, error: impl ToString) -> Response {
 }
 
 #[derive(Clone)]
-pub struct Api(Router);
+pub struct Api {
+    router: Router,
+    gate: Arc<Gate>,
+}
 
 impl Api {
-    pub fn new(broker: Arc<Broker>) -> Self {
-        let router = Router::new()
-            .route(BACKUP_PATH, get(backup::handle).with_state(backup::Backups::new(broker.clone())))
-            .route(FIND_PATH, get(find::handle).with_state(Arc::new(find::Finder::new(broker))));
-        Self(router.fallback(async || refuse(StatusCode::NOT_FOUND, "There is no such route.")))
+    pub fn new(broker: Arc<Broker>, gate: Arc<Gate>, host_names: Vec<String>) -> Self {
+        let find = get(find::handle).with_state(Arc::new(find::Finder::new(broker.clone())));
+        let backup = get(backup::handle).with_state(backup::Backups::new(broker.clone()));
+        let routes = Routes::default()
+            .with(FIND_PATH, Check::Topic(Operation::Read), find)
+            // A backup holds every record and credential. In Kafka this right lets a replica fetch them all.
+            .with(BACKUP_PATH, Check::Cluster(Operation::ClusterAction), backup);
+        Self { router: routes.behind(Guard::new(broker, gate.clone(), host_names)), gate }
     }
 
-    pub async fn serve(self, stream: TcpStream) {
+    pub async fn serve(self, stream: TcpStream, address: SocketAddr) {
+        let opened = timeout(self.gate.timeout, self.open(stream)).await;
+        let (stream, principal) = match opened.unwrap_or_else(|late| Err(late.into())) {
+            Ok(opened) => opened,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return tracing::warn!(client = %address, "refused a connection to the admin listener: {error}");
+            }
+            Err(error) => return tracing::debug!("an admin connection ended: {error}"),
+        };
         let mut server = http1::Builder::new();
         server.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_REQUEST_BYTES);
-        let _ = stream.set_nodelay(true);
-        if let Err(error) =
-            server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.0)).await
-        {
+        let service = TowerToHyperService::new(self.router.layer(Extension(Peer { address, principal })));
+        if let Err(error) = server.serve_connection(TokioIo::new(stream), service).await {
             tracing::debug!("an admin connection ended: {error}");
         }
+    }
+
+    async fn open(&self, stream: TcpStream) -> io::Result<(Box<dyn Stream>, Principal)> {
+        stream.set_nodelay(true)?;
+        if let Some(tls) = &self.gate.tls {
+            let (stream, principal) = self.gate.shake_hands(tls, stream).await?;
+            return Ok((Box::new(stream), principal));
+        }
+        let mut first = [0];
+        if stream.peek(&mut first).await? > 0 && first == [TLS_HANDSHAKE] {
+            let why = "the client speaks TLS, and this listener does not; see admin.security.protocol";
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        }
+        Ok((Box::new(stream), Principal::anonymous()))
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use kafka_protocol::messages::TopicName;
 use uuid::Uuid;
 
-use crate::client::Described;
+use crate::client::{Connector, Described};
 
 /// A request is given both, and its version decides which is sent.
 pub struct Topic {
@@ -16,6 +16,8 @@ pub struct Topic {
 }
 
 pub struct Placement {
+    /// How the leaders are reached.
+    pub(super) connector: Arc<Connector>,
     partitions_each: u32,
     topics: Vec<Topic>,
     numbers_by_name: HashMap<TopicName, u32>,
@@ -25,8 +27,9 @@ pub struct Placement {
 }
 
 impl Placement {
-    pub(super) fn new(partitions_each: u32) -> Placement {
+    pub(super) fn new(connector: Arc<Connector>, partitions_each: u32) -> Placement {
         Placement {
+            connector,
             partitions_each,
             topics: Vec::new(),
             numbers_by_name: HashMap::default(),

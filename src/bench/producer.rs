@@ -45,7 +45,7 @@ impl Producer {
         lane: Lane,
         number: usize,
     ) -> Result<Producer, ClientError> {
-        let mut connection = Connection::open(address).await?;
+        let mut connection = Connection::open(&placement.connector, address).await?;
         let identity = if content.shape.idempotent { Some(identify(&mut connection).await?) } else { None };
         let maker = RequestMaker::new(placement.clone(), content.clone(), lane, identity);
         Ok(Producer { connection, maker, number })

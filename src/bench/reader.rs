@@ -36,7 +36,7 @@ impl Reader {
         partitions: &[u32],
     ) -> Result<Reader, ClientError> {
         Ok(Reader {
-            connection: Connection::open(address).await?,
+            connection: Connection::open(&placement.connector, address).await?,
             placement: placement.clone(),
             content: ledger.content.clone(),
             cursors: partitions.iter().map(|&partition| Cursor::new(partition, ledger)).collect(),

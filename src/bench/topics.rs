@@ -10,7 +10,7 @@ use kafka_protocol::messages::{ListOffsetsRequest, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
 use super::{BenchError, Interrupt, Placement, progress};
-use crate::client::{ClientError, Cluster, Described, Patience};
+use crate::client::{ClientError, Cluster, Connector, Described, Patience};
 
 /// Topics go into a request until they have this many partitions. Kafka refuses to create over 10,000.
 const PARTITIONS_PER_REQUEST: u32 = 1000;
@@ -53,7 +53,7 @@ impl Topics {
     /// Waits until every partition has a leader that answers for it.
     pub async fn locate(&self, cluster: &mut Cluster) -> Result<Arc<Placement>, BenchError> {
         let bar = progress::bar("settling", self.names.len() as u64);
-        let mut placement = Placement::new(self.partitions_each);
+        let mut placement = Placement::new(cluster.connector.clone(), self.partitions_each);
         for names in self.names.chunks(self.topics_per_request()) {
             let mut patience = Patience::default();
             let topics = loop {
@@ -106,12 +106,16 @@ impl Topics {
     }
 
     /// Connects afresh, since the run may have left its connections idle for long, or in mid-frame.
-    pub async fn delete(&self, bootstrap_servers: &str) -> Result<(), ClientError> {
+    pub async fn delete(
+        &self,
+        connector: Arc<Connector>,
+        bootstrap_servers: &str,
+    ) -> Result<(), ClientError> {
         let made: Vec<_> = self.made.iter().cloned().collect();
         if made.is_empty() {
             return Ok(());
         }
-        let mut cluster = Cluster::connect(bootstrap_servers).await?;
+        let mut cluster = Cluster::connect(connector, bootstrap_servers).await?;
         let bar = progress::bar("deleting", made.len() as u64);
         for names in made.chunks(self.topics_per_request()) {
             cluster.delete_topics(names).await?;

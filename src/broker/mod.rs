@@ -9,6 +9,7 @@ mod caught_up;
 mod clock;
 mod delays;
 pub mod find;
+mod first_users;
 pub mod groups;
 pub mod offline;
 pub mod shares;

@@ -39,6 +39,7 @@ impl Broker {
                 transaction_queues: settings.transactions.queues,
             });
         }
+        records.extend(super::first_users::records(&settings, &state.catalog));
         log.begin_epoch(epoch);
         log.append_records(records.iter().map(catalog::to_record), clock.wall_ms());
         drop(log);

@@ -1,4 +1,4 @@
-//! The catalog: topics and their queues, configs, ACLs, the id counters and the current epoch.
+//! The catalog: topics and their queues, configs, ACLs, users, the id counters and the current epoch.
 //!
 //! It has no I/O, clock or source of ids. A [`Plan`] decides and returns records; state changes only in
 //! [`Catalog::apply`], for live traffic and recovery alike. The state is a function of the latest record
@@ -11,6 +11,7 @@ mod links;
 mod name;
 mod plan;
 mod record;
+mod scram_users;
 #[cfg(test)]
 mod tests;
 mod topic;
@@ -29,6 +30,7 @@ pub use links::{Destination, MAX_LINKS};
 pub use name::{METADATA_LOG, OFFSETS_TOPIC, check_topic_name, is_internal_name};
 pub use plan::{Plan, Refusal, Usage};
 pub use record::{CatalogRecord, RecordError, may_hold_secrets};
+pub use scram_users::ScramUsers;
 pub use topic::Topic;
 
 use crate::acl::Acls;
@@ -43,6 +45,7 @@ use topic::QueueRanges;
 
 pub struct Catalog {
     acls: Acls,
+    scram_users: ScramUsers,
     configs: Configs,
     /// The number of group queues and of transaction queues.
     coordinator_queues: Option<(u32, u32)>,
@@ -65,6 +68,7 @@ impl Catalog {
     pub fn new(broker_config: Arc<BrokerConfig>) -> Catalog {
         Catalog {
             acls: Acls::default(),
+            scram_users: ScramUsers::default(),
             configs: Configs::new(broker_config),
             coordinator_queues: None,
             epoch: None,
@@ -82,6 +86,10 @@ impl Catalog {
 
     pub fn acls(&self) -> &Acls {
         &self.acls
+    }
+
+    pub fn scram_users(&self) -> &ScramUsers {
+        &self.scram_users
     }
 
     /// Whether the cluster record has been applied.
@@ -195,6 +203,9 @@ impl Catalog {
             }
             Some(CatalogRecord::EpochStart { epoch, .. }) => self.epoch = self.epoch.max(Some(epoch)),
             Some(CatalogRecord::Configs(resource, overrides)) => self.put_configs(resource, overrides),
+            Some(CatalogRecord::Scram { hash, user, credential }) => {
+                self.scram_users.apply(hash, user, credential)
+            }
             Some(CatalogRecord::Acl { acl, is_in_force }) => self.acls.apply(acl, is_in_force),
         }
         Ok(Vec::new())

@@ -12,6 +12,7 @@ use super::configs::{Resource, ResourceKind};
 use super::topic::QueueRanges;
 use crate::acl::{Acl, Kind, Operation, PatternType, Permission};
 use crate::batch::Epoch;
+use crate::scram::{Credential, Hash};
 use crate::settings::Overrides;
 use crate::store::{Position, QueueId};
 
@@ -22,6 +23,7 @@ const PRODUCER_IDS: u8 = 4;
 const EPOCH_START: u8 = 5;
 const CONFIGS: u8 = 6;
 const ACL: u8 = 7;
+const SCRAM: u8 = 8;
 
 /// The flag that lets a reader skip a record whose type or version it does not know.
 const IGNORABLE: u8 = 1;
@@ -68,6 +70,12 @@ pub enum CatalogRecord {
     },
     /// All the overrides of something other than a topic. With none, the record is a tombstone.
     Configs(Resource, Overrides),
+    /// Without a credential, the record is a tombstone.
+    Scram {
+        hash: Hash,
+        user: Arc<str>,
+        credential: Option<Credential>,
+    },
     /// The ACL is the key. The record is a tombstone unless it is in force.
     Acl {
         acl: Acl,
@@ -146,6 +154,16 @@ impl CatalogRecord {
                 put_overrides(&mut value, overrides);
                 return (key, (!overrides.is_empty()).then_some(value));
             }
+            Self::Scram { hash, user, credential } => {
+                let mut key = key(SCRAM, &[*hash as u8]);
+                put_text(&mut key, user);
+                let Some(Credential { salt, iterations, stored_key, server_key }) = credential else {
+                    return (key, None);
+                };
+                value.put_u32(*iterations);
+                [salt, stored_key, server_key].into_iter().for_each(|bytes| put_bytes(&mut value, bytes));
+                key
+            }
             Self::Acl { acl, is_in_force } => {
                 let codes =
                     [acl.kind as u8, acl.pattern_type as u8, acl.operation as u8, acl.permission as u8];
@@ -167,7 +185,7 @@ impl CatalogRecord {
     }
 
     fn decode_known(kind: u8, flags: u8, mut key: &[u8], value: Option<&[u8]>) -> Result<Self, RecordError> {
-        if !(CLUSTER..=ACL).contains(&kind) || flags & !IGNORABLE != 0 {
+        if !(CLUSTER..=SCRAM).contains(&kind) || flags & !IGNORABLE != 0 {
             return Err(RecordError::Unsupported(format!("type {kind} and flags {flags}")));
         }
         let is_tombstone = value.is_none();
@@ -179,6 +197,7 @@ impl CatalogRecord {
         let record = match kind {
             TOPIC if is_tombstone => Self::TopicDeleted { id: Uuid::from_u128(key.try_get_u128()?) },
             CONFIGS if is_tombstone => Self::Configs(decode_resource(&mut key)?, Overrides::new()),
+            SCRAM => decode_scram(&mut key, (!is_tombstone).then_some(&mut value))?,
             ACL => Self::Acl { acl: decode_acl(&mut key)?, is_in_force: !is_tombstone },
             _ if is_tombstone => {
                 return Err(RecordError::Malformed("a record of its type cannot be deleted"));
@@ -273,6 +292,23 @@ fn decode_acl(key: &mut &[u8]) -> Result<Acl, RecordError> {
     })
 }
 
+fn decode_scram(key: &mut &[u8], value: Option<&mut &[u8]>) -> Result<CatalogRecord, RecordError> {
+    let code = key.try_get_i8()?;
+    let hash =
+        Hash::from_code(code).ok_or_else(|| RecordError::Unsupported(format!("SCRAM mechanism {code}")))?;
+    let credential = value.map(|value| {
+        let iterations = value.try_get_u32()?;
+        let mut next = || get_bytes(value).map(Vec::from);
+        Ok::<_, RecordError>(Credential {
+            iterations,
+            salt: next()?,
+            stored_key: next()?,
+            server_key: next()?,
+        })
+    });
+    Ok(CatalogRecord::Scram { hash, user: get_text(key)?.into(), credential: credential.transpose()? })
+}
+
 fn put_overrides(value: &mut Vec<u8>, overrides: &Overrides) {
     value.put_u32(overrides.len() as u32);
     for (name, setting) in overrides {
@@ -292,12 +328,19 @@ fn require(holds: bool, fault: &'static str) -> Result<(), RecordError> {
 }
 
 fn put_text(value: &mut Vec<u8>, text: &str) {
-    value.put_u32(text.len() as u32);
-    value.put_slice(text.as_bytes());
+    put_bytes(value, text.as_bytes());
+}
+
+fn put_bytes(value: &mut Vec<u8>, bytes: &[u8]) {
+    value.put_u32(bytes.len() as u32);
+    value.put_slice(bytes);
 }
 
 fn get_text<'a>(value: &mut &'a [u8]) -> Result<&'a str, RecordError> {
+    str::from_utf8(get_bytes(value)?).map_err(|_| RecordError::Malformed("text that is not UTF-8"))
+}
+
+fn get_bytes<'a>(value: &mut &'a [u8]) -> Result<&'a [u8], RecordError> {
     let length = value.try_get_u32()? as usize;
-    let bytes = value.split_off(..length).ok_or(TOO_SHORT)?;
-    str::from_utf8(bytes).map_err(|_| RecordError::Malformed("text that is not UTF-8"))
+    value.split_off(..length).ok_or(TOO_SHORT)
 }

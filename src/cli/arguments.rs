@@ -30,7 +30,7 @@ impl SettingsArguments {
             let (key, value) = pair
                 .split_once('=')
                 .filter(|(key, _)| !key.trim().is_empty())
-                .ok_or_else(|| format!("--override takes KEY=VALUE, not {pair:?}"))?;
+                .ok_or("--override takes KEY=VALUE, with an equals sign after the key")?;
             builder = builder.set(key, value);
         }
         match self.data_dir {

@@ -1,5 +1,6 @@
 //! The command line. A command that fails prints one line to standard error and exits with 1.
 
+mod admin_client;
 mod arguments;
 mod bench;
 mod find;

@@ -9,9 +9,10 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
 use uuid::Uuid;
 
-use super::{ClientError, Connection};
+use super::{ClientError, Connection, Connector};
 
 pub struct Cluster {
+    pub connector: Arc<Connector>,
     bootstrap: Connection,
     /// By address.
     connections: HashMap<Arc<str>, Connection>,
@@ -27,22 +28,22 @@ pub struct Described {
 
 impl Cluster {
     /// Tries a list of `HOST:PORT` with commas, in order, and gives the last one's error if none answers.
-    pub async fn connect(bootstrap_servers: &str) -> Result<Cluster, ClientError> {
+    pub async fn connect(connector: Arc<Connector>, bootstrap_servers: &str) -> Result<Cluster, ClientError> {
         let (first, others) = bootstrap_servers.split_once(',').unzip();
-        let mut outcome = Connection::open(first.unwrap_or(bootstrap_servers)).await;
+        let mut outcome = Connection::open(&connector, first.unwrap_or(bootstrap_servers)).await;
         for address in others.into_iter().flat_map(|others| others.split(',')) {
             if outcome.is_err() {
-                outcome = Connection::open(address).await;
+                outcome = Connection::open(&connector, address).await;
             }
         }
-        Ok(Cluster { bootstrap: outcome?, connections: HashMap::default() })
+        Ok(Cluster { connector, bootstrap: outcome?, connections: HashMap::default() })
     }
 
     /// A connection that is kept for the next call.
     pub async fn broker(&mut self, address: &Arc<str>) -> Result<&mut Connection, ClientError> {
         Ok(match self.connections.entry(address.clone()) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Connection::open(address).await?),
+            Entry::Vacant(entry) => entry.insert(Connection::open(&self.connector, address).await?),
         })
     }
 

@@ -10,14 +10,13 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
 use super::ClientError;
 use super::patience::PATIENCE;
 use crate::decode::decode;
+use crate::security::{Connector, Stream};
 
 const CLIENT_ID: &str = "trunkline";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,7 +33,7 @@ pub struct Connection {
 
 pub struct Requests {
     address: String,
-    socket: OwnedWriteHalf,
+    socket: WriteHalf<Box<dyn Stream>>,
     served: Vec<ApiVersion>,
     next_correlation_id: i32,
     frame: Vec<u8>,
@@ -42,7 +41,7 @@ pub struct Requests {
 
 pub struct Replies {
     address: String,
-    socket: OwnedReadHalf,
+    socket: ReadHalf<Box<dyn Stream>>,
     unread: BytesMut,
 }
 
@@ -54,15 +53,10 @@ pub struct Sent<R> {
 }
 
 impl Connection {
-    pub async fn open(address: &str) -> Result<Connection, ClientError> {
-        let connect = async {
-            let socket = TcpStream::connect(address).await?;
-            socket.set_nodelay(true).map(|()| socket)
-        };
-        let (reader, writer) = within(CONNECT_TIMEOUT, connect)
-            .await
-            .map_err(|source| ClientError::Connect { address: address.into(), source })?
-            .into_split();
+    pub async fn open(connector: &Connector, address: &str) -> Result<Connection, ClientError> {
+        let unreached = |source| ClientError::Connect { address: address.into(), source };
+        let stream = within(CONNECT_TIMEOUT, connector.connect(address)).await.map_err(unreached)?;
+        let (reader, writer) = tokio::io::split(stream);
         let mut requests = Requests {
             address: address.into(),
             socket: writer,
@@ -75,7 +69,11 @@ impl Connection {
         let reply = replies.receive(requests.send_as(0, &ApiVersionsRequest::default()).await?).await?;
         ClientError::check(reply.error_code, None, || format!("learn the versions of {address:?}"))?;
         requests.served = reply.api_keys;
-        Ok(Connection { requests, replies })
+        let mut connection = Connection { requests, replies };
+        if let Some(credentials) = connector.credentials().map_err(|why| unreached(io::Error::other(why)))? {
+            connection.log_in(credentials).await?;
+        }
+        Ok(connection)
     }
 
     pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, ClientError> {
@@ -116,7 +114,11 @@ impl Requests {
             .map_err(|_| self.unsupported::<R>())?;
         let length = i32::try_from(self.frame.len() - LENGTH_BYTES).expect("a request is smaller than 2 GiB");
         self.frame[..LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
-        within(PATIENCE, self.socket.write_all(&self.frame))
+        let write = async {
+            self.socket.write_all(&self.frame).await?;
+            self.socket.flush().await
+        };
+        within(PATIENCE, write)
             .await
             .map_err(|source| ClientError::Connection { address: self.address.clone(), source })?;
         Ok(Sent { correlation_id, version, request: PhantomData })
@@ -165,7 +167,10 @@ impl Replies {
         let read = async {
             while self.unread.len() < size_bytes {
                 if self.socket.read_buf(&mut self.unread).await? == 0 {
-                    return Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed it"));
+                    return Err(io::Error::new(
+                        ErrorKind::UnexpectedEof,
+                        "the peer closed it; it may want TLS or a login",
+                    ));
                 }
             }
             Ok(())

@@ -1,4 +1,4 @@
-//! A small client for any Kafka cluster, for the commands that talk to one. It speaks plaintext.
+//! A small client for any Kafka cluster, for the commands that talk to one.
 //!
 //! Nothing in a reply is trusted: its counts are screened, its size is bounded, every wait for it ends, and
 //! its text is escaped in errors.
@@ -7,8 +7,10 @@ mod admin;
 mod cluster;
 mod connection;
 mod error;
+mod login;
 mod patience;
 
+pub use crate::security::Connector;
 pub use cluster::{Cluster, Described};
 pub use connection::{Connection, Replies, Requests, Sent};
 pub use error::ClientError;

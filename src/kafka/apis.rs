@@ -9,7 +9,7 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, VersionRange
 use super::costs::{cover_reply, decode_body};
 use super::reply::encode;
 use super::{
-    Call, Check, Client, Reply, Violation, access, admin, api_versions, groups, shares, transactions,
+    Call, Check, Client, Reply, Violation, access, admin, api_versions, groups, login, shares, transactions,
 };
 use crate::broker::Pending;
 use crate::decode::decode_within;
@@ -60,7 +60,9 @@ pub(super) use apis;
 
 /// Every request, those of the data path first.
 pub(super) fn all() -> impl Iterator<Item = &'static Api> {
-    [super::APIS, groups::APIS, transactions::APIS, shares::APIS, admin::APIS].into_iter().flatten()
+    [super::APIS, groups::APIS, transactions::APIS, shares::APIS, admin::APIS, login::APIS]
+        .into_iter()
+        .flatten()
 }
 
 /// For a handler that decides at once. Its connection goes on reading while the reply waits for the log.
@@ -133,6 +135,7 @@ pub fn needs_room(mut frame: &[u8]) -> bool {
 pub fn dispatch(client: &Arc<Client>, frame: Bytes) -> Result<Reply, Violation> {
     let mut start = &frame[..];
     let (key, version, correlation_id) = (start.get_i16(), start.get_i16(), start.get_i32());
+    client.session.permit(key, &*client.service.broker.clock)?;
     match find(key) {
         Some(api) if (api.versions.min..=api.versions.max).contains(&version) => {
             (api.serve)(client.clone(), frame, version)

@@ -2,18 +2,20 @@
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 
 use super::access::{Check, DenialLog};
 use super::fetch::Sessions;
+use super::login::{LoginProgress, Session};
 use super::refusals::Refusals;
 use crate::acl::{Principal, Rights};
 use crate::broker::Broker;
 use crate::broker::shares::ShareSession;
 use crate::memory::{Holding, Records};
+use crate::security::Gate;
 
 /// About how much a connection may decompress on a runtime thread before others get their turn.
 pub(super) const TURN_BYTES: usize = 4 << 20;
@@ -46,7 +48,10 @@ pub struct Client {
     /// The advertised address of the listener that it came in on.
     pub advertised_host: StrBytes,
     pub advertised_port: u16,
-    rights: Rights,
+    pub(super) session: Session,
+    /// Set once it is known who the client is.
+    rights: OnceLock<Rights>,
+    anonymous_rights: Rights,
     pub(super) committed_acl_revision: AtomicU64,
     /// Its shares of the memory budget.
     pub work: Holding,
@@ -62,11 +67,12 @@ pub struct Client {
 impl Client {
     pub fn new(
         service: Arc<Service>,
+        gate: Arc<Gate>,
         address: SocketAddr,
         advertised_host: StrBytes,
         advertised_port: u16,
     ) -> Self {
-        let rights = service.broker.authorizer.rights(Principal::anonymous(), address.ip());
+        let anonymous_rights = service.broker.authorizer.rights(Principal::anonymous(), address.ip());
         let (committed_acl_revision, refusals, share_sessions, turn_bytes) = Default::default();
         let memory = &service.broker.memory;
         let (work, records) = (Holding::new(&memory.work), Records::new(&memory.records));
@@ -75,7 +81,9 @@ impl Client {
             address,
             advertised_host,
             advertised_port,
-            rights,
+            session: Session::new(gate),
+            rights: OnceLock::new(),
+            anonymous_rights,
             committed_acl_revision,
             work,
             records,
@@ -86,8 +94,17 @@ impl Client {
         }
     }
 
+    pub fn login_progress(&self) -> LoginProgress {
+        self.session.progress()
+    }
+
+    /// Only the first call counts, since a connection never changes its user.
+    pub fn identify(&self, principal: Principal) {
+        self.rights.get_or_init(|| self.service.broker.authorizer.rights(principal, self.address.ip()));
+    }
+
     pub fn rights(&self) -> &Rights {
-        &self.rights
+        self.rights.get().unwrap_or(&self.anonymous_rights)
     }
 
     pub fn principal(&self) -> &Principal {

@@ -14,6 +14,7 @@ mod find_coordinator;
 mod groups;
 mod inspection;
 mod list_offsets;
+mod login;
 mod offset_for_leader_epoch;
 mod partition;
 mod produce;
@@ -25,7 +26,8 @@ mod transactions;
 use access::Check;
 pub use apis::{dispatch, needs_room};
 pub use call::{Call, Client, Service};
-pub use reply::{Frame, Reply, Violation};
+pub use login::{LoginProgress, serve_bare_token};
+pub use reply::{Frame, Reply, Violation, tls_hint};
 
 apis::apis! {
     produce: Produce, ProduceRequest, custom, Appends;

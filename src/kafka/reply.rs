@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Call;
 use crate::decode::DecodeError;
+use crate::security::TLS_HANDSHAKE;
 use crate::store::Position;
 
 /// A response with its length prefix, in parts that are written one after the other.
@@ -34,8 +35,14 @@ impl Reply {
 /// Why a connection is closed.
 #[derive(Debug, thiserror::Error)]
 pub enum Violation {
-    #[error("a request of {found} bytes, where 8 to {limit} (socket.request.max.bytes) are allowed")]
+    #[error("a request of {found} bytes, where 8 to {limit} (socket.request.max.bytes) are allowed{}", tls_hint(*found))]
     FrameSize { found: i32, limit: usize },
+    #[error("request {key} came without a login; the client needs a security.protocol with SASL")]
+    NotLoggedIn { key: i16 },
+    #[error("its login has expired, and it did not log in again")]
+    SessionExpired,
+    #[error("it failed to log in again")]
+    LoginFailed,
     #[error("request {key} at version {version} is not supported")]
     Unsupported { key: i16, version: i16 },
     #[error("a malformed request: {0}")]
@@ -56,6 +63,14 @@ pub enum Violation {
     ShortOfMemory(usize),
     #[error("the response could not be encoded: {0:?}")]
     Unencodable(String),
+}
+
+/// For a length that is too large, and may be the start of a TLS handshake.
+pub fn tls_hint(length: i32) -> &'static str {
+    match length.to_be_bytes() {
+        [TLS_HANDSHAKE, 3, ..] => "; the client speaks TLS, and this listener does not",
+        _ => "",
+    }
 }
 
 /// Starts a frame. Its length is filled in by [`set_length`].

@@ -239,6 +239,9 @@ impl Connection<'_> {
             Ok(frame) => self.outbox.push(frame),
             Err(violation) => self.violation = Some(violation),
         }
+        if self.client.login_progress() == kafka::LoginProgress::Failed {
+            self.violation = Some(Violation::LoginFailed);
+        }
     }
 }
 

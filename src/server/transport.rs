@@ -119,6 +119,16 @@ impl Writer<'_> {
         Ok(std::mem::take(&mut tls.unsent_bytes))
     }
 
+    pub async fn write_all(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match self.try_write_vectored(&[IoSlice::new(bytes)]) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.writable().await?,
+                written => bytes = &bytes[written?..],
+            }
+        }
+        Ok(())
+    }
+
     pub async fn writable(&self) -> io::Result<()> {
         self.socket.writable().await
     }

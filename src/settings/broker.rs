@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::schema::Kind::{Boolean, Directories, List, Long, OneOf, Path, Short, Text};
 use super::schema::{Setting, int_from, long_from};
-use super::{DEFAULT_ADMIN_LISTENER, authorizer, groups, kafka_only, shares, topic, transactions};
+use super::{DEFAULT_ADMIN_LISTENER, authorizer, groups, kafka_only, security, shares, topic, transactions};
 
 const KIB: i64 = 1 << 10;
 const MIB: i64 = 1 << 20;
@@ -18,6 +18,9 @@ const GIB: i64 = 1 << 30;
 pub(super) const SECTIONS: &[(&str, &[Setting])] = &[
     ("Identity", IDENTITY),
     ("Network", NETWORK),
+    ("TLS", security::TLS_ROWS),
+    ("SASL", security::SASL_ROWS),
+    ("Access to the admin listener", security::ADMIN_ROWS),
     ("ACLs", authorizer::ROWS),
     ("Store", STORE),
     ("Topics and producers", TOPICS),
@@ -45,7 +48,7 @@ const NETWORK: &[Setting] = &[
     ),
     Setting::optional("listener.security.protocol.map", List).help(
         "NAME:PROTOCOL for each listener that is not named after its protocol. \
-         Only PLAINTEXT is served.",
+         A protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.",
     ),
     Setting::optional("controller.listener.names", List)
         .help("Listeners of a KRaft controller. They are not opened."),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::schema::{Overrides, bare, items, typed};
 use super::topic_config::ZERO_RETENTION;
 use super::values::Values;
-use super::{SettingsError, TopicConfig, broker, kafka_only};
+use super::{SettingsError, TopicConfig, broker, kafka_only, scoped, security};
 
 /// For whom a broker key was set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,6 @@ pub enum Scope {
     Node,
 }
 
-#[derive(Debug)]
 pub struct BrokerConfig {
     pub topic_defaults: Arc<TopicConfig>,
     pub producer_id_expiration_ms: i64,
@@ -26,12 +25,13 @@ pub struct BrokerConfig {
     pub(super) cluster: Arc<Overrides>,
     pub(super) node: Arc<Overrides>,
     pub(super) in_force: Values,
+    tls_listeners: Arc<[String]>,
 }
 
 impl BrokerConfig {
-    pub(super) fn read(started: Values) -> Result<Self, SettingsError> {
+    pub(super) fn read(started: Values, tls_listeners: Arc<[String]>) -> Result<Self, SettingsError> {
         TopicConfig::check_defaults(&started)?;
-        Ok(Self::new(Arc::new(started), Arc::default(), Arc::default()))
+        Ok(Self { tls_listeners, ..Self::new(Arc::new(started), Arc::default(), Arc::default()) })
     }
 
     fn new(started: Arc<Values>, cluster: Arc<Overrides>, node: Arc<Overrides>) -> Self {
@@ -45,16 +45,18 @@ impl BrokerConfig {
             cluster,
             node,
             in_force,
+            tls_listeners: Arc::default(),
         }
     }
 
     /// This config with one scope's overrides replaced.
     #[must_use]
     pub fn with(&self, scope: Scope, overrides: Arc<Overrides>) -> Self {
-        match scope {
+        let changed = match scope {
             Scope::Cluster => Self::new(self.started.clone(), overrides, self.node.clone()),
             Scope::Node => Self::new(self.started.clone(), self.cluster.clone(), overrides),
-        }
+        };
+        Self { tls_listeners: self.tls_listeners.clone(), ..changed }
     }
 
     /// What a broker resource of this name means here. `None` is some other broker.
@@ -64,7 +66,10 @@ impl BrokerConfig {
     }
 
     /// Checks one key that a client wants to set. As in Kafka, one that nobody knows is accepted.
-    pub fn check_override(&self, name: &str, text: &str) -> Result<(), String> {
+    pub fn check_override(&self, scope: Scope, name: &str, text: &str) -> Result<(), String> {
+        if let Some((_, setting)) = scoped::find(name).filter(|(_, row)| security::is_reloadable(row)) {
+            return self.check_store_key(scope, name).and_then(|()| setting.check(text).map(drop));
+        }
         let setting = match broker::find(name) {
             Some(setting) if setting.is_dynamic => setting,
             None if !kafka_only::is_fixed(name) => return Ok(()),
@@ -89,10 +94,29 @@ impl BrokerConfig {
             _ => Ok(()),
         }
     }
+
+    fn check_store_key(&self, scope: Scope, name: &str) -> Result<(), String> {
+        let names =
+            |listener: &String| scoped::find(name).is_some_and(|(own, _)| own == scoped::fold(listener));
+        if scope == Scope::Cluster {
+            Err(format!("{} can be set only for one broker.", bare(name)))
+        } else if !self.tls_listeners.iter().any(names) {
+            Err(format!("{} names no listener that uses TLS.", bare(name)))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Leaves the overrides out, since one that nobody knows may be a password.
+impl std::fmt::Debug for BrokerConfig {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("BrokerConfig").field("in_force", &self.in_force).finish_non_exhaustive()
+    }
 }
 
 impl Default for BrokerConfig {
     fn default() -> Self {
-        Self::read(Values::default()).expect("the defaults are valid")
+        Self::read(Values::default(), Arc::default()).expect("the defaults are valid")
     }
 }

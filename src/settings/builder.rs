@@ -6,12 +6,11 @@ use std::path::PathBuf;
 
 use super::layers::{self, Given, Layer};
 use super::values::Values;
-use super::{Settings, SettingsError, warnings};
+use super::{Settings, SettingsError, security, warnings};
 
 /// Keys that ask for protection, each with the value that turns it off. Starting without what they ask
 /// for would leave the data open to people who were meant to be kept out.
 const PROTECTIONS: &[(&str, &str, &str)] = &[
-    ("security.inter.broker.protocol", "PLAINTEXT", "TLS or SASL"),
     ("aclEnable", "false", "authorization"),
     ("authenticationEnabled", "false", "authentication"),
     ("authorizationEnabled", "false", "authorization"),
@@ -61,7 +60,9 @@ impl SettingsBuilder {
         refuse_missing_protection(&merged)?;
         let values = Values::check(&merged)?;
         let warnings = warnings::collect(&merged, &values);
-        Settings::read(values, warnings)
+        let mut settings = Settings::read(values, warnings)?;
+        settings.warnings.extend(security::unused(&merged, &settings)?);
+        Ok(settings)
     }
 }
 
@@ -77,8 +78,9 @@ fn refuse_missing_protection(merged: &BTreeMap<String, Given>) -> Result<(), Set
         for (key, off, protection) in PROTECTIONS {
             let is_on = !given.text.is_empty() && !given.text.eq_ignore_ascii_case(off);
             if is_on && given.key.eq_ignore_ascii_case(key) {
-                let why =
-                    format!("Trunkline does not provide {protection}; remove the key to run without it");
+                let why = format!(
+                    "Trunkline does not provide RocketMQ's {protection}; use Kafka's settings, and remove the key"
+                );
                 return Err(given.invalid(&why));
             }
         }

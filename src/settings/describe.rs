@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::schema::{Overrides, Setting, ValueType};
-use super::{BrokerConfig, Scope, broker, group, topic};
+use super::{BrokerConfig, Scope, broker, group, scoped, security, topic};
 
 /// Where a value came from. The discriminant is its code in DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,15 +45,17 @@ pub struct Synonym {
 
 impl Described {
     /// Its source is that of the strongest synonym.
-    pub(super) fn new(setting: &Setting, value: Option<String>, synonyms: Vec<Synonym>) -> Self {
+    pub(super) fn new(setting: &Setting, value: Option<String>, mut synonyms: Vec<Synonym>) -> Self {
+        let is_sensitive = setting.is_secret();
+        synonyms.iter_mut().filter(|_| is_sensitive).for_each(|synonym| synonym.value = None);
         Self {
             name: setting.name.into(),
-            value,
+            value: value.filter(|_| !is_sensitive),
             value_type: setting.kind.value_type(),
             help: setting.help,
             source: synonyms.first().map_or(Source::Default, |synonym| synonym.source),
             is_read_only: false,
-            is_sensitive: false,
+            is_sensitive,
             synonyms,
         }
     }
@@ -84,7 +86,7 @@ impl BrokerConfig {
                 ..Described::new(setting, value, synonyms.collect())
             })
         });
-        let names = self.cluster.keys().chain(self.node.keys()).filter(|name| broker::find(name).is_none());
+        let names = self.cluster.keys().chain(self.node.keys()).filter(|name| scoped::row(name).is_none());
         let unknown = BTreeSet::from_iter(names).into_iter().filter_map(|name| {
             // Like Kafka, take what nobody knows for a password.
             let withheld = |synonym| Synonym { value: None, ..synonym };
@@ -102,7 +104,27 @@ impl BrokerConfig {
                 synonyms,
             })
         });
-        known.chain(unknown).collect()
+        known.chain(self.describe_listeners().filter(|_| scope == Scope::Node)).chain(unknown).collect()
+    }
+
+    /// The keys that were set for one listener, as they were spelt.
+    fn describe_listeners(&self) -> impl Iterator<Item = Described> {
+        self.in_force.scoped.iter().filter_map(|(key @ (_, name), given)| {
+            let setting = broker::find(name)?;
+            let dynamic =
+                self.node.get(&given.key).map(|text| Synonym::new(given.key.clone(), text, Source::Node));
+            let started = self
+                .started
+                .scoped
+                .get(key)
+                .map(|it| Synonym::new(it.key.clone(), &it.text, Source::StaticBroker));
+            let synonyms = dynamic.into_iter().chain(started).chain(self.synonyms([*name])).collect();
+            Some(Described {
+                name: given.key.clone().into(),
+                is_read_only: !security::is_reloadable(setting),
+                ..Described::new(setting, Some(given.text.clone()), synonyms)
+            })
+        })
     }
 
     /// Every key of a topic that has these overrides.

@@ -60,8 +60,8 @@ pub(super) const DYNAMIC: &[Setting] = &[
     Setting::new("remote.log.reader.threads", int_from(1), "10").inert(NO_TIERS),
 ];
 
-/// How the rest of Kafka's keys start. Those of TLS and SASL are among them, since accepting one would
-/// promise a protection that is not there.
+/// How the rest of Kafka's keys start. Those of TLS and SASL are among them, since accepting one that
+/// we lack would promise a protection that is not there.
 const FIXED_PREFIXES: &str = "\
     add.partitions.to.txn. alter.config. alter.log.dirs. authorizer. auto.leader. broker. client.quota. \
     connection.failed. connections. controlled.shutdown. controller. cordoned. create.topic. delegation.token. \

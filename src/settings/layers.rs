@@ -10,8 +10,8 @@ use std::path::Path;
 
 use java_properties::{LineContent, PropertiesIter};
 
-use super::schema::{bare, quoted};
-use super::{SettingsError, broker};
+use super::schema::{Setting, bare, quoted};
+use super::{SettingsError, broker, scoped, secret};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -19,7 +19,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 const SCRIPT_VARIABLES: &[&str] = &["DEBUG", "HOME", "JMX_HOSTNAME", "JMX_PORT", "OPTS", "VERSION"];
 
 /// One key and value as a user wrote them.
-#[derive(Clone, Debug, serde::Deserialize)]
+#[derive(Clone, serde::Deserialize)]
 pub(super) struct Given {
     pub key: String,
     pub text: String,
@@ -38,13 +38,20 @@ impl Given {
         let text = &self.text;
         // An explicit value is exact, which leaves a way to name any directory.
         let is_exact = self.origin.is_empty();
+        let is_secret = scoped::row(&self.key).is_some_and(Setting::is_secret);
         let is_quoted = ['"', '\''].into_iter().any(|quote| text.starts_with(quote) && text.ends_with(quote));
         if text.starts_with("~/") {
             Err(self.invalid("~ is not expanded here; write the full path"))
-        } else if !is_exact && (text.starts_with('#') || text.contains(" #") || text.contains("\t#")) {
+        } else if !is_exact
+            && !is_secret
+            && (text.starts_with('#') || text.contains(" #") || text.contains("\t#"))
+        {
             Err(self.invalid("the comment would be part of the value; put it on a line of its own"))
         } else if !is_exact && is_quoted {
             Err(self.invalid("the quotes would be part of the value; remove them"))
+        } else if !is_secret && secret::is_inside(text) {
+            Err(self
+                .invalid("it holds a key or a password; is there a stray backslash at the end of its line?"))
         } else {
             Ok(())
         }
@@ -57,8 +64,18 @@ impl Given {
 
 impl std::fmt::Display for Given {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{}={}", bare(&self.key), quoted(&self.text))?;
+        out.write_str(&bare(&self.key))?;
+        // A key that nobody knows may be a misspelt secret.
+        if scoped::row(&self.key).is_some_and(|row| !row.is_secret()) {
+            write!(out, "={}", quoted(&self.text))?;
+        }
         if self.origin.is_empty() { Ok(()) } else { write!(out, " ({})", self.origin) }
+    }
+}
+
+impl std::fmt::Debug for Given {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, out)
     }
 }
 
@@ -73,7 +90,10 @@ impl Layer {
             entries.into_iter().map(|given| (given.key.clone(), given)).collect();
         let mut by_name: BTreeMap<String, Given> = BTreeMap::new();
         for (key, given) in by_spelling {
-            let name = broker::find(&key).map_or(key, |setting| setting.name.to_owned());
+            let name = match scoped::find(&key) {
+                Some((scope, setting)) => format!("{}{scope}.{}", scoped::PREFIX, setting.name),
+                None => broker::find(&key).map_or(key, |setting| setting.name.to_owned()),
+            };
             if let Some(other) = by_name.get(&name).filter(|other| other.text != given.text) {
                 return Err(given.invalid(&format!("it is the same setting as {other}; keep one of them")));
             }
@@ -101,7 +121,7 @@ impl Layer {
                 Ok(line) => {
                     let LineContent::KVPair(key, value) = line.content() else { continue };
                     let given = Given::new(key, value, format!("{path:?}, line {}", line.line_number()));
-                    if broker::find(key).is_some() && value.contains(char::REPLACEMENT_CHARACTER) {
+                    if scoped::row(key).is_some() && value.contains(char::REPLACEMENT_CHARACTER) {
                         return Err(given.invalid("the value is not UTF-8; save the file as UTF-8"));
                     }
                     entries.push(given);
@@ -126,7 +146,7 @@ impl Layer {
             let variable = variable.to_string_lossy();
             let Some(key) = key_of_variable(&variable) else { continue };
             let given = Given::new(&key, &value.to_string_lossy(), format!("from {}", bare(&variable)));
-            if broker::find(&key).is_some() && value.to_str().is_none() {
+            if scoped::row(&key).is_some() && value.to_str().is_none() {
                 return Err(given.invalid("the value is not UTF-8"));
             }
             entries.push(given);

@@ -2,19 +2,19 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use super::SettingsError;
 use super::schema::{bare, items, quoted};
+use super::security::{AdminSecurity, Protocol, Security};
 use super::values::Values;
+use super::{SettingsError, scoped};
 
 const LISTENERS: &str = "listeners";
 const ADVERTISED: &str = "advertised.listeners";
-const ADMIN: &str = "admin.listener";
+pub(super) const ADMIN: &str = "admin.listener";
 pub const DEFAULT_ADMIN_LISTENER: &str = "127.0.0.1:9644";
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
-const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
-/// A plaintext listener for clients. IPv6 hosts have no brackets.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A listener for clients. IPv6 hosts have no brackets.
+#[derive(Clone, Debug)]
 pub struct Listener {
     /// In upper case.
     pub name: String,
@@ -26,14 +26,16 @@ pub struct Listener {
     pub advertised_host: String,
     /// `None` for the port that was bound.
     pub advertised_port: Option<u16>,
+    pub security: Security,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct AdminListener {
     pub host: String,
     pub port: u16,
     /// Nobody chose the port, so another will do if it is taken.
     pub is_default: bool,
+    pub access: AdminSecurity,
 }
 
 /// One `NAME://HOST:PORT`.
@@ -50,7 +52,7 @@ pub(super) fn read(values: &Values) -> Result<Vec<Listener>, SettingsError> {
             values.invalid(LISTENERS, "there must be a listener for clients, besides any for a controller")
         );
     }
-    require_plaintext(values, &bound)?;
+    let protocols = protocols(values, &bound)?;
 
     let advertised = client_endpoints(values, ADVERTISED)?;
     for Endpoint { name, host, .. } in &advertised {
@@ -63,28 +65,33 @@ pub(super) fn read(values: &Values) -> Result<Vec<Listener>, SettingsError> {
         }
     }
 
-    let listeners = bound.iter().map(|listener| {
+    let listeners = bound.iter().zip(protocols).map(|(listener, protocol)| {
         let public = advertised.iter().find(|endpoint| endpoint.name == listener.name);
         let host = &public.unwrap_or(listener).host;
-        Listener {
+        Ok(Listener {
             name: listener.name.clone(),
             host: listener.host.clone(),
             port: listener.port,
             advertised_host: if host.is_empty() || is_unspecified(host) { host_name() } else { host.clone() },
             advertised_port: public.map(|endpoint| endpoint.port).filter(|port| *port != 0),
-        }
+            security: Security::read(values, &listener.name, protocol)?,
+        })
     });
-    Ok(listeners.collect())
+    listeners.collect()
 }
 
-pub(super) fn read_admin(values: &Values) -> Result<Option<AdminListener>, SettingsError> {
+pub(super) fn read_admin(
+    values: &Values,
+    listeners: &[Listener],
+) -> Result<Option<AdminListener>, SettingsError> {
     let Some(text) = values.text(ADMIN).filter(|text| !text.is_empty()) else { return Ok(None) };
     let Some(Endpoint { host, port, .. }) = Endpoint::parse(&format!("HTTP://{text}")) else {
         return Err(
             values.invalid(ADMIN, "expected HOST:PORT with a port up to 65535, or nothing for no listener")
         );
     };
-    Ok(Some(AdminListener { host, port, is_default: values.given(ADMIN).is_none() }))
+    let access = AdminSecurity::read(values, &host, listeners)?;
+    Ok(Some(AdminListener { host, port, is_default: values.given(ADMIN).is_none(), access }))
 }
 
 /// The entries of `key`, less those of a controller.
@@ -96,7 +103,7 @@ fn client_endpoints(values: &Values, key: &str) -> Result<Vec<Endpoint>, Setting
             let why = format!("expected NAME://HOST:PORT with a port up to 65535, not {}", quoted(item));
             return Err(values.invalid(key, &why));
         };
-        if endpoints.iter().any(|earlier| earlier.name == endpoint.name) {
+        if endpoints.iter().any(|earlier| scoped::fold(&earlier.name) == scoped::fold(&endpoint.name)) {
             return Err(values.invalid(key, &format!("two entries are named {}", endpoint.name)));
         }
         if !items(controllers).any(|name| name.eq_ignore_ascii_case(&endpoint.name)) {
@@ -106,7 +113,7 @@ fn client_endpoints(values: &Values, key: &str) -> Result<Vec<Endpoint>, Setting
     Ok(endpoints)
 }
 
-fn require_plaintext(values: &Values, listeners: &[Endpoint]) -> Result<(), SettingsError> {
+fn protocols(values: &Values, listeners: &[Endpoint]) -> Result<Vec<Protocol>, SettingsError> {
     let map = values.text(PROTOCOL_MAP).unwrap_or_default().to_ascii_uppercase();
     let mut protocols: Vec<(&str, &str)> = Vec::new();
     for item in items(&map) {
@@ -114,30 +121,26 @@ fn require_plaintext(values: &Values, listeners: &[Endpoint]) -> Result<(), Sett
             Some((name, _)) if protocols.iter().any(|(earlier, _)| *earlier == name) => {
                 return Err(values.invalid(PROTOCOL_MAP, &format!("two entries are named {}", bare(name))));
             }
-            Some(pair) if PROTOCOLS.contains(&pair.1) => protocols.push(pair),
+            Some(pair) if Protocol::NAMES.contains(&pair.1) => protocols.push(pair),
             _ => {
                 let why = format!(
                     "expected NAME:PROTOCOL with one of {}, not {}",
-                    PROTOCOLS.join(", "),
+                    Protocol::NAMES.join(", "),
                     quoted(item)
                 );
                 return Err(values.invalid(PROTOCOL_MAP, &why));
             }
         }
     }
-    protocols.extend(PROTOCOLS.map(|protocol| (protocol, protocol)));
-
-    for Endpoint { name, .. } in listeners {
-        let why = match protocols.iter().find(|(mapped, _)| mapped == name) {
-            Some((_, "PLAINTEXT")) => continue,
-            Some((_, protocol)) => {
-                format!("listener {name} uses {protocol}, and Trunkline does not provide TLS or SASL")
-            }
-            None => format!("listener {name} has no protocol; add {name}:PLAINTEXT to {PROTOCOL_MAP}"),
-        };
-        return Err(values.invalid(LISTENERS, &why));
-    }
-    Ok(())
+    let protocol = |Endpoint { name, .. }: &Endpoint| {
+        let mapped =
+            protocols.iter().find(|(mapped, _)| mapped == name).map_or(&**name, |(_, protocol)| protocol);
+        Protocol::named(mapped).ok_or_else(|| {
+            let why = format!("listener {name} has no protocol; add {name}:PLAINTEXT to {PROTOCOL_MAP}");
+            values.invalid(LISTENERS, &why)
+        })
+    };
+    listeners.iter().map(protocol).collect()
 }
 
 impl Endpoint {
@@ -163,6 +166,6 @@ fn is_unspecified(host: &str) -> bool {
     host.parse().is_ok_and(|address: IpAddr| address.is_unspecified())
 }
 
-fn host_name() -> String {
+pub(super) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

@@ -88,6 +88,7 @@ fn values(kind: Kind) -> String {
         Kind::Long(i64::MIN, i64::MAX) => "long".to_owned(),
         Kind::Long(min, i64::MAX) => format!("long, from {min}"),
         Kind::Long(min, max) => format!("long, {min} to {max}"),
+        Kind::PemText => "secret PEM text".to_owned(),
         Kind::OneOf(choices) => code(choices.iter().copied()),
         Kind::AnyOf(choices) => format!("any of {}", code(choices.iter().copied())),
         other => other.expected(),

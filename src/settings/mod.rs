@@ -22,6 +22,9 @@ mod manual;
 mod offset_reset;
 mod roles;
 mod schema;
+mod scoped;
+mod secret;
+mod security;
 mod shares;
 mod store;
 pub mod subscription;
@@ -46,6 +49,11 @@ pub use roles::Role;
 pub use schema::Overrides;
 #[cfg(feature = "unstable")]
 pub use schema::ValueType;
+pub use secret::Secret;
+pub use security::{
+    ClientAuth, ClientLogin, ClientSettings, ClientTls, FirstUser, Mechanism, Pem, SaslSettings, Security,
+    Stores, TlsSettings, TokenSettings, conversion_advice,
+};
 pub use shares::ShareSettings;
 pub use store::{FlushMode, StoreSettings};
 pub use topic_config::TopicConfig;
@@ -67,6 +75,7 @@ pub struct Settings {
     /// Never empty. Controller listeners are left out.
     pub(crate) listeners: Vec<Listener>,
     pub(crate) admin_listener: Option<AdminListener>,
+    pub(crate) first_users: Vec<FirstUser>,
     pub(crate) num_partitions: i32,
     pub(crate) default_replication_factor: i16,
     /// Whether a topic that asks for more copies than there are brokers is made with fewer.
@@ -118,13 +127,23 @@ impl Settings {
         &mut self.store
     }
 
+    /// Those of the listeners, and then that of the admin listener.
+    pub(crate) fn securities(&self) -> impl Iterator<Item = &Security> {
+        securities(&self.listeners, self.admin_listener.as_ref())
+    }
+
     fn read(values: Values, warnings: Vec<String>) -> Result<Self, SettingsError> {
+        let listeners = listeners::read(&values)?;
+        let admin_listener = listeners::read_admin(&values, &listeners)?;
+        let with_tls = securities(&listeners, admin_listener.as_ref()).filter(|it| it.tls.is_some());
+        let tls_listeners = with_tls.map(|it| it.listener.clone()).collect();
         Ok(Self {
             node_id: values.get("node.id"),
             rack: values.optional("broker.rack"),
             cluster_id: values.optional("cluster.id"),
-            listeners: listeners::read(&values)?,
-            admin_listener: listeners::read_admin(&values)?,
+            listeners,
+            admin_listener,
+            first_users: security::first_users(&values)?,
             num_partitions: values.get("num.partitions"),
             default_replication_factor: values.get("default.replication.factor"),
             caps_replication_factor: values.get("replication.factor.cap.enable"),
@@ -146,10 +165,17 @@ impl Settings {
             transactions: TransactionSettings::read(&values),
             groups: GroupSettings::read(&values)?,
             shares: ShareSettings::read(&values)?,
-            broker_config: Arc::new(BrokerConfig::read(values)?),
+            broker_config: Arc::new(BrokerConfig::read(values, tls_listeners)?),
             warnings,
         })
     }
+}
+
+fn securities<'a>(
+    listeners: &'a [Listener],
+    admin: Option<&'a AdminListener>,
+) -> impl Iterator<Item = &'a Security> {
+    listeners.iter().map(|it| &it.security).chain(admin.map(|it| &it.access.security))
 }
 
 impl Default for Settings {

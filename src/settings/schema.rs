@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use super::offset_reset;
+use super::{offset_reset, secret};
 
 /// The keys that were set on one topic, group or broker while it ran, each with its value as given.
 pub type Overrides = BTreeMap<String, String>;
@@ -22,6 +22,8 @@ pub(super) struct Setting {
     pub is_dynamic: bool,
     /// Whether it is described only once it is set.
     pub is_hidden: bool,
+    /// Whether one listener can have its own value.
+    pub is_per_listener: bool,
     /// The broker keys that a topic key falls back to, strongest first, each with the factor that
     /// converts it to the topic key's unit.
     pub fallbacks: &'static [(&'static str, i64)],
@@ -38,8 +40,19 @@ pub(super) enum Effect {
 
 impl Setting {
     const fn row(name: &'static str, kind: Kind, default: Option<&'static str>) -> Self {
-        let (effect, is_dynamic, is_hidden) = (Effect::Applied, false, false);
-        Self { name, aliases: &[], kind, default, help: "", effect, is_dynamic, is_hidden, fallbacks: &[] }
+        let (effect, is_dynamic, is_hidden, is_per_listener) = (Effect::Applied, false, false, false);
+        Self {
+            name,
+            aliases: &[],
+            kind,
+            default,
+            help: "",
+            effect,
+            is_dynamic,
+            is_hidden,
+            is_per_listener,
+            fallbacks: &[],
+        }
     }
 
     pub const fn new(name: &'static str, kind: Kind, default: &'static str) -> Self {
@@ -78,6 +91,15 @@ impl Setting {
         Self { is_hidden: true, ..self }
     }
 
+    pub const fn per_listener(self) -> Self {
+        Self { is_per_listener: true, ..self }
+    }
+
+    /// Whether its value is never shown.
+    pub fn is_secret(&self) -> bool {
+        self.kind.value_type() == ValueType::Password
+    }
+
     /// The one spelling of a value that a client gave, or a message that says what was expected.
     pub fn check(&self, text: &str) -> Result<String, String> {
         self.kind
@@ -86,7 +108,8 @@ impl Setting {
     }
 
     pub fn invalid(&self, text: &str, why: &str) -> String {
-        format!("Invalid value {} for configuration {}: {why}", bare(text), self.name)
+        let shown = if self.is_secret() { secret::HIDDEN.to_owned() } else { bare(text) };
+        format!("Invalid value {shown} for configuration {}: {why}", self.name)
     }
 
     pub fn spellings(&self) -> impl Iterator<Item = &'static str> + use<> {
@@ -106,6 +129,9 @@ pub(super) enum Kind {
     Ratio,
     Double,
     Text,
+    Secret,
+    /// Also a secret, as in Kafka.
+    PemText,
     Path,
     OneOf(&'static [&'static str]),
     List,
@@ -142,12 +168,14 @@ pub enum ValueType {
     Long = 5,
     Double = 6,
     List = 7,
+    Password = 9,
 }
 
 impl Kind {
     pub fn value_type(self) -> ValueType {
         match self {
             Self::Boolean => ValueType::Boolean,
+            Self::Secret | Self::PemText => ValueType::Password,
             Self::Short => ValueType::Short,
             Self::Int(..) | Self::GzipLevel => ValueType::Int,
             Self::Long(..) => ValueType::Long,
@@ -176,7 +204,9 @@ impl Kind {
             Self::Double => text.parse().ok().filter(|number: &f64| number.is_finite()).map(java_double),
             Self::OffsetReset => offset_reset::look_back_ms(text).map(|_| text.to_owned()),
             Self::Names => checked_list(text, |item| !item.is_empty()),
-            Self::Text => Some(text.to_owned()),
+            Self::Text | Self::Secret => Some(text.to_owned()),
+            // Otherwise the rest of it was taken for keys, which a warning would print.
+            Self::PemText => (text.is_empty() || text.contains("-----END ")).then(|| text.to_owned()),
             // A control character in a path is a backslash that the properties format took for an escape.
             Self::Path | Self::Directories => {
                 (!text.is_empty() && !text.contains(char::is_control)).then(|| text.to_owned())
@@ -208,6 +238,8 @@ impl Kind {
             Self::OffsetReset => "latest, earliest, or by_duration: and a duration such as PT1H".to_owned(),
             Self::Names => "a list with commas and no empty item".to_owned(),
             Self::Text => "text".to_owned(),
+            Self::Secret => "secret text".to_owned(),
+            Self::PemText => "PEM text, with a backslash at the end of each line but the last".to_owned(),
             Self::Path | Self::Directories => "a path".to_owned(),
             Self::OneOf(choices) => format!("one of {}", choices.join(", ")),
             Self::List => "a list with commas".to_owned(),
@@ -240,6 +272,9 @@ fn checked_list(text: &str, is_valid: impl Fn(&str) -> bool) -> Option<String> {
 /// Text from a user, quoted, escaped and short enough for one line of a log or a reply.
 pub(super) fn quoted(text: &str) -> String {
     const MAX_CHARS: usize = 200;
+    if secret::is_inside(text) {
+        return secret::HIDDEN.to_owned();
+    }
     match text.char_indices().nth(MAX_CHARS) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),

@@ -5,12 +5,14 @@ use std::str::FromStr;
 
 use super::layers::Given;
 use super::schema::{Effect, Overrides, Setting, typed};
-use super::{SettingsError, broker};
+use super::{SettingsError, broker, scoped, security};
 
 /// Holds only keys of the table, so that a password under some other key goes no further.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Values {
     given: BTreeMap<&'static str, Given>,
+    /// By folded scope and key.
+    pub scoped: BTreeMap<(String, &'static str), Given>,
 }
 
 impl Values {
@@ -18,7 +20,7 @@ impl Values {
     pub fn check(merged: &BTreeMap<String, Given>) -> Result<Self, SettingsError> {
         let mut values = Self::default();
         for (name, given) in merged {
-            let Some(setting) = broker::find(name) else { continue };
+            let Some(setting) = scoped::row(name) else { continue };
             given.refuse_shell_syntax()?;
             let Some(mut text) = setting.kind.normalize(&given.text) else {
                 return Err(given.invalid(&format!("expected {}", setting.kind.expected())));
@@ -26,17 +28,40 @@ impl Values {
             if setting.effect == Effect::Capped {
                 text = "1".to_owned();
             }
-            // Templates leave optional keys blank.
-            if !text.is_empty() || setting.default.is_some() {
-                values.given.insert(setting.name, Given { text, ..given.clone() });
+            let given = Given { text, ..given.clone() };
+            match scoped::find(name) {
+                Some((scope, _)) => _ = values.scoped.insert((scope, setting.name), given),
+                None => values.set(setting, given),
             }
         }
         Ok(values)
     }
 
+    fn set(&mut self, setting: &Setting, given: Given) {
+        // Templates leave optional keys blank.
+        if given.text.is_empty() && setting.default.is_none() {
+            self.given.remove(setting.name);
+        } else {
+            self.given.insert(setting.name, given);
+        }
+    }
+
+    /// These values under those of one listener, or of one `LISTENER.MECHANISM`.
+    pub fn within(&self, scope: &str) -> Self {
+        let (mut values, scope) = (self.clone(), scoped::fold(scope));
+        for ((_, name), given) in self.scoped.iter().filter(|((own, _), _)| *own == scope) {
+            values.set(broker::find(name).expect("the key is in the table"), given.clone());
+        }
+        values
+    }
+
     /// These values under keys that were set while running. A key that cannot be set so is passed over.
     pub fn under(mut self, overrides: &Overrides) -> Self {
         for (name, text) in overrides {
+            if let Some((scope, setting)) = scoped::find(name).filter(|(_, row)| security::is_reloadable(row))
+            {
+                self.scoped.insert((scope, setting.name), Given::new(name, text, "set while running".into()));
+            }
             let Some(setting) = broker::find(name).filter(|setting| setting.is_dynamic) else { continue };
             if let Some(text) = setting.kind.normalize(text) {
                 self.given.insert(setting.name, Given::new(name, &text, String::new()));

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::layers::Given;
 use super::schema::{Effect, bare};
 use super::values::Values;
-use super::{broker, topic};
+use super::{broker, scoped, topic};
 
 /// At most two lines: the keys without effect, and the counts of copies that were lowered.
 pub(super) fn collect(merged: &BTreeMap<String, Given>, values: &Values) -> Vec<String> {
@@ -14,7 +14,7 @@ pub(super) fn collect(merged: &BTreeMap<String, Given>, values: &Values) -> Vec<
     let mut capped = Vec::new();
     for (name, given) in merged {
         let key = bare(&given.key);
-        match broker::find(name).map(|setting| setting.effect) {
+        match scoped::row(name).map(|setting| setting.effect) {
             None => without_effect.push(match near_miss(name) {
                 Some(meant) => format!("{key} (did you mean {meant}?)"),
                 None => key,
@@ -47,7 +47,7 @@ fn outranked_by<'a>(name: &str, values: &'a Values) -> Option<&'a Given> {
 }
 
 /// The broker key that an unknown one was probably meant to be.
-fn near_miss(key: &str) -> Option<&'static str> {
+pub(super) fn near_miss(key: &str) -> Option<&'static str> {
     // In RocketMQ this is a replica's number within its set, not a node's identity.
     if key == "brokerId" {
         return None;

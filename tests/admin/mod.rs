@@ -19,13 +19,13 @@ use crate::harness::{Client, error, text};
 type Resource<'a> = (i8, &'a str);
 
 const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
-const LOGGER: i8 = 8;
+pub const BROKER: i8 = 4;
+pub const LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
 const GROUP: i8 = 32;
 
 /// Sets each `key=value`, and deletes each bare key.
-fn alter(client: &mut Client, (kind, name): Resource<'_>, edits: &[&str]) -> Option<ResponseError> {
+pub fn alter(client: &mut Client, (kind, name): Resource<'_>, edits: &[&str]) -> Option<ResponseError> {
     let config = |edit: &&str| match edit.split_once('=') {
         Some((key, value)) => AlterableConfig::default().with_name(text(key)).with_value(Some(text(value))),
         None => AlterableConfig::default().with_name(text(edit)).with_config_operation(1),
@@ -40,7 +40,7 @@ fn alter(client: &mut Client, (kind, name): Resource<'_>, edits: &[&str]) -> Opt
 
 /// One key as `value/source`.
 #[track_caller]
-fn value(client: &mut Client, (kind, name): Resource<'_>, key: &str) -> String {
+pub fn value(client: &mut Client, (kind, name): Resource<'_>, key: &str) -> String {
     let resource = DescribeConfigsResource::default()
         .with_resource_type(kind)
         .with_resource_name(text(name))

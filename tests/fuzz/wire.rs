@@ -37,7 +37,13 @@ impl Wire {
         let broker = Arc::new(fixture::open(disk, clock.clone()).unwrap());
         let runtime = runtime::Builder::new_current_thread().max_blocking_threads(1).enable_time().build();
         let service = Arc::new(Service::new(broker.clone()));
-        let client = Arc::new(Client::new(service, ([127, 0, 0, 1], 1).into(), "localhost".into(), 9092));
+        let client = Arc::new(Client::new(
+            service,
+            Arc::default(),
+            ([127, 0, 0, 1], 1).into(),
+            "localhost".into(),
+            9092,
+        ));
         let (parked, member_uuid) = (Vec::new(), MEMBER_UUID.into());
         Wire { broker, clock, client, parked, member_uuid, runtime: runtime.unwrap() }
     }

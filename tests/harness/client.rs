@@ -7,11 +7,13 @@ use std::net::{SocketAddr, TcpStream};
 use bytes::Bytes;
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
+use rustls::{ClientConfig, ClientConnection, Stream};
 
 use super::{PATIENCE, text};
 
 pub struct Client {
     stream: TcpStream,
+    tls: Option<ClientConnection>,
     next_correlation_id: i32,
 }
 
@@ -43,7 +45,22 @@ impl Client {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        Client { stream, next_correlation_id: 1 }
+        Client { stream, tls: None, next_correlation_id: 1 }
+    }
+
+    /// The handshake is made with the first request. If it fails, the connection counts as closed.
+    pub fn over_tls(self, config: ClientConfig) -> Client {
+        Client {
+            tls: ClientConnection::new(config.into(), "localhost".try_into().unwrap()).map(Some).unwrap(),
+            ..self
+        }
+    }
+
+    fn read_exact(&mut self, bytes: &mut [u8]) -> std::io::Result<()> {
+        match &mut self.tls {
+            Some(tls) => Stream::new(tls, &mut self.stream).read_exact(bytes),
+            None => self.stream.read_exact(bytes),
+        }
     }
 
     #[track_caller]
@@ -95,16 +112,19 @@ impl Client {
 
     /// A closed connection shows at the next receive.
     pub fn send_bytes(&mut self, bytes: &[u8]) {
-        unless_closed(self.stream.write_all(bytes));
+        unless_closed(match &mut self.tls {
+            Some(tls) => Stream::new(tls, &mut self.stream).write_all(bytes),
+            None => self.stream.write_all(bytes),
+        });
     }
 
     /// The next frame without its length, or `None` once the broker has closed the connection.
     #[track_caller]
     pub fn receive_frame(&mut self) -> Option<Bytes> {
         let mut length = [0; 4];
-        unless_closed(self.stream.read_exact(&mut length))?;
+        unless_closed(self.read_exact(&mut length))?;
         let mut frame = vec![0; usize::try_from(i32::from_be_bytes(length)).unwrap()];
-        unless_closed(self.stream.read_exact(&mut frame))?;
+        unless_closed(self.read_exact(&mut frame))?;
         Some(frame.into())
     }
 
@@ -127,6 +147,8 @@ fn unless_closed(outcome: std::io::Result<()>) -> Option<()> {
     match outcome.map_err(|error| error.kind()) {
         Ok(()) => Some(()),
         Err(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) => None,
+        // An alert of TLS.
+        Err(ErrorKind::InvalidData) => None,
         Err(ErrorKind::WouldBlock) => panic!("gave up waiting for the broker"),
         Err(kind) => panic!("the connection failed: {kind}"),
     }

@@ -5,6 +5,7 @@
 
 mod client;
 mod fresh_topic;
+mod login;
 mod process;
 mod records;
 pub mod system;
@@ -17,6 +18,7 @@ use kafka_protocol::protocol::{Message, StrBytes};
 
 pub use client::{Client, Sent, encode_request};
 pub use fresh_topic::{FOR_EVER_MS, Topic, error, fetched, offsets_in, produced};
+pub use login::Scram;
 pub use process::{Broker, Launch};
 pub use records::{Record, batch_of, produce_request, records_in};
 pub use topics::new_topic;

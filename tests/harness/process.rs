@@ -17,6 +17,7 @@ pub struct Launch {
     arguments: Vec<OsString>,
     environment: Vec<(String, String)>,
     listen: Option<String>,
+    has_own_listeners: bool,
     has_default_admin: bool,
     data_dir: Option<PathBuf>,
     /// Shell commands that prepare the process.
@@ -46,6 +47,11 @@ impl Launch {
     /// Replaces the default, a free port on loopback.
     pub fn listen(self, address: impl ToString) -> Launch {
         Launch { listen: Some(address.to_string()), ..self }
+    }
+
+    /// Sets `listeners`, in place of one that is plain text. The broker's address is that of the first.
+    pub fn listeners(self, listeners: &str) -> Launch {
+        Launch { has_own_listeners: true, ..self.set(&format!("listeners={listeners}")) }
     }
 
     /// Leaves `admin.listener` unset, where it would be a free port on loopback.
@@ -206,7 +212,10 @@ impl Broker {
     fn try_start(&mut self) -> Result<(), ExitStatus> {
         assert!(self.process.is_none(), "stop or kill the broker first");
         let listen = self.launch.listen.as_deref().unwrap_or("127.0.0.1:0");
-        let mut serve = vec!["serve", "--listen", listen];
+        let mut serve = vec!["serve"];
+        if !self.launch.has_own_listeners {
+            serve.extend(["--listen", listen]);
+        }
         if !self.launch.has_default_admin {
             serve.extend(["--override", "admin.listener=127.0.0.1:0"]);
         }

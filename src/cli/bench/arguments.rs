@@ -17,6 +17,10 @@ pub struct Arguments {
     #[arg(long, value_name = "HOST:PORT", value_parser = addresses)]
     pub(super) bootstrap_server: String,
 
+    /// A Kafka client's properties, with security.protocol and its ssl. and sasl. keys
+    #[arg(long, value_name = "FILE")]
+    pub(super) command_config: Option<std::path::PathBuf>,
+
     /// Topics to create
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=100_000))]
     pub(super) topics: u32,

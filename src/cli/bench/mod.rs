@@ -4,6 +4,7 @@ mod arguments;
 mod report;
 
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::time::Instant;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -12,17 +13,18 @@ pub(super) use self::arguments::Arguments;
 use self::report::Report;
 use super::Failure;
 use crate::bench::{self, Interrupt, Load, Phase, Shape, Topics, read_back};
-use crate::client::Cluster;
+use crate::client::{Cluster, Connector};
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let shape = arguments.shape()?;
+    let connector = Arc::new(Connector::load(arguments.command_config.as_deref())?);
     // Each connection takes a descriptor. If the limit stays low, connecting reports it.
     let limit = getrlimit(Resource::Nofile);
     let raised = Rlimit { current: limit.maximum, ..limit };
     let _ = setrlimit(Resource::Nofile, raised);
 
     bench::runtime()?.block_on(async {
-        let cluster = Cluster::connect(&arguments.bootstrap_server).await?;
+        let cluster = Cluster::connect(connector.clone(), &arguments.bootstrap_server).await?;
         let interrupt = Interrupt::watch().map_err(|error| format!("cannot watch for signals: {error}"))?;
         let mut topics = Topics::named(arguments.topics, arguments.partitions);
         let outcome = measure(&arguments, shape, cluster, &mut topics, &interrupt).await.and_then(|report| {
@@ -32,7 +34,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
         });
         if arguments.keep_topics {
             tracing::info!("kept the topics {}*", topics.prefix());
-        } else if let Err(error) = topics.delete(&arguments.bootstrap_server).await {
+        } else if let Err(error) = topics.delete(connector, &arguments.bootstrap_server).await {
             let leftovers = format!("the topics {}* may be left: {error}", topics.prefix());
             return Err(outcome
                 .err()

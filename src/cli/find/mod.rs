@@ -4,25 +4,16 @@ pub(super) mod show;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
-use std::time::Duration;
 
-use axum::http::{Request, header};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use bytes::Bytes;
-use http_body_util::{BodyExt, Empty};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
-use tokio::time::timeout;
 
 use super::Failure;
+use super::admin_client::AdminArguments;
 use super::time::parse_time;
 use crate::admin::{self, FIND_PATH, FindParameters, FoundRecord};
-use crate::settings::DEFAULT_ADMIN_LISTENER;
-
-/// How long a listener may take to begin its reply. A search may then take as long as it needs.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -49,9 +40,8 @@ pub(super) struct Arguments {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
-    /// The broker's admin.listener
-    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADMIN_LISTENER)]
-    admin: String,
+    #[command(flatten)]
+    admin: AdminArguments,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
@@ -60,14 +50,8 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let parameters = FindParameters { topic, id, key: None, key_base64, since, until, limit };
     let mut out = BufWriter::new(io::stdout().lock());
     let printed = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let body = timeout(PATIENCE, ask(&admin, &parameters)).await.unwrap_or_else(|_| {
-            Err(format!(
-                "{admin:?} did not answer in {} s. Is it the broker's admin.listener?",
-                PATIENCE.as_secs()
-            )
-            .into())
-        });
-        print(body?, json, &mut out).await
+        let body = admin.get(&format!("{FIND_PATH}?{}", serde_urlencoded::to_string(&parameters)?)).await?;
+        print(body, json, &mut out).await
     });
     match printed {
         Err(error)
@@ -81,28 +65,6 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
         Ok(0) if !json => Ok(writeln!(io::stderr(), "No record matches.")?),
         other => other.map(drop),
     }
-}
-
-async fn ask(address: &str, parameters: &FindParameters) -> Result<Incoming, Failure> {
-    let stream = TcpStream::connect(address).await.map_err(|error| {
-        format!(
-            "cannot connect to {address:?}: {error}. Give the broker's admin.listener with --admin HOST:PORT."
-        )
-    })?;
-    let stranger = |why: &dyn ToString| {
-        format!("{address:?} is no admin listener of Trunkline's ({}). Check --admin.", why.to_string())
-    };
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(connection);
-    let request = Request::get(format!("{FIND_PATH}?{}", serde_urlencoded::to_string(parameters)?));
-    let request = request.header(header::HOST, address).body(Empty::<Bytes>::new());
-    let request = request.map_err(|error| format!("cannot ask for that: {error}"))?;
-    let (head, body) = sender.send_request(request).await.map_err(|error| stranger(&error))?.into_parts();
-    if head.status.is_success() {
-        return Ok(body);
-    }
-    let failure = serde_json::from_slice::<admin::Failure>(&body.collect().await?.to_bytes());
-    Err(failure.map_or_else(|_| stranger(&head.status), |failure| show::printable(&failure.error)).into())
 }
 
 /// Returns how many records it printed.

@@ -5,23 +5,20 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{Request, header};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper_util::rt::TokioIo;
 use rustix::fs::Mode;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::progress::Meter;
 use super::unless_unread;
 use crate::Settings;
-use crate::admin::{self, BACKUP_PATH, ERROR_TRAILER, Manifest};
+use crate::admin::{BACKUP_PATH, ERROR_TRAILER, Manifest};
 use crate::broker::offline;
 use crate::cli::Failure;
+use crate::cli::admin_client::AdminArguments;
 use crate::cli::find::show;
-use crate::settings::DEFAULT_ADMIN_LISTENER;
 use crate::store::backup::Copy;
 use crate::store::fs::DiskFs;
 use crate::store::offline::Progress;
@@ -38,9 +35,8 @@ pub struct Arguments {
     #[arg(value_name = "DIR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     directory: String,
 
-    /// The broker's admin.listener
-    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADMIN_LISTENER)]
-    admin: String,
+    #[command(flatten)]
+    admin: AdminArguments,
 }
 
 pub fn run(Arguments { directory, admin }: Arguments) -> Result<(), Failure> {
@@ -49,7 +45,7 @@ pub fn run(Arguments { directory, admin }: Arguments) -> Result<(), Failure> {
     Copy::check_destination(Arc::new(DiskFs), Path::new(&directory))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (manifest, settings, copy) =
-        runtime.block_on(async { receive(ask(&admin).await?, &directory).await })?;
+        runtime.block_on(async { receive(admin.get(BACKUP_PATH).await?, &directory).await })?;
     let Manifest { cluster_id, set, node_id, end_position, files, .. } = manifest;
     let origin = (LogId { cluster_id, set }, end_position);
     offline::finish_backup(&settings, Arc::new(DiskFs), copy, origin, &mut Meter::default())
@@ -71,20 +67,6 @@ fn blame(error: StoreError) -> Failure {
          file is damaged; stop it and run `trunkline store verify`"
     )
     .into()
-}
-
-async fn ask(address: &str) -> Result<Incoming, Failure> {
-    let stream = TcpStream::connect(address).await?;
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(connection);
-    let request = Request::get(BACKUP_PATH).header(header::HOST, address).header(header::TE, "trailers");
-    let (head, body) =
-        timeout(PATIENCE, sender.send_request(request.body(Empty::<Bytes>::new())?)).await??.into_parts();
-    if head.status.is_success() {
-        return Ok(body);
-    }
-    let failure = serde_json::from_slice::<admin::Failure>(&body.collect().await?.to_bytes())?;
-    Err(show::printable(&failure.error).into())
 }
 
 async fn receive(mut body: Incoming, directory: &str) -> Result<(Manifest, Settings, Copy), Failure> {

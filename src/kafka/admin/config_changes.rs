@@ -9,10 +9,11 @@ use super::config_resource::{Target, authorize, invalid};
 use super::topic_changes::{authorize_link, decide_each, unknown_topic};
 use crate::acl::Operation::{AlterConfigs, Read, Write};
 use crate::acl::{self, Kind};
-use crate::broker::Pending;
+use crate::broker::{Broker, Pending};
 use crate::catalog::{Catalog, Plan, Refusal, Resource, Topic, check_config_sizes};
 use crate::kafka::{Call, Check};
-use crate::settings::{Edit, Overrides, Role, logger, subscription};
+use crate::security::check_stores;
+use crate::settings::{Edit, Overrides, Role, Scope, logger, subscription};
 
 pub const CHECK: Check = Check(&[
     (AlterConfigs, Kind::Topic),
@@ -58,6 +59,9 @@ pub fn alter(call: &Call, changes: &[Change<'_>], validate_only: bool) -> Pendin
         match target {
             Target::Logger => alter_logger(change, edits, validate_only)?,
             Target::Subscription(_) => check_subscription(edits)?,
+            Target::Broker(Scope::Node, ref resource) => {
+                check_tls_files(broker, &target, resource, change, edits)?
+            }
             _ => {}
         }
         Ok((change, target, edits))
@@ -113,6 +117,25 @@ fn check_subscription(edits: &Edits<'_>) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// Files are slow to read, so they are checked here, outside the lock.
+fn check_tls_files(
+    broker: &Broker,
+    target: &Target,
+    resource: &Resource,
+    change: &Change<'_>,
+    edits: &Edits<'_>,
+) -> Result<(), Refusal> {
+    let read = |catalog: &Catalog| {
+        (catalog.broker_config().clone(), edit_resource(catalog, target, resource, change, edits))
+    };
+    let (old, overrides) = broker.read_catalog(read).value;
+    let new = old.with(Scope::Node, overrides?.into());
+    // To set a store to the path that it has is how Kafka's users ask for a reload.
+    let is_asked = edits.iter().any(|(key, _)| key.contains(".ssl."));
+    check_stores(&broker.settings, &new, (!is_asked).then_some(&old))
+        .map_err(|error| invalid(format!("{error}.")))
+}
+
 fn edited(
     present: Option<&Overrides>,
     change: &Change<'_>,
@@ -165,7 +188,7 @@ fn edit_resource(
         Target::Broker(scope, _) => {
             let overrides = edited(present, change, edits, |key| config.inherited_broker_list(*scope, key))?;
             for (key, text) in edits.iter().filter_map(|(key, _)| overrides.get_key_value(*key)) {
-                config.check_override(key, text).map_err(invalid)?;
+                config.check_override(*scope, key, text).map_err(invalid)?;
             }
             Ok(overrides)
         }

@@ -5,7 +5,7 @@ use super::*;
 /// Each listener as `NAME HOST PORT > ADVERTISED_HOST ADVERTISED_PORT`.
 fn summary(pairs: &[&str]) -> Vec<String> {
     let line = |listener: &Listener| {
-        let Listener { name, host, port, advertised_host, advertised_port } = listener;
+        let Listener { name, host, port, advertised_host, advertised_port, .. } = listener;
         format!("{name} {host} {port} > {advertised_host} {advertised_port:?}")
     };
     settings(pairs).listeners.iter().map(line).collect()
@@ -44,8 +44,8 @@ fn a_listener_that_cannot_work_is_refused() {
         (&["listeners=C://:1", "controller.listener.names=C"], "there must be a listener for clients"),
         (&["listeners=PLAINTEXT://:1,plaintext://:2"], "two entries are named PLAINTEXT"),
         (&["listeners=A://:1"], "add A:PLAINTEXT to listener.security.protocol.map"),
-        (&["listeners=PLAINTEXT://:1,SASL_PLAINTEXT://:2"], "does not provide TLS or SASL"),
-        (&["listener.security.protocol.map=PLAINTEXT:SSL"], "listener PLAINTEXT uses SSL"),
+        (&["listeners=PLAINTEXT://:1,SASL_PLAINTEXT://:2"], "listener SASL_PLAINTEXT uses SASL"),
+        (&["listener.security.protocol.map=PLAINTEXT:SSL"], "listener PLAINTEXT uses TLS"),
         (&["listener.security.protocol.map=A:TLS"], "expected NAME:PROTOCOL"),
         (&["advertised.listeners=A://a:1"], "listeners has no entry named A"),
         (&["advertised.listeners=PLAINTEXT://0.0.0.0:1"], "clients cannot connect to 0.0.0.0"),

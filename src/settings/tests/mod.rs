@@ -3,6 +3,7 @@
 mod files;
 mod layers;
 mod listeners;
+mod security;
 mod topics;
 
 use std::path::Path;

@@ -270,6 +270,13 @@ SAMPLES: dict[str, Sample] = {
         _SEE_CLUSTER + _ALTER_CLUSTER,
     ),
     "DeleteAcls": Sample(_of(filters=[_NOBODYS]), _ALTER_CLUSTER),
+    "DescribeUserScramCredentials": Sample(
+        lambda w, _: {"users": [{"name": w.s.name("user")}]}, _SEE_CLUSTER
+    ),
+    "AlterUserScramCredentials": Sample(
+        lambda w, _: {"deletions": [{"name": w.s.name("user"), "mechanism": 1}]},
+        _SEE_CLUSTER + _ALTER_CLUSTER,
+    ),
     "DeleteRecords": Sample(
         lambda w, _: {"topics": w.each(partitions=_PARTITION), "timeout_ms": 30_000},
         [(Op.WRITE, TOPIC), (Op.DELETE, TOPIC)],
