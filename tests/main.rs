@@ -24,5 +24,6 @@ mod recovery;
 mod scale;
 mod security;
 mod shares;
+mod tools;
 mod topics;
 mod transactions;

@@ -92,11 +92,11 @@ impl Filled {
 }
 
 #[derive(Clone, Debug)]
-struct Entry {
-    places: Range<usize>,
-    position: u64,
-    queue: u64,
-    offset: i64,
+pub struct Entry {
+    pub places: Range<usize>,
+    pub position: u64,
+    pub queue: u64,
+    pub offset: i64,
 }
 
 fn little_endian(bytes: &[u8]) -> u64 {
@@ -116,17 +116,17 @@ fn entries_in(file: &[u8]) -> Vec<Entry> {
     entries
 }
 
-fn entries(path: &Path) -> Vec<Entry> {
+pub fn entries(path: &Path) -> Vec<Entry> {
     entries_in(&fs::read(path).unwrap())
 }
 
-fn files_in(dir: &Path) -> Vec<PathBuf> {
+pub fn files_in(dir: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths
 }
 
-fn segments(broker: &Broker) -> Vec<PathBuf> {
+pub fn segments(broker: &Broker) -> Vec<PathBuf> {
     files_in(&broker.data_dir().join("commitlog"))
 }
 
@@ -137,7 +137,7 @@ fn copies(broker: &Broker) -> Vec<Vec<u8>> {
 }
 
 /// The size and checksum of every file under a directory.
-fn fingerprint(dir: &Path) -> BTreeMap<PathBuf, (usize, u32)> {
+pub fn fingerprint(dir: &Path) -> BTreeMap<PathBuf, (usize, u32)> {
     let mut files = BTreeMap::new();
     for path in files_in(dir) {
         if path.is_dir() {
@@ -159,7 +159,7 @@ fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     file.set_len(bytes.len() as u64).unwrap();
 }
 
-fn flip(path: &Path, place: usize) {
+pub fn flip(path: &Path, place: usize) {
     edit(path, |bytes| bytes[place] ^= 0x10);
 }
 
@@ -169,7 +169,7 @@ fn remove_checkpoint(broker: &Broker) {
 }
 
 #[track_caller]
-fn assert_mentions(output: &str, parts: &[&str]) {
+pub fn assert_mentions(output: &str, parts: &[&str]) {
     for part in parts {
         assert!(output.contains(part), "{part:?} is not in:\n{output}");
     }

@@ -143,8 +143,13 @@ impl Broker {
 
     /// Runs `trunkline find` against this broker, and returns what it printed or else its refusal.
     pub fn find(&self, arguments: &[&str]) -> Result<String, String> {
+        self.ask(&[&["find"], arguments].concat())
+    }
+
+    /// The same for any command that speaks to the admin listener.
+    pub fn ask(&self, arguments: &[&str]) -> Result<String, String> {
         let mut command = Command::new(env!("CARGO_BIN_EXE_trunkline"));
-        outcome(command.args(["find", "--admin", &self.admin_address().unwrap().to_string()]).args(arguments))
+        outcome(command.args(arguments).args(["--admin", &self.admin_address().unwrap().to_string()]))
     }
 
     pub fn connect(&self) -> Client {

@@ -9,6 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Serialize;
 
+use crate::acl;
 use crate::broker::State;
 use crate::catalog::{self, Resource, ResourceKind};
 use crate::settings::{Role, Settings};
@@ -29,6 +30,7 @@ pub struct Export {
     delays: Delays,
     groups: Vec<Group>,
     transactions: Vec<Transaction>,
+    acls: Vec<Acl>,
 }
 
 #[derive(Serialize)]
@@ -106,6 +108,32 @@ struct Transaction {
     state: &'static str,
 }
 
+/// Its words are those of `kafka-acls.sh`.
+#[derive(Serialize)]
+struct Acl {
+    resource_type: String,
+    resource_name: String,
+    pattern_type: String,
+    principal: String,
+    host: String,
+    operation: String,
+    permission: String,
+}
+
+impl Acl {
+    fn of(acl: &acl::Acl) -> Self {
+        Self {
+            resource_type: format!("{:?}", acl.kind),
+            resource_name: acl.name.to_string(),
+            pattern_type: format!("{:?}", acl.pattern_type),
+            principal: acl.principal.to_string(),
+            host: acl.host.to_string(),
+            operation: format!("{:?}", acl.operation),
+            permission: format!("{:?}", acl.permission),
+        }
+    }
+}
+
 /// Every list is sorted, so that two exports can be compared.
 pub fn export(
     settings: &Settings,
@@ -163,6 +191,7 @@ pub fn export(
         delays: Delays { cursor, topics: delay_topics },
         groups: groups(&stored),
         transactions,
+        acls: catalog.acls().find(&acl::Filter::default()).iter().map(Acl::of).collect(),
     })
 }
 

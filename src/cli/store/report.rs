@@ -36,7 +36,9 @@ pub fn print(
             Ending::Known(Outcome::Commit) => "has lost its commit, which a repair restores",
             Ending::Known(Outcome::Abort) => "has lost its abort, which a repair restores",
             Ending::Unknown => "has lost every trace of its outcome, so a repair aborts it",
-            Ending::InDoubt => "may have lost its marker, and would then end as its producer's next one does",
+            Ending::InDoubt => {
+                "may have lost its marker; it ends as its producer's next one does, or times out"
+            }
         };
         writeln!(out, "A transaction among {} {fate}.", among(*queue, offsets))?;
     }

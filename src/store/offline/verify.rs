@@ -17,6 +17,7 @@ use crate::store::error::{Result, StoreError};
 use crate::store::files::{NamedFile, segment_path};
 use crate::store::fs::Access;
 use crate::store::index::RecordIndexes;
+use crate::store::meta::Meta;
 use crate::store::recovery::last_segment;
 use crate::store::repair::inspection::{Inspection, Visitor};
 use crate::store::repair::layout::Tile;
@@ -85,6 +86,9 @@ impl Stopped {
     }
 }
 
+/// Reads all of an index, and says what it was made for.
+type VerifyIndex<'a> = &'a dyn Fn(&NamedFile) -> Result<Origin>;
+
 struct Checker<'a> {
     store: &'a Stopped,
     inspection: &'a Inspection,
@@ -94,7 +98,7 @@ struct Checker<'a> {
     files: usize,
 }
 
-impl<'a> Checker<'a> {
+impl Checker<'_> {
     fn note(&mut self, path: &Path, severity: Severity, reason: impl Into<String>) {
         self.findings.push(Finding { path: path.to_owned(), severity, reason: reason.into() });
     }
@@ -122,7 +126,7 @@ impl<'a> Checker<'a> {
         self.check(&directory::lock_path(&settings.root), self.torn, |file| directory::verify_lock(&file))?;
         self.check(&settings.abort_path, Severity::Leftover, |file| directory::verify_abort(&file))?;
         if let Some(meta) = meta {
-            self.check(&crate::store::meta::Meta::path(&settings.root), self.torn, |_| meta.verify_slots())?;
+            self.check(&Meta::path(&settings.root), self.torn, |_| meta.verify_slots())?;
             let path = &settings.checkpoint_path;
             let is_whole = |file| Verified::open(file, meta.identity().disk_id)?.is_whole();
             if self.check(path, Severity::Rebuildable, is_whole)? == Some(false) {
@@ -144,7 +148,7 @@ impl<'a> Checker<'a> {
         let Stopped { files, settings, .. } = self.store;
         for base in files.list_segments(&settings.commit_log_dir)? {
             let path = segment_path(&settings.commit_log_dir, base);
-            let Some(tile) = self.tile(base) else {
+            let Some(tile) = self.inspection.tile(base) else {
                 if !self.inspection.strays.iter().any(|stray| stray.data.path == path) {
                     self.note(&path, Severity::Leftover, "a rewrite has replaced it");
                 }
@@ -168,12 +172,13 @@ impl<'a> Checker<'a> {
     fn check_indexes(&mut self, digests: &Digests, progress: &mut dyn Progress) -> Result<()> {
         let Stopped { files, settings, .. } = self.store;
         let [keys, timers] = RecordIndexes::dirs(settings);
+        let inspection = self.inspection;
         let of_queues = |file: &NamedFile| {
             let (origin, index) = SealedIndex::of_file(file)?;
             index.verify()?;
             let base = origin.header.base;
             let is_comparable =
-                self.tile(base).is_some_and(|tile| describes(&origin, tile) && !tile.is_damaged());
+                inspection.tile(base).is_some_and(|tile| describes(&origin, tile) && !tile.is_damaged());
             if is_comparable && digest_of(&index)? != digests.0.get(&base).copied().unwrap_or(0) {
                 return Err(StoreError::damaged(
                     file.path(),
@@ -183,7 +188,7 @@ impl<'a> Checker<'a> {
             }
             Ok(origin)
         };
-        let kinds: [(&Path, &dyn Fn(&NamedFile) -> Result<Origin>); 3] = [
+        let kinds: [(&Path, VerifyIndex<'_>); 3] = [
             (&settings.consume_queue_dir, &of_queues),
             (&keys, &RecordIndexes::verify_keys),
             (&timers, &RecordIndexes::verify_timers),
@@ -196,26 +201,17 @@ impl<'a> Checker<'a> {
             }
         }
         progress.begin("Reading the indexes", all.iter().map(|(bytes, ..)| bytes).sum());
-        let mut checker = Checker { findings: Vec::new(), files: 0, ..*self };
         for (bytes, path, base, verify) in all {
-            let origin = checker.check(&path, Severity::Rebuildable, |file| verify(&file))?;
+            let origin = self.check(&path, Severity::Rebuildable, |file| verify(&file))?;
             let is_stale = |origin: Origin| {
-                self.tile(base).is_none_or(|tile| !describes(&origin, tile) && !tile.is_damaged())
+                inspection.tile(base).is_none_or(|tile| !describes(&origin, tile) && !tile.is_damaged())
             };
             if origin.is_some_and(is_stale) {
-                checker.note(&path, Severity::Leftover, "it was made for a data file that is gone");
+                self.note(&path, Severity::Leftover, "it was made for a data file that is gone");
             }
             progress.advance(bytes);
         }
-        let Checker { findings, files, .. } = checker;
-        self.findings.extend(findings);
-        self.files += files;
         Ok(())
-    }
-
-    fn tile(&self, base: Position) -> Option<&'a Tile> {
-        let tiles = &self.inspection.tiles;
-        tiles.binary_search_by_key(&base, |tile| tile.data.header.base).ok().map(|number| &tiles[number])
     }
 }
 

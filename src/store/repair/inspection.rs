@@ -95,6 +95,13 @@ impl Inspection {
         self.meta.is_some() && self.strays.is_empty() && !self.tiles.iter().any(Tile::is_damaged)
     }
 
+    pub fn tile(&self, base: Position) -> Option<&Tile> {
+        self.tiles
+            .binary_search_by_key(&base, |tile| tile.data.header.base)
+            .ok()
+            .map(|number| &self.tiles[number])
+    }
+
     pub fn end(&self) -> Position {
         self.tiles.last().map_or(Position(0), |last| last.end)
     }

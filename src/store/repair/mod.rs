@@ -67,7 +67,7 @@ impl Repair {
     /// Takes the damage out of the log, and returns the copies that it kept.
     pub fn carry_out(self, progress: &mut dyn Progress) -> Result<Vec<PathBuf>> {
         let (files, settings) = (&self.files, &self.settings);
-        if self.report.is_healthy() {
+        if self.inspection.is_healthy() {
             // A repair that was killed may have left its last renames in the page cache alone.
             files.sync_dir(&settings.root)?;
             if !self.inspection.tiles.is_empty() {

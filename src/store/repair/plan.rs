@@ -5,7 +5,7 @@ use super::layout::Tile;
 use super::remains::{self, Remains};
 use super::report::Report;
 use super::rewrite::Edit;
-use super::transactions::TransactionStatus;
+use super::transactions::{Losses, TransactionStatus};
 use crate::batch::Epoch;
 use crate::settings::StoreSettings;
 use crate::store::Position;
@@ -111,10 +111,12 @@ impl Inspection {
         let statuses = latest.into_iter().filter_map(|(key, value)| M::transaction_status(key, value));
         statuses.for_each(|status| evidence.hear_final(status));
 
-        let is_all_listed = !self.tiles.iter().any(|tile| tile.has_unlisted_losses);
+        let losses = Losses {
+            are_listed: !self.tiles.iter().any(|tile| tile.has_unlisted_losses),
+            are_saved: !self.tiles.iter().any(|tile| tile.is_damaged() && tile.end > self.tally.saved_at()),
+        };
         let insertions;
-        (report.transactions, insertions) =
-            evidence.conclude(is_all_listed, |queue| self.tally.start_of(queue));
+        (report.transactions, insertions) = evidence.conclude(losses, |queue| self.tally.start_of(queue));
         insertions.offsets().for_each(|(queue, offset)| self.tally.note_insertion(queue, offset));
         self.edit(insertions.into_edits());
         Ok(())

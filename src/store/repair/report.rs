@@ -60,7 +60,7 @@ pub enum Ending {
     Known(Outcome),
     /// Nothing tells how it ended, so it is aborted.
     Unknown,
-    /// Nothing tells whether it ended, so it ends with its producer's next marker.
+    /// Nothing tells whether it ended, so it ends with its producer's next marker, or times out.
     InDoubt,
 }
 

@@ -13,6 +13,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 pub use self::evidence::{Evidence, Stage, TransactionStatus};
+pub use self::verdict::Losses;
 use crate::batch::{Batch, Epoch, Marker, Offset, Outcome};
 use crate::store::commit_log::data_file::DataFile;
 use crate::store::commit_log::envelope::Entry;

@@ -4,6 +4,7 @@
 //! stay in the log, where a reader of uncommitted records finds them.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::evidence::Evidence;
 use super::{Break, Spot, Step};
@@ -35,6 +36,15 @@ impl Insertions {
     }
 }
 
+/// What is known of all the lost entries.
+#[derive(Clone, Copy)]
+pub struct Losses {
+    /// Indexes list them.
+    pub are_listed: bool,
+    /// The checkpoint covers them, so the coordinator's latest records are not lost for good.
+    pub are_saved: bool,
+}
+
 impl Break {
     fn spot_of(&self, offset: Offset) -> Option<Spot> {
         self.gaps.iter().find(|(offsets, _)| offsets.contains(&offset)).map(|(_, spot)| *spot)
@@ -46,10 +56,10 @@ impl Break {
 }
 
 impl Evidence {
-    /// `is_all_listed` says that indexes list every lost entry. Nothing below a queue's start needs mending.
+    /// Nothing below a queue's start needs mending.
     pub fn conclude(
         &self,
-        is_all_listed: bool,
+        losses: Losses,
         start_of: impl Fn(QueueId) -> Offset,
     ) -> (Vec<MendedTransaction>, Insertions) {
         let (mut mended, mut insertions) = (Vec::new(), Insertions::default());
@@ -57,7 +67,7 @@ impl Evidence {
             let mut first = story.first;
             let mut report = |offsets, ending| mended.push(MendedTransaction { queue, offsets, ending });
             for it in story.breaks.iter().filter(|it| it.last.offset >= start_of(queue)) {
-                let Some(ending) = self.judge((queue, producer_id), it, is_all_listed) else { continue };
+                let Some(ending) = self.judge((queue, producer_id), it, losses) else { continue };
                 let site = self.site((queue, producer_id), it, &insertions);
                 let Some((outcome, (marker, spot))) = ending.outcome().zip(site) else {
                     report(first..it.last.offset.next(), Ending::InDoubt);
@@ -85,12 +95,12 @@ impl Evidence {
 
     /// The producer's first intact note after the start of a break.
     fn next_note(&self, (queue, producer_id): (QueueId, i64), it: &Break) -> Option<Aborted> {
-        let later = self.notes[&queue].range(it.last.offset..).map(|(_, (note, _))| *note);
-        later.into_iter().find(|note| note.producer_id == producer_id)
+        let mut later = self.notes[&queue].range(it.last.offset..).map(|(_, (note, _))| *note);
+        later.find(|note| note.producer_id == producer_id)
     }
 
     /// How the transaction ended within a break, or `None` if it went on.
-    fn judge(&self, name: (QueueId, i64), it: &Break, is_all_listed: bool) -> Option<Ending> {
+    fn judge(&self, name: (QueueId, i64), it: &Break, losses: Losses) -> Option<Ending> {
         let note = self.next_note(name, it);
         if let Some(note) = note.filter(|note| note.first <= it.last.offset) {
             return (note.marker < it.end()).then_some(Ending::Known(Outcome::Abort));
@@ -112,14 +122,18 @@ impl Evidence {
             };
         let is_listed =
             |queue| self.listed_losses.range((queue, it.last.offset)..(queue, it.end())).next().is_some();
-        let may_be_aborted = !is_all_listed || is_listed(name.0.aborts());
+        let may_be_aborted = !losses.are_listed || is_listed(name.0.aborts());
         match testimony.decision {
             Some((_, outcome)) => has_ended.then_some(Ending::Known(outcome)),
             None if has_ended && !may_be_aborted && is_listed(name.0) => Some(Ending::Known(Outcome::Commit)),
             None if has_ended => Some(Ending::Unknown),
+            None if testimony.is_open => {
+                let may_have_lost_marker = !losses.are_listed || is_listed(name.0);
+                (may_have_lost_marker && !losses.are_saved).then_some(Ending::InDoubt)
+            }
             // If it was committed in the break, then either the next was too, or that one's note spares it.
-            None if testimony.is_open || !may_be_aborted => None,
-            None if is_all_listed => Some(Ending::Unknown),
+            None if !may_be_aborted => None,
+            None if losses.are_listed => Some(Ending::Unknown),
             None => Some(Ending::InDoubt),
         }
     }
@@ -141,7 +155,7 @@ impl Evidence {
     fn ensure_note(
         &self,
         (queue, producer_id): (QueueId, i64),
-        std::ops::Range { start: first, end: marker }: std::ops::Range<Offset>,
+        Range { start: first, end: marker }: Range<Offset>,
         marker_spot: Spot,
         insertions: &mut Insertions,
     ) -> bool {
