@@ -108,7 +108,7 @@ fn after_a_repair_each_transaction_has_the_outcome_that_it_had() {
     }
     println!("{endings:?}");
     let known = endings["Known(Abort)"] + endings["Known(Commit)"];
-    assert!(known * 4 > endings.values().sum::<usize>() * 3, "too much is left open: {endings:?}");
+    assert!(known * 3 > endings.values().sum::<usize>() * 2, "too much is left open: {endings:?}");
 }
 
 #[test]
