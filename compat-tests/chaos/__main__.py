@@ -24,6 +24,7 @@ from .schedule import NEEDED_NOTES, Schedule
 from .workloads import SETTINGS
 
 _SHOWN_VIOLATIONS = 5
+_KILLS_PER_NEEDED_NOTE = 25
 
 
 def parse_options() -> argparse.Namespace:
@@ -67,9 +68,13 @@ def run(options: argparse.Namespace, directory: Path) -> bool:
     threading.excepthook = on_thread_error
     system = LoneBroker(directory, SETTINGS + options.override, history, options.seed)
     print(f"seed {options.seed}; files are in {directory} and stay after a failure", flush=True)
-    Schedule(system, history, directory, options.seed).run(options.kills)
+    try:
+        Schedule(system, history, directory, options.seed).run(options.kills)
+    except (Failure, CallError) as error:
+        history.add(Crash(f"the run ended early: {error}", history.now()))
     print(f"{history.now():.0f} s: done")
-    return report(history.events, NEEDED_NOTES | dict(system.needed_notes))
+    least = max(1, options.kills // _KILLS_PER_NEEDED_NOTE)
+    return report(list(history.events), dict.fromkeys([*NEEDED_NOTES, *system.needed_notes], least))
 
 
 def main() -> None:
@@ -81,7 +86,7 @@ def main() -> None:
     passed = False
     try:
         passed = run(options, directory)
-    except (Failure, CallError, OSError, subprocess.SubprocessError, KeyboardInterrupt) as error:
+    except (Failure, OSError, subprocess.SubprocessError, KeyboardInterrupt) as error:
         print(f"chaos: {str(error) or 'interrupted'}", file=sys.stderr)
     except Exception:  # noqa: BLE001 - the exit below would hide it
         traceback.print_exc()

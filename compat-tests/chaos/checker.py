@@ -13,6 +13,7 @@ from .history import (
     AUDIT,
     NO_OFFSET,
     PROBE,
+    Audited,
     Commit,
     Crash,
     Event,
@@ -98,6 +99,9 @@ def _known_offsets(events: Iterable[Event]) -> Iterator[Commit | Lookup]:
 
 
 def lost(facts: Facts) -> Iterator[str]:
+    if not only(Audited, facts.events):
+        yield "nothing is known to be kept, because the audit did not finish"
+        return
     yield from _missing_in_the_end(facts)
     yield from _never_delivered(facts)
     yield from _skipped(facts)
@@ -184,8 +188,10 @@ def aborted_read(facts: Facts) -> Iterator[str]:
     for read in facts.reads:
         write = facts.writes.get(read.value)
         if write and write.transaction and read.committed_only:
-            transaction = facts.transactions[write.transaction]
+            transaction = facts.transactions.get(write.transaction)
             where = f"{read.worker} read {read.value} at {_name(_place(read))}"
+            if transaction is None:  # The run ended early.
+                continue
             if transaction.outcome == "aborted":
                 yield f"{where}, but {transaction.name} was aborted"
             elif read.ended < transaction.began:

@@ -115,6 +115,13 @@ class Lull:
 
 
 @dataclass(frozen=True)
+class Audited:
+    """`AUDIT` has read every partition to its end."""
+
+    at: float
+
+
+@dataclass(frozen=True)
 class Note:
     """A fault, or a sign of what the faults met, such as a rewrite by the cleaner."""
 
@@ -140,7 +147,18 @@ class Crash:
 
 
 Event = (
-    Topic | Worker | Write | Transaction | Read | Commit | Lookup | Lull | Note | Trouble | Crash
+    Topic
+    | Worker
+    | Write
+    | Transaction
+    | Read
+    | Commit
+    | Lookup
+    | Lull
+    | Audited
+    | Note
+    | Trouble
+    | Crash
 )
 # The workers that write in each lull, and that read every topic after all others have stopped.
 PROBE, AUDIT = "probe", "audit"

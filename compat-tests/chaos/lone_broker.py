@@ -39,7 +39,7 @@ _SIGNS = {
 }
 # A kill damages nothing, so beyond the above nothing may need to be given up or worked around.
 _ALARM = re.compile(r"panicked| ERROR |record is lost|not used: |rebuilding an index")
-_AIM_S, _CLEANING_S = 2, 20
+_AIM_S = 2
 
 
 class LoneBroker(Broker):
@@ -61,7 +61,7 @@ class LoneBroker(Broker):
             self._pause,
             self._pause_and_kill,
         ]
-        self.needed_notes = {"broker pauses": 1, "kills in recovery": 1, "compaction passes": 1}
+        self.needed_notes = ["broker pauses", "kills in recovery", "compaction passes"]
         self._history = history
         self._modes = Random(f"{seed} flush")
         self._running: Process
@@ -84,12 +84,17 @@ class LoneBroker(Broker):
     def stop(self) -> None:
         self._running.terminate()
         self._reap(expected=0)
+        # This also covers what no client reads, such as indexes and the broker's own records.
+        with self.log.open("a") as log:
+            command = [self._command[0], "store", "verify", "--data-dir", self.data]
+            if spawn(command, log, log).wait() != 0:
+                raise Failure(f"`trunkline store verify` found damage; see {self.log}")
 
     def _launch(self, address: str) -> None:
         # Both modes promise the same under a kill. An override beats the environment.
         mode = self._modes.choice(["SYNC_FLUSH"] * 3 + ["ASYNC_FLUSH"])
         self._is_ready = False
-        command = [address if word == self.address else word for word in self._command]
+        command = [*self._command, "--listen", address]
         with self.log.open("a") as log:
             self._running = spawn(command, log, log, os.environ | {"KAFKA_FLUSHDISKTYPE": mode})
 
@@ -164,7 +169,7 @@ class LoneBroker(Broker):
         self.kill()
         self._has_compacted = False
         self._launch(address="127.0.0.1:0")
-        self._watch(lambda: self._has_compacted, _CLEANING_S)
+        self._watch(lambda: self._has_compacted, TIMEOUT_S)
         return 1 + self._kill_within("a rewrite", random)
 
     def _kill_in_recovery(self, random: Random) -> int:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from suite.checks import TIMEOUT_S, Failure
 
 from .checker import laggards
-from .history import AUDIT, PROBE, Event, History, Lull, Read, Topic, Worker, Write, only
+from .history import AUDIT, PROBE, Audited, Event, History, Lull, Read, Topic, Worker, Write, only
 from .remote import FRANZ_GO, NAMES, Remote
 from .system import System
 from .workloads import (
@@ -30,8 +30,9 @@ from .workloads import (
 T = TypeVar("T")
 # A consumer that is stuck must not simply be freed by a later kill, so the faults stop this often.
 KILLS_PER_ROUND = 20
-NEEDED_NOTES = {"client kills": 1, "client pauses": 1}
+NEEDED_NOTES = ["client kills", "client pauses"]
 _WRITES_BETWEEN_FAULTS = 30
+_CLOSING_S = 10
 
 
 def _dealt(cards: Sequence[T], random: Random) -> Iterator[T]:
@@ -64,6 +65,7 @@ class Schedule:
         self._faults = _dealt(system.faults, self._random)
         self._victims = _dealt(self._clients, self._client_random)
         self._client_faults = itertools.cycle([self._pause_client, self._kill_client])
+        self._killed_client = False
 
     def run(self, kills: int) -> None:
         self._system.start()
@@ -76,21 +78,25 @@ class Schedule:
         finally:
             stop.set()
             # Closing ends memberships and transactions at once. A kill then ends any hung call.
-            self._wait(lambda: not any(each.is_alive() for each in threads), 10)
+            deadline = time.monotonic() + _CLOSING_S
+            for thread in threads:
+                thread.join(deadline - time.monotonic())
             for client in self._clients:
                 client.kill()
-            self._wait(lambda: not any(each.is_alive() for each in threads), TIMEOUT_S)
+            for thread in threads:
+                thread.join(_CLOSING_S)
         self._audit()
         self._system.stop()
 
     def _rounds(self, kills: int) -> None:
-        done = 0
+        done = dealt = 0
         while self._lull() and done < kills:
             goal, calm = min(kills, done + KILLS_PER_ROUND), threading.Event()
             harasser = _start(self._harass_clients, calm)
             try:
-                while done < goal:
-                    done += next(self._faults)(self._random)
+                # However short the run, each kind of fault has its turn.
+                while done < goal or dealt < len(self._system.faults) or not self._killed_client:
+                    done, dealt = done + next(self._faults)(self._random), dealt + 1
                     self._let_work()
             finally:
                 calm.set()
@@ -141,6 +147,7 @@ class Schedule:
         client.kill()
         self._history.note("client kills")
         client.start()
+        self._killed_client = True
         calm.wait(5)
 
     def _write_probes(self, delay_ms: int) -> None:
@@ -182,6 +189,7 @@ class Schedule:
                 deadline = time.monotonic() + TIMEOUT_S
             elif time.monotonic() > deadline:
                 raise Failure(f"the audit is stuck before {sorted(awaited)}")
+        self._history.add(Audited(self._history.now()))
 
 
 def _configs(topic: Topic) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """All that a run knows of the system under test: where it listens, and what can befall it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Protocol
 
@@ -24,8 +24,8 @@ class System(Protocol):
         """Dealt in a random order, over and over. One that is listed twice is twice as common."""
 
     @property
-    def needed_notes(self) -> Mapping[str, int]:
-        """The notes without which a run proves too little, and how many of each."""
+    def needed_notes(self) -> Sequence[str]:
+        """The notes without which a run proves too little. A longer run needs more of each."""
 
     def start(self) -> None:
         """Returns once it serves."""
@@ -34,4 +34,4 @@ class System(Protocol):
         """Raises `Failure` if a process has ended by itself."""
 
     def stop(self) -> None:
-        """Stops it cleanly."""
+        """Stops it cleanly. Raises `Failure` if what it leaves behind is damaged."""

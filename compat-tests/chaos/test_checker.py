@@ -7,6 +7,7 @@ from .checker import check, too_little
 from .history import (
     AUDIT,
     PROBE,
+    Audited,
     Commit,
     Crash,
     Event,
@@ -60,7 +61,8 @@ def lookup(offset: int, at: float) -> Lookup:
 
 class Checker(unittest.TestCase):
     def fails(self, name: str | None, *events: Event) -> None:
-        broken = [each for each, violations in check([*TOPICS, *events]).items() if violations]
+        verdicts = check([*TOPICS, *events, Audited(100)])
+        broken = [each for each, violations in verdicts.items() if violations]
         self.assertEqual(broken, [name] if name else [])
 
     def passes(self, *events: Event) -> None:
@@ -158,6 +160,9 @@ class Checker(unittest.TestCase):
 
     def test_a_crash_fails_the_run(self) -> None:
         self.fails("no panic or unexpected exit", Crash("panicked at", 1))
+
+    def test_a_run_without_an_audit_fails(self) -> None:
+        self.assertTrue(check(TOPICS)[LOST])
 
     def test_a_run_that_did_too_little_fails(self) -> None:
         complaints = "\n".join(too_little([write("a", 0), Note("kills", 1)], {"kills": 2}))
