@@ -1,5 +1,7 @@
 """The differences that may stay. Each is forced by the design, or part of a feature left out."""
 
+from uuid import UUID
+
 from .batches import T0
 from .compare import ABSENT
 from .rule import Rule, anything
@@ -188,5 +190,13 @@ RULES: list[Rule] = [
         "*.error_code",
         40,
         0,
+    ),
+    Rule(
+        "A denied topic in AlterShareGroupOffsets",
+        "secured.denials.AlterShareGroupOffsets",
+        "AlterShareGroupOffsets",
+        "*.topic_id",
+        anything,
+        UUID(int=0),
     ),
 ]

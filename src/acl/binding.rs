@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::host::Host;
 use super::words::CLUSTER_NAME;
 use super::{Kind, Operation, PatternType, Permission};
 
@@ -15,7 +16,7 @@ pub struct Acl {
     pub kind: Kind,
     pub pattern_type: PatternType,
     pub principal: Arc<str>,
-    /// An address, or `*`.
+    /// An address, a range of them in CIDR notation, or `*`.
     pub host: Arc<str>,
     pub operation: Operation,
     pub permission: Permission,
@@ -30,6 +31,8 @@ impl Acl {
             Err("An ACL needs the name of a resource, a prefix, or *.")
         } else if !self.principal.contains(':') {
             Err("A principal is written as User:NAME.")
+        } else if Host::parse(&self.host).is_none() {
+            Err("A host is an IP address, a range such as 10.0.0.0/8, or *.")
         } else if self.texts().iter().any(|text| text.len() > MAX_TEXT_BYTES) {
             Err("An ACL's resource, principal and host may each have 4,096 bytes at most.")
         } else {

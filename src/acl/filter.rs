@@ -3,10 +3,6 @@
 use super::words::WILDCARD;
 use super::{Acl, Kind, Operation, PatternType, Permission};
 
-const ANY: i8 = 1;
-/// As a pattern type: every pattern that applies to the resource of the given name.
-const MATCH: i8 = 2;
-
 /// `None` accepts any value.
 #[derive(Clone, Debug, Default)]
 pub struct Filter<'a> {
@@ -21,12 +17,16 @@ pub struct Filter<'a> {
 }
 
 impl<'a> Filter<'a> {
+    pub const ANY: i8 = 1;
+    /// As a pattern type: every pattern that applies to the resource of the given name.
+    pub const MATCH: i8 = 2;
+
     /// From the codes of a resource type, a pattern type, an operation and a permission. `None` if one is unknown.
     pub fn from_codes([kind, pattern_type, operation, permission]: [i8; 4]) -> Option<Filter<'a>> {
         fn or_any<T>(code: i8, known: fn(i8) -> Option<T>) -> Option<Option<T>> {
-            if code == ANY { Some(None) } else { known(code).map(Some) }
+            if code == Filter::ANY { Some(None) } else { known(code).map(Some) }
         }
-        let is_by_effect = pattern_type == MATCH;
+        let is_by_effect = pattern_type == Self::MATCH;
         Some(Filter {
             kind: or_any(kind, Kind::from_code)?,
             pattern_type: if is_by_effect { None } else { or_any(pattern_type, PatternType::from_code)? },

@@ -5,6 +5,7 @@
 
 mod binding;
 mod filter;
+mod host;
 mod patterns;
 mod rights;
 mod table;

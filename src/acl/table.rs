@@ -9,8 +9,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use foldhash::HashMap;
 use parking_lot::{RwLock, RwLockReadGuard};
 
+use super::host::Host;
 use super::patterns::Patterns;
-use super::words::{EVERY_USER, WILDCARD};
+use super::words::EVERY_USER;
 use super::{Acl, Filter, Kind, Operation, PatternType, Permission, Principal, Resource};
 
 /// A handle to the ACLs. They change only under the store's lock, which must not be taken while they are read.
@@ -39,14 +40,6 @@ struct Rule {
     permission: Permission,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Host {
-    Any,
-    Address(IpAddr),
-    /// A name is never looked up, so it applies to nobody.
-    Name,
-}
-
 /// What a client asks to do.
 #[derive(Clone, Copy)]
 pub(super) struct Question<'a> {
@@ -57,17 +50,14 @@ pub(super) struct Question<'a> {
 
 impl Rule {
     fn of(acl: &Acl) -> Rule {
-        let host = match &*acl.host {
-            WILDCARD => Host::Any,
-            text => text.parse().map_or(Host::Name, |address: IpAddr| Host::Address(address.to_canonical())),
-        };
+        let host = Host::parse(&acl.host).unwrap_or(Host::Name);
         Rule { host, operation: acl.operation, permission: acl.permission }
     }
 
     fn answer(&self, Question { address, operation, .. }: Question<'_>) -> Option<Permission> {
         let is_covered = [operation, Operation::All].contains(&self.operation)
             || self.permission == Permission::Allow && self.operation.implies(operation);
-        (is_covered && [Host::Any, Host::Address(address)].contains(&self.host)).then_some(self.permission)
+        (is_covered && self.host.contains(address)).then_some(self.permission)
     }
 }
 

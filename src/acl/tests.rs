@@ -57,10 +57,18 @@ fn an_allowance_implies_describing_and_a_denial_does_not() {
 #[test]
 fn a_host_is_compared_as_an_address() {
     let at = |host: &str| Acl { host: host.into(), ..acl(Allow, "ann", Read, Literal, "t") };
-    let mut acls = table(&[at("0:0:0:0:0:0:0:1"), at("::1"), at(HOME), at("localhost")]);
+    let mut acls = table(&[
+        at("0:0:0:0:0:0:0:1"),
+        at("::1"),
+        at(HOME),
+        at("localhost"),
+        at("10.1.0.0/16"),
+        at("fd00::/8"),
+    ]);
     acls.apply(at("::1"), false);
     let may_read = |address| rights_at(&acls, "ann", address, false).allow(Read, Topic("t"));
     assert_eq!(["::1", "::ffff:10.0.0.1", "127.0.0.1"].map(may_read), [true, true, false]);
+    assert_eq!(["10.1.255.3", "10.2.0.0", "fdff::1", "fe00::"].map(may_read), [true, false, true, false]);
 }
 
 #[test]

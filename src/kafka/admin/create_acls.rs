@@ -8,7 +8,7 @@ use kafka_protocol::protocol::VersionRange;
 
 use super::acls::{bad_code, check_codes, open};
 use super::topic_changes::{code_and_message, decide_each};
-use crate::acl::{Acl, Kind, Operation, PatternType, Permission};
+use crate::acl::{Acl, Filter, Kind, Operation, PatternType, Permission};
 use crate::broker::Pending;
 use crate::catalog::Refusal;
 use crate::kafka::reply::encode;
@@ -18,12 +18,18 @@ pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 3 };
 pub const CHECK: Check = Check(&[(Operation::Alter, Kind::Cluster)]);
 
 pub fn handle(call: Call, request: CreateAclsRequest) -> Result<Reply, Violation> {
+    let mut verdict = Ok(());
     for it in &request.creations {
-        check_codes([it.resource_type, it.resource_pattern_type, it.operation, it.permission_type])?;
+        let codes =
+            check_codes([it.resource_type, it.resource_pattern_type, it.operation, it.permission_type])?;
+        // In Kafka a code that only a filter may have fails the whole request, and has no error of its own.
+        if codes.contains(&Filter::ANY) || it.resource_pattern_type == Filter::MATCH {
+            verdict = Err(Refusal { error: ResponseError::UnknownServerError, ..bad_code() });
+        }
     }
-    let outcomes = match open(&call, Operation::Alter) {
+    let outcomes = match open(&call, Operation::Alter).and(verdict) {
         Err(refusal) => Pending::now(vec![Err(refusal); request.creations.len()]),
-        Ok(_) => decide_each(call.broker(), &request.creations, false, |_, plan, creation| {
+        Ok(()) => decide_each(call.broker(), &request.creations, false, |_, plan, creation| {
             let acl = acl(creation).ok_or_else(bad_code)?;
             acl.check().map_err(|message| Refusal::new(ResponseError::InvalidRequest, message))?;
             plan.create_acl(acl)

@@ -14,6 +14,7 @@ use crate::kafka::{Call, Check};
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
 pub const CHECK: Check = Check(&[(Alter, Kind::Cluster)]);
 
+const FIRST_WITH_ERROR: i16 = 1;
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
 
@@ -25,7 +26,8 @@ pub fn handle(call: &Call, request: ElectLeadersRequest) -> Pending<ElectLeaders
         Err(error) => Some((error, "An election needs Alter on the cluster.")),
         Ok(()) => (!is_valid).then_some((ResponseError::InvalidRequest, "The election type is unknown.")),
     };
-    response.error_code = fault.map_or(0, |(error, _)| error.code());
+    response.error_code =
+        fault.filter(|_| call.version >= FIRST_WITH_ERROR).map_or(0, |(error, _)| error.code());
     let results = match &request.topic_partitions {
         None if fault.is_none() => every_topic(call),
         None => Pending::now(Vec::new()),

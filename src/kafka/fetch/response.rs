@@ -182,7 +182,11 @@ impl Encoder {
         let has_aborted_list = match answer.bounds {
             Ok(_) => is_read_committed,
             // Kafka leaves the default, an empty list, where it did not get as far as reading.
-            Err(ResponseError::UnknownTopicOrPartition | ResponseError::UnknownTopicId) => true,
+            Err(
+                ResponseError::UnknownTopicOrPartition
+                | ResponseError::UnknownTopicId
+                | ResponseError::TopicAuthorizationFailed,
+            ) => true,
             Err(_) => is_refused,
         };
         self.length(has_aborted_list.then_some(answer.aborted.len()));

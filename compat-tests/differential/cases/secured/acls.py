@@ -5,7 +5,6 @@ from random import Random
 from ...case import case, each_seed, each_version
 from ...data import Fields
 from ...session import Session
-from ...wire import Struct
 from .granting import ALLOW, ANY, DENY, EVERY_ACL, LITERAL, MATCH, PREFIXED, Grants, Kind, Op
 
 _LABELS = ["a", "ab", "abc", "b"]
@@ -15,7 +14,9 @@ def _random_acl(grants: Grants, random: Random) -> Fields:
     kind, op = random.choice(list(Kind)), random.choice([Op.ALL, Op.WRITE, *Op])
     acl = grants.acl(op, kind, random.choice(_LABELS))
     acl["permission_type"] = random.choice([ALLOW, ALLOW, DENY])
-    acl["host"] = random.choice(["*", "*", "127.0.0.1", "127.0.0.2"])
+    acl["host"] = random.choice(
+        ["*", "*", "*", "127.0.0.1", "127.0.0.2", "127.0.0.0/8", "127.0.1.0/24"]
+    )
     if kind != Kind.CLUSTER:
         acl["resource_pattern_type"] = random.choice([LITERAL, PREFIXED])
     if random.random() < 0.15 and kind != Kind.CLUSTER:
@@ -92,6 +93,7 @@ def create(s: Session, version: int) -> None:
         {"principal": "no-type"},
         {"principal": f"Group:{s.name('listed')}"},
         *({"host": host} for host in ("", "localhost", "::1", "10.0.0.0/8", "10.0.0.0/33")),
+        *({"host": host} for host in ("10.0.0.1/8", "::1/128", "name/8", "10.0.0.0/", "0.0.0.0/0")),
         *({"resource_type": kind} for kind in (6, 7)),
         *({"operation": op} for op in (13, 14, 15)),
     ]
@@ -111,9 +113,5 @@ def unknown_codes(s: Session) -> None:
         s.call("DeleteAcls", filters=[nobodys, nobodys | {field: 99}])
     for field in ("resource_type", "resource_pattern_type", "operation", "permission_type"):
         for code in (ANY, 99):
-            s.call("CreateAcls", view=_last, creations=[acl, acl | {field: code}])
-    s.call("CreateAcls", view=_last, creations=[acl | {"resource_pattern_type": MATCH}])
-
-
-def _last(reply: Struct) -> Struct:
-    return reply.results[-1]
+            s.call("CreateAcls", creations=[acl, acl | {field: code}])
+    s.call("CreateAcls", creations=[acl | {"resource_pattern_type": MATCH}])

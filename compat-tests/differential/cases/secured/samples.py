@@ -90,7 +90,7 @@ def _delete_topics(w: World, version: int) -> Fields:
 
 
 def _share(w: World, _: int) -> Fields:
-    topics = [{"topic_id": t.id, "partitions": [{"partition_index": 0}]} for t in w.topics]
+    topics = [{"topic_id": t.id, "partitions": [{"partition_index": 0}]} for t in w.topics[:2]]
     return {"group_id": w.group, "member_id": "member", "topics": topics}
 
 
@@ -227,7 +227,11 @@ SAMPLES: dict[str, Sample] = {
         [(Op.CREATE, TOPIC), (Op.CREATE, CLUSTER)],
     ),
     "CreatePartitions": Sample(
-        lambda w, _: {"topics": w.each(count=2, assignments=None), "validate_only": True},
+        lambda w, _: {
+            "topics": w.each(count=2, assignments=None),
+            "timeout_ms": 30_000,
+            "validate_only": True,
+        },
         [(Op.ALTER, TOPIC)],
     ),
     "DescribeConfigs": Sample(
