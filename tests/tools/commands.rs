@@ -221,3 +221,16 @@ fn export_shows_the_state_whether_or_not_there_is_a_checkpoint() {
     fs::remove_file(broker.data_dir().join("checkpoint")).unwrap();
     assert_eq!(printed(&broker, &["export"]), text);
 }
+
+#[test]
+fn neither_dump_nor_export_shows_a_credential() {
+    let mut broker =
+        Broker::start_with(&["sasl.scram.initial.users=SCRAM-SHA-256=[name=alice,password=secret]"]);
+    broker.stop();
+    let dump = printed(&broker, &["dump", "--queue", "0", "--records"]);
+    let credential = dump.lines().find(|line| line.contains("alice")).expect("the user was made");
+    assert!(credential.ends_with("value=(withheld)"), "{credential}");
+    let dump = printed(&broker, &["dump", "--queue", "0", "--records", "--json"]);
+    assert_mentions(&dump, &[r#"alice","value":null,"headers":[],"withheld":true"#]);
+    assert!(!printed(&broker, &["export"]).contains("alice"));
+}

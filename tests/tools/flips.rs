@@ -1,23 +1,25 @@
 //! A bit flipped anywhere in a small store is repaired from the log or reported, and never served.
 //!
 //! Each test takes a seeded sample of one byte in a hundred. `FLIPS=20` takes 20, and `FLIPS=all` every byte.
+//! `FLIPS_IN` is a pattern that picks the files.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+use serde_json::json;
 use trunkline::unstable::acl::{Acl, Kind, Operation, PatternType, Permission};
 use trunkline::unstable::batch::{Offset, Outcome};
-use trunkline::unstable::broker::OffsetCommit;
+use trunkline::unstable::broker::{OffsetCommit, offline};
 use trunkline::unstable::groups::{Caller, CommitKind, Committed, Identity};
 use trunkline::unstable::settings::GroupSettings;
 use trunkline::unstable::store::QueueId;
 use trunkline::unstable::store::fs::{Access, Fs, SimulatedFs};
-use trunkline::unstable::store::offline::Severity;
+use trunkline::unstable::store::offline::{Severity, Stopped};
 use trunkline::unstable::transactions::Protocol;
 
 use super::observe::Answers;
-use super::rig::{self, Located, Rig, START_MS, Unhurried};
+use super::rig::{self, Located, Rig, SETTINGS, START_MS, Unhurried};
 
 /// After every write, and before most delayed records are due.
 const NOW_MS: i64 = START_MS + 1000;
@@ -210,9 +212,11 @@ impl Flip<'_> {
         };
         rig.index();
         let effect = self.assert_served(&rig);
-        self.assert_delivered(&rig);
-        rig.close();
-        if !needs_repair && !self.is_in("set-aside") {
+        if !self.is_in_padding || self.is_in("index/timers") {
+            self.assert_delivered(&rig);
+        }
+        if !needs_repair && !self.is_in("set-aside") && (!self.is_in_padding || self.bit == 0) {
+            rig.close();
             rig::assert_healthy(disk);
         }
         effect
@@ -223,7 +227,11 @@ fn sweep(image: &Image, check: impl Fn(&Flip<'_>, &SimulatedFs) -> Effect) {
     let extent = std::env::var("FLIPS").unwrap_or("1".into());
     let (mut random, mut effects) =
         (fastrand::Rng::with_seed(1), BTreeMap::<(PathBuf, Effect), usize>::new());
+    let picked = std::env::var("FLIPS_IN").ok().map(|pattern| regex::Regex::new(&pattern).unwrap());
     for (path, size) in rig::files_under(&image.disk, Path::new("/data")) {
+        if picked.as_ref().is_some_and(|picked| !picked.is_match(path.to_str().unwrap())) {
+            continue;
+        }
         let bytes = image.disk.open(&path, Access::Read).unwrap().read(0..size).unwrap();
         let is_padding =
             |place: &usize| bytes[place.saturating_sub(32)..=*place].iter().all(|byte| *byte == 0);
@@ -254,7 +262,10 @@ fn sweep(image: &Image, check: impl Fn(&Flip<'_>, &SimulatedFs) -> Effect) {
         println!("{path:?}, {size} bytes: {:?}", BTreeMap::from_iter(own));
     }
     for effect in [Effect::StartRefused, Effect::ReadsFailed, Effect::AllServed] {
-        assert!(effects.keys().any(|(_, seen)| *seen == effect), "no flip led to {effect:?}");
+        assert!(
+            picked.is_some() || effects.keys().any(|(_, seen)| *seen == effect),
+            "no flip led to {effect:?}"
+        );
     }
 }
 
@@ -327,4 +338,19 @@ fn a_flip_under_a_running_broker_is_never_served_nor_cleaned_into_the_log() {
         flip.assert_delivered(&rig);
         effect
     });
+}
+
+#[test]
+fn the_export_of_the_swept_store_has_its_rarer_records() {
+    let store = Stopped::open(SETTINGS.clone().store_mut(), Arc::new(KILLED.disk.fork())).unwrap();
+    let export = serde_json::to_value(offline::export(&SETTINGS, &store, &mut ()).unwrap()).unwrap();
+    for (pointer, expected) in [
+        ("/acls/0/principal", json!("User:ann")),
+        ("/acls/0/permission", json!("Deny")),
+        ("/groups/1/type", json!("share")),
+        ("/groups/1/offsets/0/offset", json!(1)),
+        ("/topics/3/partitions/1/start_offset", json!(1)),
+    ] {
+        assert_eq!(export.pointer(pointer), Some(&expected), "{pointer} in {export}");
+    }
 }

@@ -36,14 +36,13 @@ impl Rig {
         answers
     }
 
-    /// Some of those questions, which still take every index.
+    /// Some of those questions, which still take every segment and its indexes.
     pub fn glance(&self) -> Answers {
-        let records = self.partitions().into_iter().map(|(topic, partition)| {
-            let records = self.committed(topic.queue(partition).unwrap());
-            (format!("{}/{partition}: committed records", topic.name), answer(records))
-        });
-        let found = ("orders: find a".to_owned(), answer(self.find("orders", Some("a"))));
-        records.chain([("the state".to_owned(), Ok(self.state())), found]).collect()
+        Answers::from([
+            ("the state".into(), Ok(self.state())),
+            ("orders/0: committed records".into(), answer(self.committed(self.queue("orders", 0)))),
+            ("orders: find a".into(), answer(self.find("orders", Some("a")))),
+        ])
     }
 
     fn partitions(&self) -> Vec<(Arc<Topic>, i32)> {
@@ -74,6 +73,7 @@ impl Rig {
 
     fn observe_queue(&self, id: QueueId, note: &mut impl FnMut(String, Result<String, String>)) {
         let (log, queue) = self.broker.store.lock_then(|log| (log.log(), log.served_queue(id, self.pass(0))));
+        note("committed records".into(), answer(self.committed(id)));
         note("offsets".into(), Ok(format!("{:?}", [queue.start(), queue.stable_end(), queue.end()])));
         for from in (queue.start().0..queue.end().0).map(Offset) {
             let queue = if from < queue.stable_end() { queue.clone().up_to_stable() } else { queue.clone() };

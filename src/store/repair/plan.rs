@@ -112,11 +112,16 @@ impl Inspection {
         statuses.for_each(|status| evidence.hear_final(status));
 
         let losses = Losses {
-            are_listed: !self.tiles.iter().any(|tile| tile.has_unlisted_losses),
+            unlisted: self
+                .tiles
+                .iter()
+                .filter(|it| it.has_unlisted_losses)
+                .map(|it| it.data.header.base)
+                .collect(),
             are_saved: !self.tiles.iter().any(|tile| tile.is_damaged() && tile.end > self.tally.saved_at()),
         };
         let insertions;
-        (report.transactions, insertions) = evidence.conclude(losses, |queue| self.tally.start_of(queue));
+        (report.transactions, insertions) = evidence.conclude(&losses, |queue| self.tally.start_of(queue));
         insertions.offsets().for_each(|(queue, offset)| self.tally.note_insertion(queue, offset));
         self.edit(insertions.into_edits());
         Ok(())

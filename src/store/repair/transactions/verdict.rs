@@ -3,7 +3,7 @@
 //! A transaction is committed only on proof. One that is known to have ended, but not how, is aborted: its records
 //! stay in the log, where a reader of uncommitted records finds them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::evidence::Evidence;
@@ -36,13 +36,20 @@ impl Insertions {
     }
 }
 
-/// What is known of all the lost entries.
-#[derive(Clone, Copy)]
+/// What is known of the lost entries.
 pub struct Losses {
-    /// Indexes list them.
-    pub are_listed: bool,
-    /// The checkpoint covers them, so the coordinator's latest records are not lost for good.
+    /// The bases of the segments with lost entries that no index lists.
+    pub unlisted: BTreeSet<Position>,
+    /// The checkpoint covers them all, so the coordinator's latest records are not lost for good.
     pub are_saved: bool,
+}
+
+impl Losses {
+    /// A note lies in its marker's segment, so this holds for the notes of a break too.
+    fn are_listed(&self, it: &Break) -> bool {
+        let last_base = it.next.map_or(Position(u64::MAX), |next| next.spot.base);
+        self.unlisted.range(it.last.spot.base..=last_base).next().is_none()
+    }
 }
 
 impl Break {
@@ -59,7 +66,7 @@ impl Evidence {
     /// Nothing below a queue's start needs mending.
     pub fn conclude(
         &self,
-        losses: Losses,
+        losses: &Losses,
         start_of: impl Fn(QueueId) -> Offset,
     ) -> (Vec<MendedTransaction>, Insertions) {
         let (mut mended, mut insertions) = (Vec::new(), Insertions::default());
@@ -100,7 +107,7 @@ impl Evidence {
     }
 
     /// How the transaction ended within a break, or `None` if it went on.
-    fn judge(&self, name: (QueueId, i64), it: &Break, losses: Losses) -> Option<Ending> {
+    fn judge(&self, name: (QueueId, i64), it: &Break, losses: &Losses) -> Option<Ending> {
         let note = self.next_note(name, it);
         if let Some(note) = note.filter(|note| note.first <= it.last.offset) {
             return (note.marker < it.end()).then_some(Ending::Known(Outcome::Abort));
@@ -122,18 +129,18 @@ impl Evidence {
             };
         let is_listed =
             |queue| self.listed_losses.range((queue, it.last.offset)..(queue, it.end())).next().is_some();
-        let may_be_aborted = !losses.are_listed || is_listed(name.0.aborts());
+        let may_be_aborted = !losses.are_listed(it) || is_listed(name.0.aborts());
         match testimony.decision {
             Some((_, outcome)) => has_ended.then_some(Ending::Known(outcome)),
             None if has_ended && !may_be_aborted && is_listed(name.0) => Some(Ending::Known(Outcome::Commit)),
             None if has_ended => Some(Ending::Unknown),
             None if testimony.is_open => {
-                let may_have_lost_marker = !losses.are_listed || is_listed(name.0);
+                let may_have_lost_marker = !losses.are_listed(it) || is_listed(name.0);
                 (may_have_lost_marker && !losses.are_saved).then_some(Ending::InDoubt)
             }
             // If it was committed in the break, then either the next was too, or that one's note spares it.
             None if !may_be_aborted => None,
-            None if losses.are_listed => Some(Ending::Unknown),
+            None if losses.are_listed(it) => Some(Ending::Unknown),
             None => Some(Ending::InDoubt),
         }
     }
