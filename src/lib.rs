@@ -34,6 +34,8 @@ mod memory;
 mod node;
 #[deny(clippy::disallowed_methods)]
 mod producers;
+#[deny(clippy::disallowed_methods)]
+mod quotas;
 mod scram;
 mod security;
 mod server;

@@ -27,6 +27,7 @@ pub use self::groups::OffsetCommit;
 pub use self::state::State;
 use crate::acl::Authorizer;
 use crate::memory::Budget;
+use crate::quotas::{Meter, Quotas};
 use crate::settings::Settings;
 use crate::store::fs::Urgency;
 use crate::store::{self, Position, QueueId, Store};
@@ -57,6 +58,8 @@ pub struct Broker {
     pub memory: Budget,
     pub clock: Arc<dyn Clock>,
     pub authorizer: Authorizer,
+    pub quotas: Quotas,
+    pub meter: Meter,
     /// On the wall clock.
     pub started_ms: i64,
     coordinator: groups::Coordinator,

@@ -11,6 +11,7 @@ use crate::acl::Authorizer;
 use crate::batch::Epoch;
 use crate::catalog::CatalogRecord;
 use crate::memory::Budget;
+use crate::quotas::Meter;
 use crate::settings::Settings;
 use crate::store::fs::Fs;
 use crate::store::{self, Identity, LogId, Store, StoreError};
@@ -30,6 +31,8 @@ impl Broker {
         super::shares::resume(state, &settings.shares, clock.steady_ms());
 
         let authorizer = Authorizer::new(state.catalog.acls().clone(), settings.authorizer.clone());
+
+        let (quotas, meter) = (state.catalog.quotas().clone(), Meter::new(settings.quota_burst_ms));
 
         let epoch = state.catalog.epoch().map_or(Epoch(0), |last| Epoch(last.0.saturating_add(1)));
         let mut records = vec![CatalogRecord::EpochStart { epoch, id: Uuid::new_v4().as_u128(), position }];
@@ -54,6 +57,8 @@ impl Broker {
             store: Arc::new(store),
             clock,
             authorizer,
+            quotas,
+            meter,
             started_ms,
             coordinator,
             delays,

@@ -1,4 +1,4 @@
-//! The catalog: topics and their queues, configs, ACLs, users, the id counters and the current epoch.
+//! The catalog: topics and their queues, configs, ACLs, users, quotas, the id counters and the current epoch.
 //!
 //! It has no I/O, clock or source of ids. A [`Plan`] decides and returns records; state changes only in
 //! [`Catalog::apply`], for live traffic and recovery alike. The state is a function of the latest record
@@ -35,6 +35,7 @@ pub use topic::Topic;
 
 use crate::acl::Acls;
 use crate::batch::Epoch;
+use crate::quotas::Quotas;
 use crate::settings::{BrokerConfig, Overrides, TopicConfig};
 use crate::store::QueueId;
 use configs::Configs;
@@ -46,6 +47,7 @@ use topic::QueueRanges;
 pub struct Catalog {
     acls: Acls,
     scram_users: ScramUsers,
+    quotas: Quotas,
     configs: Configs,
     /// The number of group queues and of transaction queues.
     coordinator_queues: Option<(u32, u32)>,
@@ -69,6 +71,7 @@ impl Catalog {
         Catalog {
             acls: Acls::default(),
             scram_users: ScramUsers::default(),
+            quotas: Quotas::default(),
             configs: Configs::new(broker_config),
             coordinator_queues: None,
             epoch: None,
@@ -90,6 +93,10 @@ impl Catalog {
 
     pub fn scram_users(&self) -> &ScramUsers {
         &self.scram_users
+    }
+
+    pub fn quotas(&self) -> &Quotas {
+        &self.quotas
     }
 
     /// Whether the cluster record has been applied.
@@ -205,6 +212,9 @@ impl Catalog {
             Some(CatalogRecord::Configs(resource, overrides)) => self.put_configs(resource, overrides),
             Some(CatalogRecord::Scram { hash, user, credential }) => {
                 self.scram_users.apply(hash, user, credential)
+            }
+            Some(CatalogRecord::Quota { entity, rate, value }) => {
+                self.quotas.apply(entity, rate, value.map(f64::from_bits))
             }
             Some(CatalogRecord::Acl { acl, is_in_force }) => self.acls.apply(acl, is_in_force),
         }

@@ -3,6 +3,8 @@
 //! These bytes stay readable for ever; `docs/internal-records.md` describes them. A changed layout gets
 //! a new version, and a new kind of key a new type.
 
+mod quota;
+
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, TryGetError};
@@ -12,6 +14,7 @@ use super::configs::{Resource, ResourceKind};
 use super::topic::QueueRanges;
 use crate::acl::{Acl, Kind, Operation, PatternType, Permission};
 use crate::batch::Epoch;
+use crate::quotas::{Entity, Rate};
 use crate::scram::{Credential, Hash};
 use crate::settings::Overrides;
 use crate::store::{Position, QueueId};
@@ -24,6 +27,7 @@ const EPOCH_START: u8 = 5;
 const CONFIGS: u8 = 6;
 const ACL: u8 = 7;
 const SCRAM: u8 = 8;
+const QUOTA: u8 = 9;
 
 /// The flag that lets a reader skip a record whose type or version it does not know.
 const IGNORABLE: u8 = 1;
@@ -75,6 +79,12 @@ pub enum CatalogRecord {
         hash: Hash,
         user: Arc<str>,
         credential: Option<Credential>,
+    },
+    /// The value has the bits of an `f64`. Without one, the record is a tombstone.
+    Quota {
+        entity: Entity,
+        rate: Rate,
+        value: Option<u64>,
     },
     /// The ACL is the key. The record is a tombstone unless it is in force.
     Acl {
@@ -164,6 +174,11 @@ impl CatalogRecord {
                 [salt, stored_key, server_key].into_iter().for_each(|bytes| put_bytes(&mut value, bytes));
                 key
             }
+            Self::Quota { entity, rate, value: bits } => {
+                let mut key = key(QUOTA, &[*rate as u8]);
+                entity.0.iter().for_each(|name| quota::put_name(&mut key, name));
+                return (key, bits.map(|bits| [&value[..], &bits.to_be_bytes()].concat()));
+            }
             Self::Acl { acl, is_in_force } => {
                 let codes =
                     [acl.kind as u8, acl.pattern_type as u8, acl.operation as u8, acl.permission as u8];
@@ -185,7 +200,7 @@ impl CatalogRecord {
     }
 
     fn decode_known(kind: u8, flags: u8, mut key: &[u8], value: Option<&[u8]>) -> Result<Self, RecordError> {
-        if !(CLUSTER..=SCRAM).contains(&kind) || flags & !IGNORABLE != 0 {
+        if !(CLUSTER..=QUOTA).contains(&kind) || flags & !IGNORABLE != 0 {
             return Err(RecordError::Unsupported(format!("type {kind} and flags {flags}")));
         }
         let is_tombstone = value.is_none();
@@ -199,6 +214,7 @@ impl CatalogRecord {
             CONFIGS if is_tombstone => Self::Configs(decode_resource(&mut key)?, Overrides::new()),
             SCRAM => decode_scram(&mut key, (!is_tombstone).then_some(&mut value))?,
             ACL => Self::Acl { acl: decode_acl(&mut key)?, is_in_force: !is_tombstone },
+            QUOTA => quota::decode(&mut key, (!is_tombstone).then_some(&mut value))?,
             _ if is_tombstone => {
                 return Err(RecordError::Malformed("a record of its type cannot be deleted"));
             }

@@ -47,6 +47,7 @@ impl Visit<'_> {
     ) -> Result<(), ResponseError> {
         let (is_transactional, is_taken) =
             (commit.kind == CommitKind::Transactional, self.ledger.is_taken(self.id));
+        let has_room = self.ledger.state().0.has_room_for(self.id);
         let Groups { groups, timers, .. } = self.ledger.state().0;
         match groups.get_mut(self.id) {
             Some(group) => match &group.consumer {
@@ -60,6 +61,7 @@ impl Visit<'_> {
             }
             None if caller.generation >= 0 => return Err(ResponseError::IllegalGeneration),
             None if self.id.len() > MAX_STRING_BYTES => return Err(ResponseError::InvalidGroupId),
+            None if !has_room => return Err(ResponseError::PolicyViolation),
             None => records.insert(0, self.founding_record()),
         }
         self.write(records);

@@ -237,6 +237,15 @@ impl Groups {
         self.groups.keys().cloned()
     }
 
+    /// Whether the group exists, or `max.groups` lets it be made.
+    fn has_room_for(&self, id: &str) -> bool {
+        self.groups.len() < self.settings.max_groups || self.contains(id)
+    }
+
+    fn has_room_for_member(&self) -> bool {
+        self.timers.sessions() < self.settings.max_members
+    }
+
     fn create(&mut self, id: &str) -> &mut Group {
         self.groups.entry(id.into()).or_insert_with_key(|id| Group {
             classic: Classic::new(id.clone()),

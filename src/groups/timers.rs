@@ -20,6 +20,12 @@ pub(super) enum Event {
     Overdue(Arc<str>),
 }
 
+impl Event {
+    fn sessions(&self) -> usize {
+        matches!(self, Event::SessionEnded(_)).into()
+    }
+}
+
 /// The deadline, and a serial number that keeps equal deadlines apart and in order.
 type TimerKey = (i64, u64);
 
@@ -39,6 +45,7 @@ pub(super) struct Timers {
     /// A group and its pattern. In place of a deadline, the key has the count of changes of topics to wait for.
     searches: BTreeMap<TimerKey, (Arc<str>, Arc<str>)>,
     serial: u64,
+    sessions: usize,
 }
 
 impl Timers {
@@ -47,13 +54,14 @@ impl Timers {
         self.cancel(slot);
         self.serial += 1;
         let key = (deadline_ms, self.serial);
+        self.sessions += event.sessions();
         self.pending.insert(key, Timer { group: group.clone(), event });
         slot.0 = Some(key);
     }
 
     pub fn cancel(&mut self, slot: &mut TimerSlot) {
         if let Some(key) = slot.0.take() {
-            self.pending.remove(&key);
+            self.sessions -= self.pending.remove(&key).map_or(0, |timer| timer.event.sessions());
             self.searches.remove(&key);
         }
     }
@@ -81,11 +89,18 @@ impl Timers {
         self.has_search(changes).then(|| self.searches.pop_first())?.map(|(_, search)| search)
     }
 
+    /// One for each member and each reserved id.
+    pub fn sessions(&self) -> usize {
+        self.sessions
+    }
+
     pub fn next_deadline_ms(&self) -> Option<i64> {
         self.pending.first_key_value().map(|(&(deadline_ms, _), _)| deadline_ms)
     }
 
     pub fn pop_due(&mut self, now_ms: i64) -> Option<Timer> {
-        self.pending.first_entry().filter(|first| first.key().0 <= now_ms).map(|first| first.remove())
+        let timer = self.pending.first_entry().filter(|first| first.key().0 <= now_ms)?.remove();
+        self.sessions -= timer.event.sessions();
+        Some(timer)
     }
 }

@@ -69,6 +69,10 @@ impl<'a> Visit<'a> {
         if self.ledger.is_taken(self.id) {
             return Err(ResponseError::InconsistentGroupProtocol);
         }
+        let (id, groups) = (self.id, self.groups());
+        if join.member_id.is_empty() && !(groups.has_room_for(id) && groups.has_room_for_member()) {
+            return Err(ResponseError::GroupMaxSizeReached);
+        }
         match self.consumer().map(Consumer::is_empty) {
             Some(false) => {
                 let reply = self.join_consumer_group(join);
@@ -79,7 +83,6 @@ impl<'a> Visit<'a> {
             _ => {}
         }
         if join.member_id.is_empty() {
-            let id = self.id;
             self.groups().create(id);
         } else if self.consumer().is_some() {
             return Err(ResponseError::UnknownMemberId);

@@ -106,18 +106,26 @@ pub(super) fn open<Q: Decodable + HeaderVersion>(
     check: Check,
 ) -> Result<(Call, Q), Violation> {
     let header_version = Q::header_version(version);
-    let (flexible, is_large) = (header_version >= 2, frame.len() > FREE_BYTES);
+    let (flexible, frame_bytes) = (header_version >= 2, frame.len());
     let (header, _): (RequestHeader, _) =
         decode_within(&mut frame, (header_version, flexible), PASSING_BYTES, &mut |_| None)?;
     let is_produce = header.request_api_key == messages::ApiKey::Produce as i16;
     let mut client_id = header.client_id.unwrap_or_default();
-    if is_large && !is_produce {
+    if frame_bytes > FREE_BYTES && !is_produce {
         // The call may outlast the request, and must not keep its frame's share of memory.
         client_id = client_id.to_string().into();
     }
     let (request, cost_bytes) = decode_body(&client, &mut frame, (version, flexible), is_produce)?;
     Ok((
-        Call { client, version, correlation_id: header.correlation_id, client_id, check, cost_bytes },
+        Call {
+            client,
+            version,
+            correlation_id: header.correlation_id,
+            client_id,
+            check,
+            frame_bytes,
+            cost_bytes,
+        },
         request,
     ))
 }

@@ -11,6 +11,7 @@ use super::access::{Check, DenialLog};
 use super::fetch::Sessions;
 use super::login::{LoginProgress, Session};
 use super::refusals::Refusals;
+use super::throttle::Throttle;
 use crate::acl::{Principal, Rights};
 use crate::broker::Broker;
 use crate::broker::shares::ShareSession;
@@ -57,6 +58,7 @@ pub struct Client {
     pub work: Holding,
     pub records: Records,
     is_in_slow_lane: AtomicBool,
+    pub(super) throttle: Throttle,
     pub(super) refusals: Mutex<Refusals>,
     /// Those that it opened. They end with it.
     share_sessions: Mutex<Vec<Weak<ShareSession>>>,
@@ -88,6 +90,7 @@ impl Client {
             work,
             records,
             is_in_slow_lane: AtomicBool::new(false),
+            throttle: Throttle::default(),
             refusals,
             share_sessions,
             turn_bytes,
@@ -166,6 +169,7 @@ pub struct Call {
     /// It shares the request's frame, so copy it to keep it.
     pub client_id: StrBytes,
     pub(super) check: Check,
+    pub(super) frame_bytes: usize,
     /// About what it takes in memory, decoded.
     pub(super) cost_bytes: usize,
 }

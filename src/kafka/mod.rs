@@ -21,6 +21,7 @@ mod produce;
 mod refusals;
 mod reply;
 mod shares;
+mod throttle;
 mod transactions;
 
 use access::Check;

@@ -27,6 +27,7 @@ use crate::acl::{Kind, Resource};
 use crate::batch::{self, Batch, Marks, Rejection};
 use crate::broker::{AppendError, Appended, Broker, Pending, Sequencer};
 use crate::catalog::Destination;
+use crate::quotas::Rate;
 use crate::store::{Notes, Position, QueueId};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 3, max: 13 };
@@ -228,6 +229,7 @@ impl Production {
         let after = log.end();
         drop(log);
         refusals.check_bound()?;
+        response.throttle_time_ms = call.spend(Rate::Produce, || call.frame_bytes);
 
         if self.wants_answer {
             return Ok((after, encode(response, call.version, call.correlation_id)?));

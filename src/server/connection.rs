@@ -174,6 +174,9 @@ impl Connection<'_> {
             if self.client.ends_turn() {
                 return Ok(Blocker::OtherConnections);
             }
+            if let Some(throttle) = self.client.take_throttle() {
+                self.pause = Some(Box::pin(sleep(throttle)));
+            }
             if self.pause.is_some() {
                 return Ok(Blocker::Pause);
             }

@@ -72,6 +72,9 @@ const NETWORK: &[Setting] = &[
         .help("The most record bytes in one fetch reply, though a first batch is always sent whole."),
     Setting::new("max.incremental.fetch.session.cache.slots", int_from(0), "1000")
         .help("How many fetch sessions are kept."),
+    Setting::new("quota.window.num", int_from(1), "11")
+        .help("A client may be ahead of its quota by one window less than this before it has to wait."),
+    Setting::new("quota.window.size.seconds", int_from(1), "1").help("The length of such a window."),
 ];
 
 const STORE: &[Setting] = &[

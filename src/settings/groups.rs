@@ -21,6 +21,10 @@ pub(super) const ROWS: &[Setting] = &[
     Setting::new("group.initial.rebalance.delay.ms", int_from(0), "3000")
         .help("How long an empty classic group waits for more members before its first rebalance."),
     Setting::new("group.max.size", int_from(1), "2147483647").help("The most members in one classic group."),
+    Setting::new("max.groups", int_from(1), "1000000")
+        .help("The most consumer groups of both protocols, and again the most share groups."),
+    Setting::new("max.group.members", int_from(1), "1000000")
+        .help("The most members over all consumer groups, and again over all share groups."),
     Setting::new("group.consumer.session.timeout.ms", int_from(1), "45000")
         .help("How long a member of the consumer protocol may stay silent."),
     Setting::new("group.consumer.min.session.timeout.ms", int_from(1), "45000")
@@ -64,6 +68,9 @@ pub struct GroupSettings {
     pub max_session_timeout_ms: i32,
     pub initial_rebalance_delay_ms: i32,
     pub max_size: usize,
+    pub max_groups: usize,
+    /// Over all groups.
+    pub max_members: usize,
     pub offset_metadata_max_bytes: usize,
     pub offsets_topic_partitions: i32,
     pub offsets_retention_ms: i64,
@@ -145,6 +152,8 @@ impl GroupSettings {
             max_session_timeout_ms: values.get("group.max.session.timeout.ms"),
             initial_rebalance_delay_ms: values.get("group.initial.rebalance.delay.ms"),
             max_size: values.get("group.max.size"),
+            max_groups: values.get("max.groups"),
+            max_members: values.get("max.group.members"),
             offset_metadata_max_bytes: values.get("offset.metadata.max.bytes"),
             offsets_topic_partitions: values.get("offsets.topic.num.partitions"),
             offsets_retention_ms: values.get::<i64>("offsets.retention.minutes") * 60_000,

@@ -90,6 +90,8 @@ pub struct Settings {
     buffered_max_bytes: Option<usize>,
     /// Negative when idle connections stay open.
     pub(crate) connections_max_idle_ms: i64,
+    /// How much of its rate a client may use at once.
+    pub(crate) quota_burst_ms: i64,
     pub(crate) fetch_max_bytes: usize,
     pub(crate) fetch_session_slots: usize,
     pub(crate) producer_state_max_bytes: usize,
@@ -157,6 +159,8 @@ impl Settings {
                 .filter(|&bytes| bytes > 0),
             buffered_max_bytes: values.optional("buffered.max.bytes"),
             connections_max_idle_ms: values.get("connections.max.idle.ms"),
+            quota_burst_ms: (values.get::<i64>("quota.window.num") - 1)
+                .saturating_mul(values.get::<i64>("quota.window.size.seconds") * 1000),
             fetch_max_bytes: values.get("fetch.max.bytes"),
             fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),
             producer_state_max_bytes: values.get("producer.state.max.bytes"),

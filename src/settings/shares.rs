@@ -70,6 +70,9 @@ pub struct ShareSettings {
     pub partition_max_record_locks: i32,
     pub assignment_interval_ms: i32,
     pub max_size: usize,
+    pub max_groups: usize,
+    /// Over all groups.
+    pub max_members: usize,
     pub max_sessions: usize,
 }
 
@@ -90,6 +93,8 @@ impl ShareSettings {
             partition_max_record_locks: values.get("group.share.partition.max.record.locks"),
             assignment_interval_ms: values.get("group.share.assignment.interval.ms"),
             max_size: values.get("group.share.max.size"),
+            max_groups: values.get("max.groups"),
+            max_members: values.get("max.group.members"),
             max_sessions: values.get("group.share.max.share.sessions"),
         })
     }

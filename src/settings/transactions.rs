@@ -9,6 +9,8 @@ pub(super) const ROWS: &[Setting] = &[
         .help("The longest that a producer may ask to keep a transaction open."),
     Setting::new("transactional.id.expiration.ms", int_from(1), "604800000")
         .help("How long a transactional id without a transaction is remembered."),
+    Setting::new("max.transactional.ids", int_from(1), "1000000")
+        .help("The most transactional ids that are remembered."),
     Setting::new("transaction.state.log.num.partitions", Int(1, 1 << 16), "50")
         .help("The queues that hold transaction state. It is fixed when the data directory is created."),
 ];
@@ -17,6 +19,7 @@ pub(super) const ROWS: &[Setting] = &[
 pub struct TransactionSettings {
     pub max_timeout_ms: i32,
     pub id_expiration_ms: i64,
+    pub max_ids: usize,
     pub queues: u32,
 }
 
@@ -25,6 +28,7 @@ impl TransactionSettings {
         Self {
             max_timeout_ms: values.get("transaction.max.timeout.ms"),
             id_expiration_ms: values.get("transactional.id.expiration.ms"),
+            max_ids: values.get("max.transactional.ids"),
             queues: values.get("transaction.state.log.num.partitions"),
         }
     }

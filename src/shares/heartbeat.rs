@@ -132,8 +132,18 @@ impl Shares {
     }
 
     fn admit(&self, beat: &Heartbeat<'_>) -> Result<(), Refusal> {
+        let check_room_for_member = || {
+            let has_room = self.timers.members() < self.max_members;
+            has_room
+                .then_some(())
+                .ok_or(Refusal(GroupMaxSizeReached, "The broker has reached max.group.members."))
+        };
         let Some(group) = self.groups.get(beat.group) else {
-            return if beat.is_joining() { Ok(()) } else { Err(NO_SUCH_GROUP) };
+            return if beat.is_joining() {
+                self.check_room_for(beat.group).and_then(|()| check_room_for_member())
+            } else {
+                Err(NO_SUCH_GROUP)
+            };
         };
         let old = group.members.get(beat.member);
         if let Some(topics) = beat.topics.as_ref().filter(|_| beat.epoch != LEAVING) {
@@ -151,7 +161,7 @@ impl Shares {
             None if beat.epoch != LEAVING && group.members.len() >= self.max_size => {
                 Err(Refusal(GroupMaxSizeReached, "The group is full; see group.share.max.size."))
             }
-            None if beat.is_joining() => Ok(()),
+            None if beat.is_joining() => check_room_for_member(),
             None => Err(Refusal(UnknownMemberId, "The group has no such member.")),
         }
     }

@@ -67,6 +67,8 @@ pub struct Effects {
 
 pub struct Shares {
     max_size: usize,
+    max_groups: usize,
+    max_members: usize,
     groups: HashMap<Arc<str>, Group>,
     timers: Timers,
     resets: u64,
@@ -83,6 +85,8 @@ impl Shares {
     pub fn new(settings: &ShareSettings) -> Shares {
         Shares {
             max_size: settings.max_size,
+            max_groups: settings.max_groups,
+            max_members: settings.max_members,
             groups: HashMap::default(),
             timers: Timers::default(),
             resets: 0,
@@ -115,6 +119,14 @@ impl Shares {
             }
         }
         Ok(())
+    }
+
+    /// Checks that the group exists, or that `max.groups` lets it be made.
+    pub fn check_room_for(&self, id: &str) -> Result<(), Refusal> {
+        let has_room = self.groups.len() < self.max_groups || self.contains(id);
+        has_room
+            .then_some(())
+            .ok_or(Refusal(ResponseError::GroupMaxSizeReached, "The broker has reached max.groups."))
     }
 
     fn remove(&mut self, id: &str, key: Key<'_>) {

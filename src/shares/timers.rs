@@ -20,6 +20,7 @@ type Timer = (Arc<str>, Event);
 pub(super) struct Timers {
     deadlines_ms: BTreeMap<Timer, i64>,
     in_order: BTreeSet<(i64, Timer)>,
+    members: usize,
 }
 
 impl Timers {
@@ -30,12 +31,19 @@ impl Timers {
             Some(deadline_ms) => self.deadlines_ms.insert(timer.clone(), deadline_ms),
             None => self.deadlines_ms.remove(&timer),
         };
+        if matches!(timer.1, Event::Silence(_)) {
+            self.members = self.members + usize::from(deadline_ms.is_some()) - usize::from(old_ms.is_some());
+        }
         if old_ms != deadline_ms {
             if let Some(old_ms) = old_ms {
                 self.in_order.remove(&(old_ms, timer.clone()));
             }
             self.in_order.extend(deadline_ms.map(|deadline_ms| (deadline_ms, timer)));
         }
+    }
+
+    pub fn members(&self) -> usize {
+        self.members
     }
 
     pub fn first(&self) -> Option<(i64, &Arc<str>)> {
@@ -46,6 +54,7 @@ impl Timers {
         self.first().filter(|(deadline_ms, _)| *deadline_ms <= now_ms)?;
         let (_, timer) = self.in_order.pop_first()?;
         self.deadlines_ms.remove(&timer);
+        self.members -= usize::from(matches!(timer.1, Event::Silence(_)));
         Some(timer)
     }
 

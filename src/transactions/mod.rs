@@ -116,6 +116,10 @@ impl Transactions {
         }
     }
 
+    pub fn id_count(&self) -> usize {
+        self.ids.len()
+    }
+
     pub fn status(&self, id: &str) -> Option<Status> {
         self.ids.get(id)?.status
     }

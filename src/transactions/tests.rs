@@ -24,6 +24,7 @@ fn empty() -> Transactions {
     Transactions::new(&TransactionSettings {
         max_timeout_ms: 1000,
         id_expiration_ms: EXPIRATION_MS,
+        max_ids: usize::MAX,
         queues: 1,
     })
 }

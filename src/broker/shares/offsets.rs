@@ -84,6 +84,7 @@ impl Broker {
             let done = self.change_share_group(group, |change| {
                 change.log.machine().shares.check_restart(group)?;
                 change.check_kind(group)?;
+                change.log.machine().shares.check_room_for(group)?;
                 self.check_share_space(ResponseError::CoordinatorNotAvailable)?;
                 let mut room = SLICE_PARTITIONS;
                 while let Some((name, starts)) = topics.get(found.len()).filter(|_| room > 0) {

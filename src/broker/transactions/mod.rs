@@ -65,6 +65,10 @@ impl Broker {
             }
             self.check_space_for_transactions()?;
             let found = log.machine().transactions.status(id);
+            if found.is_none() && log.machine().transactions.id_count() >= self.settings.transactions.max_ids
+            {
+                return Err(ResponseError::PolicyViolation);
+            }
             let new_id = || producer_ids::take(log, now_ms);
             let (status, answer) = transactions::initialise(found, claimed, timeout_ms, now_ms, new_id);
             self.settle_on(log, id, status, now_ms);

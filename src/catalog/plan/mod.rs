@@ -6,6 +6,7 @@
 
 mod acls;
 mod links;
+mod quotas;
 
 use std::sync::Arc;
 
@@ -55,6 +56,7 @@ pub struct Plan<'a> {
     linked: Vec<Arc<Topic>>,
     records: Vec<CatalogRecord>,
     added_config_bytes: usize,
+    added_quota_bytes: usize,
     added_acl_bytes: usize,
     is_disk_full: bool,
     usage: &'a dyn Fn(QueueId) -> Usage,
@@ -71,6 +73,7 @@ impl<'a> Plan<'a> {
             linked: Vec::new(),
             records,
             added_config_bytes: 0,
+            added_quota_bytes: 0,
             added_acl_bytes: 0,
             is_disk_full: false,
             usage: &|_| Usage::Unwritten,

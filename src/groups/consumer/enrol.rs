@@ -40,10 +40,14 @@ impl Consumer {
         let max_size = step.settings.consumer.max_size;
         let has_seat =
             self.members.of_instance(identity.instance_id).or(self.members.get(identity.member_id)).is_some();
-        if has_seat || self.members.len() < max_size {
+        if has_seat {
             Ok(())
-        } else {
+        } else if self.members.len() >= max_size {
             Err(full(format!("{max_size} members")))
+        } else if step.timers.sessions() >= step.settings.max_members {
+            Err(Refusal::new(ResponseError::GroupMaxSizeReached, "The broker has reached max.group.members."))
+        } else {
+            Ok(())
         }
     }
 

@@ -107,6 +107,11 @@ impl Visit<'_> {
             if !request.is_joining() || self.ledger.is_taken(self.id) {
                 return Err(Refusal::no_group("There is no consumer group of this name."));
             }
+            let (id, groups) = (self.id, self.groups());
+            if !(groups.has_room_for(id) && groups.has_room_for_member()) {
+                let message = "The broker has reached max.groups or max.group.members.";
+                return Err(Refusal::new(ResponseError::GroupMaxSizeReached, message));
+            }
             self.found_or_upgrade(request)?;
         }
         let id = &request.member_id;

@@ -1,6 +1,7 @@
 //! The requests about topics, configs and the cluster.
 
 mod acls;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod config_changes;
@@ -12,6 +13,7 @@ mod delete_acls;
 mod delete_records;
 mod delete_topics;
 mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
@@ -40,6 +42,8 @@ super::apis::apis! {
     describe_acls: DescribeAcls, DescribeAclsRequest, custom, Reads;
     create_acls: CreateAcls, CreateAclsRequest, custom, Appends;
     delete_acls: DeleteAcls, DeleteAclsRequest, custom, Appends;
+    describe_client_quotas: DescribeClientQuotas, DescribeClientQuotasRequest, immediate, Reads;
+    alter_client_quotas: AlterClientQuotas, AlterClientQuotasRequest, immediate, Appends;
     describe_topic_partitions: DescribeTopicPartitions, DescribeTopicPartitionsRequest, immediate, Reads;
     list_config_resources: ListConfigResources, ListConfigResourcesRequest, immediate, Reads;
     elect_leaders: ElectLeaders, ElectLeadersRequest, immediate, Reads;

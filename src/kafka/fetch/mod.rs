@@ -9,6 +9,7 @@ mod subscription;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_response::NodeEndpoint;
@@ -24,6 +25,7 @@ use crate::acl::Kind;
 use crate::acl::Operation::{ClusterAction, Read};
 use crate::broker::Broker;
 use crate::memory::{Records, TICK};
+use crate::quotas::Rate;
 use crate::store::LogView;
 use crate::store::read::{self, Batches, EmptyBatches, Limits, Reach, Want};
 
@@ -55,7 +57,7 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
             let deadline = Instant::now() + Duration::from_millis(wait_ms as u64);
             let limits = Limits {
                 min_bytes: request.min_bytes.max(0) as usize,
-                max_bytes: broker.settings.fetch_max_bytes.min(request.max_bytes.max(0) as usize),
+                max_bytes: call.max_fetch_bytes().min(request.max_bytes.max(0) as usize),
                 empty_batches: empty_batches(&call),
             };
             drop(request);
@@ -68,6 +70,8 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
         }
         Err(error) => response.error_code = error.code(),
     }
+    let parts = response.answers.iter().flat_map(|answer| &answer.records);
+    response.throttle_time_ms = call.spend(Rate::Fetch, || parts.map(Bytes::len).sum());
     response.encode(call.version, call.correlation_id)
 }
 

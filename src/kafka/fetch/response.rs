@@ -65,6 +65,7 @@ pub struct Leader {
 
 #[derive(Default)]
 pub struct Response {
+    pub throttle_time_ms: i32,
     pub error_code: i16,
     pub session_id: i32,
     pub is_read_committed: bool,
@@ -84,8 +85,7 @@ impl Response {
         let parts = Vec::with_capacity(self.answers.iter().map(|answer| answer.records.len()).sum());
         let mut out = Encoder { version, fields: Vec::new(), parts };
         put_header(&mut out.fields, correlation_id, (version >= FIRST_FLEXIBLE).into());
-        let throttle_time_ms = 0;
-        out.fields.put_i32(throttle_time_ms);
+        out.fields.put_i32(self.throttle_time_ms);
         if version >= FIRST_WITH_SESSIONS {
             out.fields.put_i16(self.error_code);
             out.fields.put_i32(self.session_id);
@@ -268,7 +268,14 @@ mod tests {
             ];
             let node = NodeEndpoint::default().with_node_id(6.into()).with_host("h".repeat(200).into());
             let leader = Some(Leader { epoch: 3, node: node.clone(), tells_address: true });
-            let ours = Response { error_code: 0, session_id, is_read_committed: true, answers, leader };
+            let ours = Response {
+                throttle_time_ms: 9,
+                error_code: 0,
+                session_id,
+                is_read_committed: true,
+                answers,
+                leader,
+            };
             let (mut leader, mut nodes) = (LeaderIdAndEpoch::default(), Vec::new());
             if version >= FIRST_WITH_LEADER {
                 (leader, nodes) = (leader.with_leader_id(6.into()).with_leader_epoch(3), vec![node]);
@@ -294,6 +301,7 @@ mod tests {
                 .with_topic_id(id)
                 .with_partitions(vec![served, failed]);
             let generated = FetchResponse::default()
+                .with_throttle_time_ms(9)
                 .with_session_id(session_id)
                 .with_responses(vec![topic])
                 .with_node_endpoints(nodes);

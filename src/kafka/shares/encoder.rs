@@ -21,11 +21,15 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// Writes the header, and the throttle time with which every response begins.
     pub fn new(correlation_id: i32) -> Encoder {
+        Self::throttled(correlation_id, 0)
+    }
+
+    /// Writes the header, and the throttle time with which every response begins.
+    pub fn throttled(correlation_id: i32, throttle_time_ms: i32) -> Encoder {
         let mut fields = Vec::with_capacity(128);
         put_header(&mut fields, correlation_id, FLEXIBLE_HEADER);
-        fields.put_i32(0);
+        fields.put_i32(throttle_time_ms);
         Encoder { fields, parts: Vec::new() }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::BufMut;
+use bytes::{BufMut, Bytes};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError::{InvalidRequest, ShareSessionLimitReached, UnknownServerError};
@@ -16,6 +16,7 @@ use crate::acl::Operation::Read;
 use crate::broker::Pending;
 use crate::broker::shares::{CLOSING_EPOCH, Delivery, OPENING_EPOCH, PartitionKey, Poll, Served, Turn};
 use crate::kafka::{Call, Check, Frame, Reply, Violation};
+use crate::quotas::Rate;
 use crate::shares::{Ask, Refusal};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 2 };
@@ -38,7 +39,7 @@ struct Answer {
 }
 
 pub fn handle(call: Call, request: ShareFetchRequest) -> Result<Reply, Violation> {
-    Ok(Reply::Later(Box::pin(async move { encode(serve(&call, request).await, call.correlation_id) })))
+    Ok(Reply::Later(Box::pin(async move { encode(serve(&call, request).await, &call) })))
 }
 
 async fn serve(call: &Call, request: ShareFetchRequest) -> Result<Response, Refusal> {
@@ -86,9 +87,7 @@ fn poll_of(call: &Call, request: &ShareFetchRequest) -> Poll {
             is_strict: request.acquire_mode == RECORD_LIMIT,
         },
         min_bytes: request.min_bytes.max(0) as usize,
-        max_bytes: usize::try_from(request.max_bytes)
-            .ok()
-            .map(|it| it.min(call.broker().settings.fetch_max_bytes)),
+        max_bytes: usize::try_from(request.max_bytes).ok().map(|it| it.min(call.max_fetch_bytes())),
         max_wait: Duration::from_millis(request.max_wait_ms.max(0) as u64),
     }
 }
@@ -147,8 +146,10 @@ fn take_acknowledgements(call: &Call, turn: &Turn, request: &ShareFetchRequest) 
     acknowledge(call, &turn.session.holder, request.is_renewal, true, partitions)
 }
 
-fn encode(outcome: Result<Response, Refusal>, correlation_id: i32) -> Result<Frame, Violation> {
-    let mut out = Encoder::new(correlation_id);
+fn encode(outcome: Result<Response, Refusal>, call: &Call) -> Result<Frame, Violation> {
+    let answers = outcome.iter().flat_map(|response| response.partitions.values());
+    let bytes = || answers.flat_map(|answer| &answer.delivery.records).map(Bytes::len).sum();
+    let mut out = Encoder::throttled(call.correlation_id, call.spend(Rate::Fetch, bytes));
     out.error(outcome.as_ref().err().copied());
     let response = outcome.unwrap_or_default();
     out.fields.put_i32(response.lock_duration_ms);
