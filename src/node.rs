@@ -10,7 +10,7 @@ use crate::admin::Api;
 use crate::broker::{Broker, Clock, State, SystemClock};
 use crate::kafka::{Client, Service};
 use crate::security::{Gate, SetupError};
-use crate::server::{self, Admission, Bound, Listening};
+use crate::server::{self, Admission, Bound, Listening, Seats};
 use crate::settings::{AdminListener, Listener, Settings};
 use crate::store::fs::DiskFs;
 use crate::store::{StoreError, Threads, max_open_files};
@@ -118,16 +118,22 @@ impl Server {
             listening.accept(places.clone(), move |stream, peer| api.clone().serve(stream, peer));
             server.admin_address = Some(address);
         }
-        for (((listening, address), listener), gate) in
-            listening.into_iter().zip(&broker.settings.listeners).zip(gates)
+        let seats = Seats::new(broker.clone());
+        for (number, (((listening, address), listener), gate)) in
+            listening.into_iter().zip(&broker.settings.listeners).zip(gates).enumerate()
         {
-            let service = service.clone();
+            let (service, seats) = (service.clone(), seats.clone());
             let admission = Arc::new(Admission::new(gate.clone()));
             let (host, port) =
                 (listener.advertised_host.clone(), listener.advertised_port.unwrap_or(address.port()));
             listening.accept(places.clone(), move |stream, peer| {
                 let client = Client::new(service.clone(), gate.clone(), peer, host.clone().into(), port);
-                server::serve(stream, admission.clone(), Arc::new(client))
+                server::serve(
+                    stream,
+                    seats.clone().take(number, peer.ip()),
+                    admission.clone(),
+                    Arc::new(client),
+                )
             });
             server.addresses.push(address);
         }

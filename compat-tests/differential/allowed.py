@@ -199,4 +199,20 @@ RULES: list[Rule] = [
         anything,
         UUID(int=0),
     ),
+    Rule(
+        "The quotas `request_percentage` and `controller_mutation_rate`",
+        "admin.quotas.keys_that_are_left_out",
+        "AlterClientQuotas",
+        "*.error_code",
+        0,
+        42,
+    ),
+    Rule(
+        "A fetch beyond its quota",
+        "admin.quotas.a_fetch_beyond_its_quota",
+        "has records",
+        "",
+        kafka=False,
+        trunkline=True,
+    ),
 ]

@@ -59,6 +59,25 @@ fn decoding_stops_where_its_cost_is_no_longer_covered() {
 }
 
 #[test]
+fn real_requests_fit_the_machines_that_the_manual_names() {
+    fn cost_bytes<T: Decodable + Encodable + HeaderVersion>(request: &T, version: i16) -> usize {
+        let (frame, form) = (encoded(request, version), (version, T::header_version(version) == 2));
+        decode_within::<T>(&mut frame.clone(), form, usize::MAX, &mut |_| None).unwrap().1 + 2 * frame.len()
+    }
+    let max_bytes = |machine_gib: usize| crate::memory::Budget::new(machine_gib << 29, 0).max_work_bytes();
+    let topic = create_topics_request::CreatableTopic::default()
+        .with_name(StrBytes::from_static_str("a-name-of-usual-length").into());
+    let topics = CreateTopicsRequest::default().with_topics(vec![topic; 1000]);
+    assert!(cost_bytes(&topics, 7) * 100 <= max_bytes(1));
+    let topic = FetchTopic::default().with_partitions(vec![FetchPartition::default(); 1000]);
+    let partitions = FetchRequest::default().with_topics(vec![topic]);
+    for version in 4..=18 {
+        assert!(cost_bytes(&partitions, version) * 150 <= max_bytes(1));
+        assert!(cost_bytes(&partitions, version) * 1000 <= max_bytes(7));
+    }
+}
+
+#[test]
 fn large_plain_fields_keep_their_values() {
     for version in 4..=18 {
         assert_eq!(decoded(&encoded(&fetch(3), version), version), Ok(fetch(3)));

@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::admission::Admission;
 use super::inbox::Inbox;
 use super::outbox::{Outbox, frame_bytes};
+use super::seats::Seat;
 use super::transport::{Transport, Writer};
 use crate::broker::State;
 use crate::kafka::{self, Client, Frame, Reply, Violation};
@@ -31,7 +32,13 @@ const MAX_REPLY_BYTES: usize = 1 << 20;
 const CLOSED_GRACE: Duration = Duration::from_secs(2);
 const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-pub async fn serve(stream: TcpStream, admission: Arc<Admission>, client: Arc<Client>) {
+pub async fn serve(
+    stream: TcpStream,
+    seat: impl Future<Output = Option<Seat>>,
+    admission: Arc<Admission>,
+    client: Arc<Client>,
+) {
+    let Some(_seat) = seat.await else { return };
     let Some(mut transport) = admission.admit(stream, &client).await else { return };
     let broker = &client.service.broker;
     let mut connection = Connection {

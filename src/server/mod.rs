@@ -5,8 +5,10 @@ mod connection;
 mod inbox;
 mod listener;
 mod outbox;
+mod seats;
 mod transport;
 
 pub use self::admission::Admission;
 pub use self::connection::serve;
 pub use self::listener::{Bound, Listening, connection_places};
+pub use self::seats::Seats;

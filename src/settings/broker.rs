@@ -8,7 +8,10 @@ use foldhash::HashMap;
 
 use super::schema::Kind::{Boolean, Directories, List, Long, OneOf, Path, Short, Text};
 use super::schema::{Setting, int_from, long_from};
-use super::{DEFAULT_ADMIN_LISTENER, authorizer, groups, kafka_only, security, shares, topic, transactions};
+use super::{
+    DEFAULT_ADMIN_LISTENER, authorizer, connections, groups, kafka_only, security, shares, topic,
+    transactions,
+};
 
 const KIB: i64 = 1 << 10;
 const MIB: i64 = 1 << 20;
@@ -18,6 +21,7 @@ const GIB: i64 = 1 << 30;
 pub(super) const SECTIONS: &[(&str, &[Setting])] = &[
     ("Identity", IDENTITY),
     ("Network", NETWORK),
+    ("Connections", connections::ROWS),
     ("TLS", security::TLS_ROWS),
     ("SASL", security::SASL_ROWS),
     ("Access to the admin listener", security::ADMIN_ROWS),

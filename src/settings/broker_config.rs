@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::schema::{Overrides, bare, items, typed};
 use super::topic_config::ZERO_RETENTION;
 use super::values::Values;
-use super::{SettingsError, TopicConfig, broker, kafka_only, scoped, security};
+use super::{SettingsError, TopicConfig, kafka_only, scoped, security};
 
 /// For whom a broker key was set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +70,7 @@ impl BrokerConfig {
         if let Some((_, setting)) = scoped::find(name).filter(|(_, row)| security::is_reloadable(row)) {
             return self.check_store_key(scope, name).and_then(|()| setting.check(text).map(drop));
         }
-        let setting = match broker::find(name) {
+        let setting = match scoped::row(name) {
             Some(setting) if setting.is_dynamic => setting,
             None if !kafka_only::is_fixed(name) => return Ok(()),
             _ => {

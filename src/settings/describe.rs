@@ -104,25 +104,29 @@ impl BrokerConfig {
                 synonyms,
             })
         });
-        known.chain(self.describe_listeners().filter(|_| scope == Scope::Node)).chain(unknown).collect()
+        known.chain(self.describe_listeners(scope)).chain(unknown).collect()
     }
 
     /// The keys that were set for one listener, as they were spelt.
-    fn describe_listeners(&self) -> impl Iterator<Item = Described> {
-        self.in_force.scoped.iter().filter_map(|(key @ (_, name), given)| {
+    fn describe_listeners(&self, scope: Scope) -> impl Iterator<Item = Described> {
+        self.in_force.scoped.iter().filter_map(move |(key @ (_, name), given)| {
             let setting = broker::find(name)?;
-            let dynamic =
-                self.node.get(&given.key).map(|text| Synonym::new(given.key.clone(), text, Source::Node));
+            let dynamic = self.dynamic().filter_map(|(overrides, source)| {
+                Some(Synonym::new(given.key.clone(), overrides.get(&given.key)?, source))
+            });
             let started = self
                 .started
                 .scoped
                 .get(key)
                 .map(|it| Synonym::new(it.key.clone(), &it.text, Source::StaticBroker));
-            let synonyms = dynamic.into_iter().chain(started).chain(self.synonyms([*name])).collect();
+            let synonyms = dynamic.chain(started).chain(self.synonyms([*name]));
+            let synonyms =
+                synonyms.filter(|it| scope == Scope::Node || it.source == Source::Cluster).collect();
+            let value = if scope == Scope::Node { &given.text } else { self.cluster.get(&given.key)? };
             Some(Described {
                 name: given.key.clone().into(),
-                is_read_only: !security::is_reloadable(setting),
-                ..Described::new(setting, Some(given.text.clone()), synonyms)
+                is_read_only: !security::is_reloadable(setting) && !setting.is_dynamic,
+                ..Described::new(setting, Some(value.clone()), synonyms)
             })
         })
     }

@@ -11,9 +11,7 @@ pub(super) const NO_OFFLOAD: &str = "No effect: an assignment is computed by the
 pub(super) const NO_STREAMS_GROUPS: &str = "No effect: Kafka Streams runs on classic groups here.";
 const OWN_THREADS: &str = "No effect: the broker sizes its own threads and buffers.";
 const OWN_PACE: &str = "No effect: the cleaner paces itself by what producers leave of the disk.";
-const OPEN_FILES: &str = "No effect: only the limit on open files bounds connections.";
 const NO_PLUGINS: &str = "No effect: there are no Java plugins.";
-const INT_MAX: &str = "2147483647";
 
 pub(super) const DYNAMIC: &[Setting] = &[
     Setting::new("background.threads", int_from(1), "10").inert(OWN_THREADS),
@@ -28,10 +26,6 @@ pub(super) const DYNAMIC: &[Setting] = &[
     Setting::new("log.cleaner.io.buffer.size", int_from(0), "524288").inert(OWN_THREADS),
     Setting::new("log.cleaner.io.buffer.load.factor", Double, "0.9").inert(OWN_THREADS),
     Setting::new("log.cleaner.io.max.bytes.per.second", Double, "1.7976931348623157E308").inert(OWN_PACE),
-    Setting::new("max.connections", int_from(0), INT_MAX).inert(OPEN_FILES),
-    Setting::new("max.connections.per.ip", int_from(0), INT_MAX).inert(OPEN_FILES),
-    Setting::new("max.connections.per.ip.overrides", Text, "").inert(OPEN_FILES),
-    Setting::new("max.connection.creation.rate", int_from(0), INT_MAX).inert(OPEN_FILES),
     Setting::new("config.providers", List, "").inert(NO_PLUGINS),
     Setting::new("metric.reporters", List, "").inert(NO_PLUGINS),
     Setting::new("transaction.partition.verification.enable", Boolean, "true")
@@ -65,7 +59,7 @@ pub(super) const DYNAMIC: &[Setting] = &[
 const FIXED_PREFIXES: &str = "\
     add.partitions.to.txn. alter.config. alter.log.dirs. authorizer. auto.leader. broker. client.quota. \
     connection.failed. connections. controlled.shutdown. controller. cordoned. create.topic. delegation.token. \
-    delete.records. early.start. fetch.purgatory. group. initial.broker. inter.broker.listener. internal.metadata. \
+    delete.records. early.start. fetch.purgatory. group. initial.broker. internal.metadata. \
     kafka.metrics. leader.imbalance. listener.name. log.cleaner. log.dir. log.flush. log.initial. metadata. \
     metrics. num.replica. offsets. principal. process.roles producer.id. producer.purgatory. queued. quota.window. \
     remote.log. replica. replication.quota. request.timeout.ms sasl. security. server.max. share.coordinator. \
@@ -73,8 +67,7 @@ const FIXED_PREFIXES: &str = "\
 
 /// Whether a key that the broker's table lacks is one of Kafka's.
 pub(super) fn is_fixed(key: &str) -> bool {
-    // These few can be set for one listener, and are as idle there as they are for all.
+    // This one can be set for one listener, and is as idle there as it is for all.
     let base = key.strip_prefix("listener.name.").and_then(|rest| rest.split_once('.')).map(|(_, base)| base);
-    !matches!(base, Some("max.connections" | "max.connection.creation.rate" | "num.network.threads"))
-        && FIXED_PREFIXES.split(' ').any(|prefix| key.starts_with(prefix))
+    base != Some("num.network.threads") && FIXED_PREFIXES.split(' ').any(|prefix| key.starts_with(prefix))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use super::{offset_reset, secret};
+use super::{connections, offset_reset, secret};
 
 /// The keys that were set on one topic, group or broker while it ran, each with its value as given.
 pub type Overrides = BTreeMap<String, String>;
@@ -144,6 +144,8 @@ pub(super) enum Kind {
     GzipLevel,
     /// `PARTITION:BROKER` pairs, or `*`.
     Replicas,
+    /// `IP_ADDRESS:COUNT` pairs.
+    AddressCounts,
     /// Where a share group starts.
     OffsetReset,
 }
@@ -180,7 +182,9 @@ impl Kind {
             Self::Int(..) | Self::GzipLevel => ValueType::Int,
             Self::Long(..) => ValueType::Long,
             Self::Ratio | Self::Double => ValueType::Double,
-            Self::Text | Self::Path | Self::OneOf(_) | Self::OffsetReset => ValueType::String,
+            Self::Text | Self::Path | Self::OneOf(_) | Self::OffsetReset | Self::AddressCounts => {
+                ValueType::String
+            }
             Self::List | Self::Names | Self::Directories | Self::AnyOf(_) | Self::Replicas => ValueType::List,
         }
     }
@@ -203,6 +207,9 @@ impl Kind {
             Self::Ratio => text.parse().ok().filter(|ratio| (0.0..=1.0).contains(ratio)).map(java_double),
             Self::Double => text.parse().ok().filter(|number: &f64| number.is_finite()).map(java_double),
             Self::OffsetReset => offset_reset::look_back_ms(text).map(|_| text.to_owned()),
+            Self::AddressCounts => {
+                items(text).all(|item| connections::address_count(item).is_some()).then(|| text.to_owned())
+            }
             Self::Names => checked_list(text, |item| !item.is_empty()),
             Self::Text | Self::Secret => Some(text.to_owned()),
             // Otherwise the rest of it was taken for keys, which a warning would print.
@@ -237,6 +244,7 @@ impl Kind {
             Self::Double => "a number".to_owned(),
             Self::OffsetReset => "latest, earliest, or by_duration: and a duration such as PT1H".to_owned(),
             Self::Names => "a list with commas and no empty item".to_owned(),
+            Self::AddressCounts => "a list of IP_ADDRESS:COUNT".to_owned(),
             Self::Text => "text".to_owned(),
             Self::Secret => "secret text".to_owned(),
             Self::PemText => "PEM text, with a backslash at the end of each line but the last".to_owned(),

@@ -62,6 +62,11 @@ impl Values {
             {
                 self.scoped.insert((scope, setting.name), Given::new(name, text, "set while running".into()));
             }
+            if let Some((scope, setting)) = scoped::find(name).filter(|(_, row)| row.is_dynamic)
+                && let Some(text) = setting.kind.normalize(text)
+            {
+                self.scoped.insert((scope, setting.name), Given::new(name, &text, String::new()));
+            }
             let Some(setting) = broker::find(name).filter(|setting| setting.is_dynamic) else { continue };
             if let Some(text) = setting.kind.normalize(text) {
                 self.given.insert(setting.name, Given::new(name, &text, String::new()));

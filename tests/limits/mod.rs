@@ -1,5 +1,6 @@
 //! The limits of `docs/limits.md` that no other tests reach, and quotas.
 
+mod connections;
 mod counts;
 mod memory;
 mod quotas;

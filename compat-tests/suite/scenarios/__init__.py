@@ -21,6 +21,7 @@ MODULES = [
     "share_tools",
     "transaction_tools",
     "cluster_tools",
+    "quota_tools",
     "restart",
     "streams",
     "connect",

@@ -23,6 +23,8 @@ fn a_kraft_file_for_three_nodes_runs_on_one() {
     .unwrap();
     assert_eq!((settings.node_id, settings.listeners.len()), (2, 1));
     assert_eq!(settings.store, StoreSettings::at("/srv/kafka"));
+    let limits = settings.broker_config.connection_limits("PLAINTEXT", true);
+    assert_eq!((limits.of_broker.unwrap().count, limits.of_address([127, 0, 0, 1].into())), (100, 10));
     assert_eq!(
         (settings.default_replication_factor, settings.broker_config.topic_defaults.min_insync_replicas),
         (1, 1)
@@ -30,8 +32,7 @@ fn a_kraft_file_for_three_nodes_runs_on_one() {
     assert_eq!(
         settings.warnings(),
         [
-            "these settings have no effect: controller.quorum.voters, max.connections, max.connections.per.ip, \
-             process.roles",
+            "these settings have no effect: controller.quorum.voters, process.roles",
             "capped at 1, since this broker holds the only copy: default.replication.factor=3, \
              min.insync.replicas=2, offsets.topic.replication.factor=3",
         ]

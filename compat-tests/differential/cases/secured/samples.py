@@ -245,6 +245,14 @@ SAMPLES: dict[str, Sample] = {
         _of(include_cluster_authorized_operations=True), [(Op.CREATE, CLUSTER), *_ALTER_CLUSTER]
     ),
     "DescribeLogDirs": Sample(_of(topics=[]), _SEE_CLUSTER, _codes),
+    "DescribeClientQuotas": Sample(
+        _of(components=[{"entity_type": "user", "match_type": 0, "match": "nobody"}]),
+        [(Op.DESCRIBE_CONFIGS, CLUSTER)],
+    ),
+    "AlterClientQuotas": Sample(
+        _of(entries=[{"entity": [{"entity_type": "user", "entity_name": "nobody"}], "ops": []}]),
+        [(Op.ALTER_CONFIGS, CLUSTER)],
+    ),
     "UpdateFeatures": Sample(
         _of(feature_updates=[{"feature": "none", "max_version_level": 1}]), _ALTER_CLUSTER
     ),
