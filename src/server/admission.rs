@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::transport::{Reader, Transport};
-use crate::kafka::{self, Client, LoginProgress, Reply};
+use crate::kafka::{self, Client, LoginProgress, Reply, Violation};
 use crate::security::Gate;
 
 /// ApiVersions twice, a handshake and two steps make five.
@@ -32,6 +32,15 @@ pub struct Admission {
 
 fn refuse(why: impl ToString) -> io::Error {
     io::Error::new(ErrorKind::PermissionDenied, why.to_string())
+}
+
+async fn dispatch(client: &Arc<Client>, request: Bytes) -> Result<Reply, Violation> {
+    loop {
+        match kafka::dispatch(client, request.clone()) {
+            Err(Violation::ShortOfMemory(bytes)) => client.wait_for_memory(bytes).await,
+            outcome => return outcome,
+        }
+    }
 }
 
 impl Admission {
@@ -81,7 +90,7 @@ impl Admission {
             let reply = match progress {
                 LoginProgress::WantsBareToken => kafka::serve_bare_token(client, &request).await,
                 _ if request.len() < MIN_REQUEST_BYTES => return Err(refuse("a request is too short")),
-                _ => match kafka::dispatch(client, request).map_err(refuse)? {
+                _ => match dispatch(client, request).await.map_err(refuse)? {
                     Reply::After(position, frame) => {
                         client.service.broker.store.committed(position).await;
                         frame
@@ -89,6 +98,8 @@ impl Admission {
                     Reply::Later(frame) | Reply::Writing(frame) => frame.await.map_err(refuse)?,
                 },
             };
+            // A stranger that does not read must not keep it.
+            client.work.shrink(0);
             writer.write_all(&reply.concat()).await?;
         }
         Err(refuse(format!("it sent {MAX_REQUESTS} requests without logging in")))
