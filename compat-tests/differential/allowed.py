@@ -215,4 +215,28 @@ RULES: list[Rule] = [
         kafka=False,
         trunkline=True,
     ),
+    Rule(
+        "A SCRAM nonce with the client's own part twice",
+        "secured.logins.scram",
+        "repeated nonce",
+        "error_code|is_signed",
+        lambda refused: refused in (58, False),
+        anything,
+    ),
+    Rule(
+        "A SCRAM user who does not exist",
+        "secured.logins.scram",
+        "unknown user",
+        "steps|is_signed",
+        lambda first: first in (1, ABSENT),
+        lambda second: second in (2, False),
+    ),
+    Rule(
+        "A salted password of the wrong length",
+        "secured.scram_users.a_salted_password_of_the_wrong_length",
+        "AlterUserScramCredentials",
+        "*.error_code",
+        0,
+        93,
+    ),
 ]

@@ -38,6 +38,8 @@ _KEYS = [
     "group_id",
     "transactional_id",
     "key",
+    "user",
+    "mechanism",
     "index",
     "partition",
     "partition_index",

@@ -10,9 +10,10 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from .broker import Broker
+from .broker import Broker, free_port
 from .checks import Failure
 from .clients import NAMES, start_client, start_witness
+from .credentials import Credentials
 from .processes import kill_all
 from .report import print_report
 from .runner import Runner
@@ -59,7 +60,7 @@ def parse_options() -> tuple[argparse.Namespace, list[Scenario]]:
     scenarios = [
         each
         for each in SCENARIOS
-        if each.name in (options.scenario or names) and each.only in (None, *options.client)
+        if each.name in (options.scenario or names) and any(map(each.is_for, options.client))
     ]
     if not scenarios:
         parser.error("none of these scenarios is for these clients")
@@ -72,7 +73,11 @@ def parse_options() -> tuple[argparse.Namespace, list[Scenario]]:
 
 def run(options: argparse.Namespace, scenarios: list[Scenario], directory: Path) -> bool:
     overrides = QUICK_HEARTBEATS + options.override
-    broker = None if options.bootstrap_server else Broker(options.broker, directory, overrides)
+    broker = None
+    if not options.bootstrap_server:
+        is_secured = any(each.secured for each in scenarios)
+        credentials = Credentials(directory / "credentials", free_port) if is_secured else None
+        broker = Broker(options.broker, directory, overrides, credentials=credentials)
     address = broker.address if broker else options.bootstrap_server
     witness = start_witness(address, directory / "witness.log")
     clients = {n: start_client(n, address, directory / f"{n}.log") for n in options.client}

@@ -10,16 +10,27 @@ import time
 from pathlib import Path
 
 from .checks import TIMEOUT_S, Failure
+from .credentials import Credentials
 from .processes import JVM_OPTIONS, SUITE_DIR, Process, install, spawn
 
 # Both brokers get the same settings.
 SETTINGS = ["group.initial.rebalance.delay.ms=0", "log.cleaner.backoff.ms=200"]
 # Any free port, so that the suite's brokers leave the default one alone.
 TRUNKLINE_SETTINGS = ["admin.listener=127.0.0.1:0"]
+# Chosen, and perhaps not bound yet.
+_promised_ports: set[int] = set()
 
 
 class Broker:
-    def __init__(self, kind: str, directory: Path, overrides: list[str], port: int = 0) -> None:
+    def __init__(
+        self,
+        kind: str,
+        directory: Path,
+        overrides: list[str],
+        port: int = 0,
+        credentials: Credentials | None = None,
+    ) -> None:
+        self.credentials = credentials
         self.kind = kind
         self.overrides = overrides
         self._port = port or free_port()
@@ -27,6 +38,11 @@ class Broker:
         self.log = directory / "broker.log"
         self._process: Process | None = None
         data, settings = directory / "data", SETTINGS + overrides
+        if credentials:
+            listeners = [f"PLAINTEXT://{self.address}", *credentials.listeners]
+            listeners += [f"CONTROLLER://127.0.0.1:{self._port + 1}"] if kind == "kafka" else []
+            own = [f"listeners={','.join(listeners)}", "admin.security.listener.name=PLAINTEXT"]
+            settings = own + credentials.settings + settings
         self._command: list[object]
         if kind == "kafka":
             install("jars")
@@ -39,7 +55,9 @@ class Broker:
 
     def start(self) -> None:
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        env = os.environ | {"JAVA_OPTS": " ".join(JVM_OPTIONS)}
+        url = self.credentials.key_set_url if self.credentials else ""
+        options = [*JVM_OPTIONS, f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={url}"]
+        env = os.environ | {"JAVA_OPTS": " ".join(options)}
         with self.log.open("a") as log:
             self._process = spawn(self._command, log, log, env)
         deadline = time.monotonic() + TIMEOUT_S
@@ -89,11 +107,14 @@ def free_port() -> int:
     It lies below the ephemeral range, so no outgoing connection takes it during a restart.
     """
     for port in random.sample(range(20_000, 32_000), 100):
+        if not _promised_ports.isdisjoint((port, port + 1)):
+            continue
         with socket.socket() as first, socket.socket() as second:
             try:
                 first.bind(("127.0.0.1", port))
                 second.bind(("127.0.0.1", port + 1))
             except OSError:
                 continue
+            _promised_ports.update((port, port + 1))
             return port
     raise Failure("found no free port")

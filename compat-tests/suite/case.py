@@ -14,6 +14,7 @@ from typing import Any
 from .broker import Broker
 from .checks import TIMEOUT_S, Failure, eventually, expect
 from .client import LATEST, Client, Record, Stream
+from .credentials import Credentials
 
 # An hour ago: far from the time at which a broker could stamp a record, and within retention.
 START_MS = int(time.time() - 3600) * 1000
@@ -30,12 +31,14 @@ class Case:
         directory: Path,
         own_broker: Broker | None = None,
         admin_command: Callable[..., list[object]] | None = None,
+        credentials: Credentials | None = None,
     ) -> None:
         self.topic = self.group = name
         self.client = client
         self.witness = witness
         self.directory = directory
         self._own_broker = own_broker
+        self._credentials = credentials
         # Only a scenario with `admin` may count on it.
         self.admin_command = admin_command
         # What each partition must hold.
@@ -47,6 +50,11 @@ class Case:
     def broker(self) -> Broker:
         assert self._own_broker, "only a scenario with own_broker may reach its broker"
         return self._own_broker
+
+    @property
+    def credentials(self) -> Credentials:
+        assert self._credentials, "only a secured scenario may count on them"
+        return self._credentials
 
     def sibling(self, suffix: str) -> "Case":
         """A further topic and group, which end with this case."""

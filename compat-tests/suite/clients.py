@@ -63,6 +63,8 @@ SKIPS: dict[str, dict[str, str]] = {
     },
 }
 LACKS = {
+    "cannot be given a signed token": (["kcat"], ["oauthbearer"]),
+    "its librdkafka cannot log in again": (["kcat"], ["reauthentication"]),
     "kafka-topics.sh refuses a config that Kafka lacks, without asking the broker": (
         ["tools"],
         ["view-admin", "delay-admin"],

@@ -1,7 +1,9 @@
 """The suite's operations as kcat commands."""
 
+import copy
 import json
 import re
+from collections.abc import Mapping
 from itertools import chain, groupby
 from typing import Any
 
@@ -12,9 +14,17 @@ from .command_line import CommandLine
 
 class Kcat(CommandLine):
     mixes_headers = False
+    _access: Mapping[str, str] = {}
+
+    def call(self, op: str, **arguments: Any) -> Any:
+        kcat = copy.copy(self)
+        if access := arguments.pop("access", None):
+            kcat.bootstrap, kcat._access = access["bootstrap"], access["librdkafka"]
+        return getattr(kcat, op)(**arguments)
 
     def _command(self, *words: object, settings: dict[str, object] | None = None) -> list[object]:
-        flags = [f"-X{name}={value}" for name, value in (settings or {}).items() if value != ""]
+        settings = {**self._access, **(settings or {})}
+        flags = [f"-X{name}={value}" for name, value in settings.items() if value != ""]
         return ["kcat", "-b", self.bootstrap, "-m", 60, *flags, *words]
 
     def produce(

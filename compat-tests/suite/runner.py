@@ -43,15 +43,15 @@ class Runner:
         self._prefix = f"compat-{secrets.token_hex(3)}"
 
     def run(self, scenarios: list[Scenario], jobs: int) -> list[Cell]:
-        cells = [
-            Cell(s, name) for s in scenarios for name in self._clients if s.only in (None, name)
-        ]
+        cells = [Cell(s, name) for s in scenarios for name in self._clients if s.is_for(name)]
         for cell in cells:
             cell.reason = SKIPS.get(cell.client, {}).get(cell.scenario.name, "")
             if (cell.scenario.restarts or cell.scenario.own_broker) and not self._broker:
                 cell.reason = "the suite did not start this broker, so it cannot restart it"
             if cell.scenario.admin and not self._broker:
                 cell.reason = "the suite did not start this broker, so it knows no admin listener"
+            if cell.scenario.secured and not self._broker:
+                cell.reason = "the suite did not start this broker, so it knows no credentials"
             if self._broker and self._broker.kind == "kafka":
                 cell.reason = cell.reason or cell.scenario.not_on_kafka
             if cell.reason:
@@ -79,7 +79,9 @@ class Runner:
         name = f"{self._prefix}-{cell.client}-{cell.scenario.name}"
         admin = self._broker.admin_command if self._broker else None
         client = self._clients[cell.client]
-        case = Case(name, client, self._witness, self._directory / name, admin_command=admin)
+        credentials = self._broker.credentials if self._broker else None
+        directory = self._directory / name
+        case = Case(name, client, self._witness, directory, None, admin, credentials)
         with case.cleanup:
             yield from cell.scenario.body(case) or ()
 

@@ -15,10 +15,14 @@ B = TypeVar("B", bound=Body)
 class Scenario:
     name: str
     body: Body
-    only: str | None
+    only: tuple[str, ...]
     not_on_kafka: str
     own_broker: bool
     admin: bool
+    secured: bool
+
+    def is_for(self, client: str) -> bool:
+        return not self.only or client in self.only
 
     @property
     def restarts(self) -> bool:
@@ -30,21 +34,24 @@ SCENARIOS: list[Scenario] = []
 
 def scenario(
     name: str,
-    only: str | None = None,
+    only: str | tuple[str, ...] = (),
     not_on_kafka: str = "",
     own_broker: bool = False,
     admin: bool = False,
+    secured: bool = False,
 ) -> Callable[[B], B]:
-    """Adds a scenario for every client, or for `only` one.
+    """Adds a scenario for every client, or for `only` one or a few.
 
     `not_on_kafka` is the reason, if Apache Kafka cannot be brought to the state that it needs.
     A body may `yield` once: the broker is killed and restarted before it goes on.
     With `own_broker` it runs alone, on a broker that it may kill whenever it likes.
     With `admin` it calls Trunkline's admin listener, through `case.admin_command`.
+    With `secured` it uses the listeners with TLS and SASL, through `case.credentials`.
     """
 
     def add(body: B) -> B:
-        SCENARIOS.append(Scenario(name, body, only, not_on_kafka, own_broker, admin))
+        clients = (only,) if isinstance(only, str) else only
+        SCENARIOS.append(Scenario(name, body, clients, not_on_kafka, own_broker, admin, secured))
         return body
 
     return add

@@ -96,12 +96,12 @@ pub(super) struct Guard {
     broker: Arc<Broker>,
     gate: Arc<Gate>,
     host_names: Vec<String>,
-    password_checks: Semaphore,
+    password_checks: Arc<Semaphore>,
 }
 
 impl Guard {
     pub fn new(broker: Arc<Broker>, gate: Arc<Gate>, host_names: Vec<String>) -> Self {
-        Self { broker, gate, host_names, password_checks: Semaphore::new(MAX_PASSWORD_CHECKS) }
+        Self { broker, gate, host_names, password_checks: Semaphore::new(MAX_PASSWORD_CHECKS).into() }
     }
 
     async fn pass(self: Arc<Self>, mut request: Request, next: Next) -> Response {
@@ -170,12 +170,13 @@ impl Guard {
         let (user, password) = pair.split_once(':').ok_or_else(malformed)?;
         let (broker, gate, user, password) =
             (self.broker.clone(), self.gate.clone(), user.to_owned(), password.to_owned());
-        let turn = self.password_checks.acquire().await;
+        let turn = self.password_checks.clone().acquire_owned().await;
         let checked = Broker::off_runtime(move || {
+            // The work keeps the turn, since it goes on when its client has left.
+            let _turn = turn;
             gate.sasl.as_ref().expect("it is the same gate").check_password(&broker, &user, &password)
-        });
-        let checked = checked.await;
-        drop(turn);
+        })
+        .await;
         Ok(self.broker.settle(checked).await?.principal)
     }
 }

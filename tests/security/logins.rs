@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError::{IllegalSaslState, SaslAuthenticationFailed, UnsupportedSaslMechanism};
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, SaslAuthenticateRequest, SaslHandshakeRequest};
 
+use super::issuer::Issuer;
 use super::*;
 use crate::harness::{Scram, encode_request, error, text};
 
@@ -96,6 +97,32 @@ fn a_malformed_message_or_one_for_another_user_fails() {
             Some(SaslAuthenticationFailed),
             "{message:?}"
         );
+    }
+}
+
+#[test]
+fn no_mangled_message_lets_a_client_in_or_upsets_the_broker() {
+    let (files, issuer) = (Files::new(), Issuer::new());
+    let launch = issuer.equip(secured("SASL_PLAINTEXT"), &files);
+    let broker = launch.set("connection.failed.authentication.delay.ms=0").start();
+    let bearer = format!("n,a=alice,\x01auth=Bearer {}\x01\x01", Issuer::new().token(serde_json::json!({})));
+    let (scram, mut random) = (Scram::new(PASSWORDS[1], "admin", "wrong"), fastrand::Rng::with_seed(8));
+    for round in 0..400 {
+        let client = &mut broker.connect();
+        client.choose(1, ["PLAIN", "OAUTHBEARER", PASSWORDS[1], PASSWORDS[1]][round % 4]);
+        let message = match round % 4 {
+            0 => "admin\0admin\0wrong".to_owned(),
+            1 => bearer.clone(),
+            2 => "n,a=a=2Cb,n=a=2Cb,r=nonce,x=y".to_owned(),
+            _ => scram.last(&client.authenticate(&scram.first()).auth_bytes, str::to_owned).0,
+        };
+        let mut characters = Vec::from_iter(message.chars());
+        let at = random.usize(..characters.len());
+        let end = characters.len().min(at + random.usize(..6));
+        characters
+            .splice(at..end, random.choice(["", ",", "=", ".", "\0", "\x01", "é", " "]).unwrap().chars());
+        client.authenticate(&String::from_iter(characters));
+        assert!(!is_served(client));
     }
 }
 

@@ -93,6 +93,7 @@ var franzOperations = map[string]operation{
 		offsets.AddOffset(r.Topic, r.Partition, r.Offset, -1)
 		return nil, admin.CommitAllOffsets(ctx, r.Group, offsets)
 	}),
+	"add_scram_user": franzAdmin(addScramUser),
 	"cluster_id": franzAdmin(func(ctx context.Context, admin *kadm.Client, _ *request) (any, error) {
 		metadata, err := admin.BrokerMetadata(ctx)
 		return metadata.Cluster, err
@@ -102,14 +103,14 @@ var franzOperations = map[string]operation{
 // codecNames is indexed by the codec bits of a batch's attributes.
 var codecNames = []string{"none", "gzip", "snappy", "lz4", "zstd"}
 
-func franzOptions(options ...kgo.Opt) []kgo.Opt {
+func franzOptions(r *request, options ...kgo.Opt) []kgo.Opt {
 	// A broker that is killed can close a new connection, which the client otherwise blames on SASL.
-	return append(options, kgo.SeedBrokers(bootstrap), kgo.FetchMaxWait(fetchWait), kgo.AlwaysRetryEOF(),
+	return append(slices.Concat(options, r.Access.franzOptions()), kgo.FetchMaxWait(fetchWait), kgo.AlwaysRetryEOF(),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)))
 }
 
-func franzClient(options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(franzOptions(options...)...)
+func franzClient(r *request, options ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(franzOptions(r, options...)...)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -118,7 +119,7 @@ func franzClient(options ...kgo.Opt) *kgo.Client {
 
 func franzAdmin(run func(context.Context, *kadm.Client, *request) (any, error)) operation {
 	return func(ctx context.Context, r *request) (any, error) {
-		client := franzClient()
+		client := franzClient(r)
 		defer client.Close()
 		return run(ctx, kadm.NewClient(client), r)
 	}
@@ -154,7 +155,7 @@ func franzProduce(ctx context.Context, r *request) (any, error) {
 	if r.Whole {
 		options = append(options, kgo.ProducerLinger(250*time.Millisecond))
 	}
-	client := franzClient(options...)
+	client := franzClient(r, options...)
 	defer client.Close()
 	send := func(records []*kgo.Record) error {
 		if !r.Whole {
@@ -186,7 +187,7 @@ func franzRead(ctx context.Context, r *request) (any, error) {
 	if r.readsCommitted() {
 		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}
-	return nil, franzPoll(ctx, r, franzClient(options...))
+	return nil, franzPoll(ctx, r, franzClient(r, options...))
 }
 
 type batchShape struct {
@@ -199,7 +200,7 @@ type batchShape struct {
 
 // franzBatches fetches by hand from offset 0 to the end, because a consumer hides empty batches.
 func franzBatches(ctx context.Context, r *request) (any, error) {
-	client := franzClient()
+	client := franzClient(r)
 	defer client.Close()
 	topics, err := kadm.NewClient(client).ListTopics(ctx, r.Topic)
 	if err := errors.Join(err, topics.Error()); err != nil {
@@ -262,7 +263,7 @@ func franzJoin(ctx context.Context, r *request) (any, error) {
 	if r.Instance != "" {
 		options = append(options, kgo.InstanceID(r.Instance))
 	}
-	return nil, franzPoll(ctx, r, franzClient(options...))
+	return nil, franzPoll(ctx, r, franzClient(r, options...))
 }
 
 func franzPoll(ctx context.Context, r *request, client *kgo.Client) error {

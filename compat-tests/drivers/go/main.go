@@ -90,6 +90,11 @@ type request struct {
 	TimeoutMs       int64  `json:"timeout_ms"`
 	Source          string
 	Steps           []step
+
+	Access    access
+	User      string
+	Password  string
+	Mechanism string
 }
 
 func (r *request) timeout() time.Duration { return time.Duration(r.TimeoutMs) * time.Millisecond }

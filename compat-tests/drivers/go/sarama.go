@@ -17,7 +17,7 @@ var saramaOperations = map[string]operation{
 	"read":     saramaRead,
 	"join":     saramaJoin,
 	"offset_at": func(_ context.Context, r *request) (any, error) {
-		client, err := sarama.NewClient([]string{bootstrap}, saramaConfig())
+		client, err := sarama.NewClient([]string{r.Access.address()}, saramaConfig(r))
 		if err != nil {
 			return nil, err
 		}
@@ -66,15 +66,16 @@ var saramaOperations = map[string]operation{
 	}),
 }
 
-func saramaConfig() *sarama.Config {
+func saramaConfig(r *request) *sarama.Config {
 	config := sarama.NewConfig()
+	r.Access.configureSarama(config)
 	config.Consumer.MaxWaitTime = fetchWait
 	return config
 }
 
 func saramaAdmin(run func(sarama.ClusterAdmin, *request) (any, error)) operation {
 	return func(_ context.Context, r *request) (any, error) {
-		admin, err := sarama.NewClusterAdmin([]string{bootstrap}, saramaConfig())
+		admin, err := sarama.NewClusterAdmin([]string{r.Access.address()}, saramaConfig(r))
 		if err != nil {
 			return nil, err
 		}
@@ -107,7 +108,7 @@ func saramaSend(producer sarama.SyncProducer, messages []*sarama.ProducerMessage
 }
 
 func saramaProduce(_ context.Context, r *request) (any, error) {
-	config := saramaConfig()
+	config := saramaConfig(r)
 	config.Producer.Return.Successes = true
 	config.Producer.Partitioner = sarama.NewManualPartitioner
 	config.Producer.RequiredAcks = sarama.RequiredAcks(r.Acks)
@@ -119,7 +120,7 @@ func saramaProduce(_ context.Context, r *request) (any, error) {
 		config.Producer.Idempotent = true
 		config.Net.MaxOpenRequests = 1
 	}
-	producer, err := sarama.NewSyncProducer([]string{bootstrap}, config)
+	producer, err := sarama.NewSyncProducer([]string{r.Access.address()}, config)
 	if err != nil {
 		return nil, err
 	}
@@ -146,12 +147,12 @@ func saramaRecord(in *sarama.ConsumerMessage) record {
 }
 
 func saramaRead(ctx context.Context, r *request) (any, error) {
-	config := saramaConfig()
+	config := saramaConfig(r)
 	config.Consumer.Return.Errors = true
 	if r.readsCommitted() {
 		config.Consumer.IsolationLevel = sarama.ReadCommitted
 	}
-	consumer, err := sarama.NewConsumer([]string{bootstrap}, config)
+	consumer, err := sarama.NewConsumer([]string{r.Access.address()}, config)
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +174,7 @@ func saramaRead(ctx context.Context, r *request) (any, error) {
 }
 
 func saramaJoin(ctx context.Context, r *request) (any, error) {
-	config := saramaConfig()
+	config := saramaConfig(r)
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	config.Consumer.Group.Session.Timeout = r.session()
 	config.Consumer.Group.Heartbeat.Interval = heartbeat
@@ -181,7 +182,7 @@ func saramaJoin(ctx context.Context, r *request) (any, error) {
 	if r.Cooperative {
 		config.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
 	}
-	group, err := sarama.NewConsumerGroup([]string{bootstrap}, r.Group, config)
+	group, err := sarama.NewConsumerGroup([]string{r.Access.address()}, r.Group, config)
 	if err != nil {
 		return nil, err
 	}

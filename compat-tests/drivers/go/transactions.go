@@ -20,13 +20,13 @@ func franzTransact(stop context.Context, r *request) (any, error) {
 	var begin func() error
 	var end func(kgo.TransactionEndTry) error
 	if r.Group == "" {
-		client = franzClient(options...)
+		client = franzClient(r, options...)
 		begin = client.BeginTransaction
 		end = func(commit kgo.TransactionEndTry) error { return client.EndTransaction(ctx, commit) }
 	} else {
 		// This client adds offsets only as a member of the group, and only of records that it has polled.
 		options = append(options, kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(r.Source))
-		session, err := kgo.NewGroupTransactSession(franzOptions(options...)...)
+		session, err := kgo.NewGroupTransactSession(franzOptions(r, options...)...)
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +63,7 @@ func franzTransact(stop context.Context, r *request) (any, error) {
 }
 
 func saramaTransact(stop context.Context, r *request) (any, error) {
-	config := saramaConfig()
+	config := saramaConfig(r)
 	config.Producer.Return.Successes = true
 	config.Producer.Partitioner = sarama.NewManualPartitioner
 	config.Producer.RequiredAcks = sarama.WaitForAll
@@ -74,7 +74,7 @@ func saramaTransact(stop context.Context, r *request) (any, error) {
 	// The defaults give up before Apache Kafka has loaded its coordinators.
 	config.Producer.Retry.Max, config.Producer.Transaction.Retry.Max = 300, 300
 	config.Producer.Transaction.Retry.Backoff = 100 * time.Millisecond
-	producer, err := sarama.NewSyncProducer([]string{bootstrap}, config)
+	producer, err := sarama.NewSyncProducer([]string{r.Access.address()}, config)
 	if err != nil {
 		return nil, err
 	}

@@ -51,6 +51,11 @@ final class Driver {
     group = request.path("group").textValue();
     partition = new TopicPartition(topic, request.path("partition").asInt());
     settings.put("bootstrap.servers", bootstrap);
+    request.path("access").path("java").properties().forEach(each -> settings.put(each.getKey(), each.getValue().asText()));
+    // The client reads a token only from where this property lets it.
+    if (settings.get("sasl.oauthbearer.token.endpoint.url") instanceof String url) {
+      System.getProperties().merge("org.apache.kafka.sasl.oauthbearer.allowed.urls", url, (old, added) -> old + "," + added);
+    }
   }
 
   public static void main(String[] args) throws IOException {

@@ -1,10 +1,12 @@
 """Lets the suite steer confluent-kafka: confluent_driver.py HOST:PORT."""
 
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewPartitions, NewTopic, ResourceType
 
 from line_protocol import (
@@ -18,12 +20,22 @@ from line_protocol import (
 )
 
 TIMEOUT_S = 60
+REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+
+
+def connection(r: Request) -> dict[str, Any]:
+    if not r.access:
+        return {"bootstrap.servers": r.bootstrap}
+    settings: dict[str, Any] = dict(r.access["librdkafka"])
+    if path := r.access["token_file"]:
+        settings["oauth_cb"] = lambda _: (Path(path).read_text(), time.time() + 3600)
+    return settings
 
 
 def produce(r: Request) -> list[int]:
     producer = Producer(
         {
-            "bootstrap.servers": r.bootstrap,
+            **connection(r),
             "acks": r.acks,
             "enable.idempotence": r.idempotent,
             "compression.type": r.codec,
@@ -58,7 +70,7 @@ def produce(r: Request) -> list[int]:
 def transact(r: Request) -> None:
     producer = Producer(
         {
-            "bootstrap.servers": r.bootstrap,
+            **connection(r),
             "transactional.id": r.transactional_id,
             "transaction.timeout.ms": r.timeout_ms,
         }
@@ -88,7 +100,7 @@ def transact(r: Request) -> None:
 
 def consumer(r: Request, settings: dict[str, Any]) -> closing[Consumer]:
     defaults = {
-        "bootstrap.servers": r.bootstrap,
+        **connection(r),
         "group.id": r.group or r.topic,  # Required even when no group is joined.
         "enable.auto.commit": False,
         "fetch.wait.max.ms": FETCH_WAIT_MS,
@@ -152,14 +164,26 @@ def offset_at(r: Request) -> int:
         return client.offsets_for_times([wanted], TIMEOUT_S)[0].offset
 
 
+def list_topics(r: Request) -> list[str]:
+    """Fails as soon as the client is refused. Left to itself, it would try for ever."""
+    errors: list[KafkaError] = []
+    admin = AdminClient(connection(r) | {"error_cb": errors.append})
+    while True:
+        with suppress(KafkaException):
+            return list(admin.list_topics(timeout=2).topics)
+        admin.poll(0)
+        if refusals := [
+            each for each in errors if each.code() in REFUSALS or "SSL alert" in each.str()
+        ]:
+            raise KafkaException(refusals[0])
+
+
 def administer(r: Request) -> object:
-    admin = AdminClient({"bootstrap.servers": r.bootstrap})
+    admin = AdminClient(connection(r))
     match r.op:
         case "create_topic":
             topic = NewTopic(r.topic, r.partitions, config=r.configs)
             return admin.create_topics([topic])[r.topic].result()
-        case "list_topics":
-            return list(admin.list_topics(timeout=TIMEOUT_S).topics)
         case "partition_count":
             return len(admin.list_topics(r.topic, TIMEOUT_S).topics[r.topic].partitions)
         case "topic_configs":
@@ -178,5 +202,7 @@ def administer(r: Request) -> object:
     raise NotImplementedError(r.op)
 
 
-OPERATIONS = {each.__name__: each for each in (produce, transact, read, join, offset_at)}
+OPERATIONS = {
+    each.__name__: each for each in (produce, transact, read, join, offset_at, list_topics)
+}
 serve(lambda r: OPERATIONS.get(r.op, administer)(r))

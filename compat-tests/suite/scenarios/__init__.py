@@ -22,6 +22,7 @@ MODULES = [
     "transaction_tools",
     "cluster_tools",
     "quota_tools",
+    "security",
     "restart",
     "streams",
     "connect",

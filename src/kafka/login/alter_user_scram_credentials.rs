@@ -38,21 +38,19 @@ pub fn handle(
     let allowed = allowed.map_err(|error| (error, "Changing users needs the right to Alter the cluster."));
     let deletions = request.deletions.iter().map(|it| (&it.name, it.mechanism, None));
     let upsertions = request.upsertions.iter().map(|it| (&it.name, it.mechanism, Some(it)));
-    let mut changes = IndexMap::<&StrBytes, Result<Change, Fault>, RandomState>::default();
+    let mut changes = IndexMap::<&StrBytes, (Result<Change, Fault>, usize), RandomState>::default();
     for (name, mechanism, upsertion) in deletions.chain(upsertions) {
-        let repeated = Err((DuplicateResource, "A request may change a user only once."));
-        changes
-            .entry(name)
-            .and_modify(|earlier| *earlier = earlier.as_ref().map_err(|fault| *fault).and(repeated))
-            .or_insert_with(|| allowed.and_then(|()| check(name, mechanism, upsertion)));
+        let first = || (allowed.and_then(|()| check(name, mechanism, upsertion)), 0);
+        changes.entry(name).or_insert_with(first).1 += 1;
     }
     let mut response = Pending::now(AlterUserScramCredentialsResponse::default());
     for changes in Vec::from_iter(changes).chunks(USERS_PER_UNIT) {
         let decided = call.broker().change_catalog(|catalog| {
             let (users, mut records) = (catalog.scram_users(), Vec::new());
             let mut room = MAX_CREDENTIALS.saturating_sub(users.count());
-            for (name, change) in changes {
-                let record = change.clone().and_then(|change| decide(users, &mut room, name, change));
+            for (name, (change, mentions)) in changes {
+                let record =
+                    change.clone().and_then(|change| decide(users, &mut room, name, change, *mentions));
                 let (error, message) = record.map(|record| records.push(record)).err().unzip();
                 let result = AlterUserScramCredentialsResult::default()
                     .with_user((*name).clone())
@@ -87,10 +85,17 @@ fn check(name: &str, mechanism: i8, upsertion: Option<&ScramCredentialUpsertion>
     Ok((hash, Some(hash.credential(salted_password, salt, iterations))))
 }
 
-fn decide(users: &ScramUsers, room: &mut usize, name: &str, change: Change) -> Result<CatalogRecord, Fault> {
+fn decide(
+    users: &ScramUsers,
+    room: &mut usize,
+    name: &str,
+    change: Change,
+    mentions: usize,
+) -> Result<CatalogRecord, Fault> {
     let (hash, credential) = change;
     match (users.get(hash, name), &credential) {
         (None, None) => return Err((ResourceNotFound, "The user has no credential for this mechanism.")),
+        _ if mentions > 1 => return Err((DuplicateResource, "A request may change a user only once.")),
         (None, Some(_)) => {
             *room =
                 room.checked_sub(1).ok_or((PolicyViolation, "There may be 100,000 credentials at most."))?

@@ -71,7 +71,7 @@ pub fn unused(merged: &BTreeMap<String, Given>, settings: &Settings) -> Result<V
         }
     }
     if !idle.is_empty() {
-        warnings.push(format!("these security settings apply to no listener: {}", idle.join(", ")));
+        warnings.push(format!("no listener uses these security settings: {}", idle.join(", ")));
     }
     for Security { listener, .. } in
         settings.listeners.iter().map(|it| &it.security).filter(|it| ignores_client_auth(values, it))

@@ -101,8 +101,8 @@ fn a_protection_that_would_not_be_given_stops_the_start() {
 fn a_security_key_that_is_merely_idle_gets_a_warning() {
     let trust = "ssl.truststore.location=ca.pem";
     let cases: &[(&[&str], &str)] = &[
-        (&["ssl.client.auth=required"], "apply to no listener: ssl.client.auth"),
-        (&[SSL, KEYSTORE, trust], "apply to no listener: ssl.truststore.location"),
+        (&["ssl.client.auth=required"], "uses these security settings: ssl.client.auth"),
+        (&[SSL, KEYSTORE, trust], "uses these security settings: ssl.truststore.location"),
         (&[SSL, KEYSTORE, "ssl.keystore.password=x"], "no effect: ssl.keystore.password"),
         (&[SSL, KEYSTORE, "ssl.enabled.protocols=TLSv1.2,TLSv1"], "before TLSv1.2 are not served"),
         (
