@@ -1,6 +1,7 @@
 use kafka_protocol::ResponseError as Error;
 
 use super::*;
+use crate::scram::{Credential, Hash};
 use crate::store::Position;
 
 type Encoded = (Vec<u8>, Option<Vec<u8>>);
@@ -88,6 +89,8 @@ fn pinned_records() -> Vec<(CatalogRecord, &'static str, Option<&'static str>)> 
     ranges.push(FIRST.plus(16), 2).unwrap();
     let topic = TopicRecord { id, name: "ab".into(), ranges, overrides: overrides(&[("retention.ms", "1")]) };
     let group = Resource { kind: ResourceKind::Group, name: "g".into() };
+    let credential = Credential { salt: vec![1], iterations: 4096, stored_key: vec![2], server_key: vec![3] };
+    let user = |credential| CatalogRecord::Scram { hash: Hash::Sha512, user: "u".into(), credential };
     vec![
         (
             CatalogRecord::cluster(7),
@@ -117,6 +120,12 @@ fn pinned_records() -> Vec<(CatalogRecord, &'static str, Option<&'static str>)> 
             Some("00 00000001 00000001 61 00000001 62"),
         ),
         (CatalogRecord::Configs(group, Overrides::new()), "06 00 20 00000001 67", None),
+        (
+            user(Some(credential)),
+            "08 00 02 00000001 75",
+            Some("00 00001000 00000001 01 00000001 02 00000001 03"),
+        ),
+        (user(None), "08 00 02 00000001 75", None),
     ]
 }
 

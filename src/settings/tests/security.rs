@@ -15,6 +15,12 @@ fn plain_users(settings: &Settings) -> Vec<String> {
 }
 
 #[test]
+fn the_secure_example_is_valid_and_has_no_idle_key() {
+    let settings = from_file(include_str!("../../../config/secure.properties")).unwrap();
+    assert!(settings.securities().all(Security::authenticates) && settings.warnings().is_empty());
+}
+
+#[test]
 fn users_are_read_from_jaas_as_people_write_it() {
     let file = format!(
         r#"{SASL}
