@@ -62,6 +62,10 @@ SKIPS: dict[str, dict[str, str]] = {
         "static-members": "its consumer has no group instance id",
     },
 }
+SKIPS_ON_KAFKA = dict.fromkeys(
+    [("kcat", "scram-sha-256"), ("kcat", "scram-sha-512")],
+    "Kafka 4 refuses the repeated nonce of its librdkafka",
+)
 LACKS = {
     "cannot be given a signed token": (["kcat"], ["oauthbearer"]),
     "its librdkafka cannot log in again": (["kcat"], ["reauthentication"]),

@@ -17,7 +17,7 @@ from .broker import Broker
 from .case import Case
 from .checks import Failure
 from .client import Client
-from .clients import SKIPS, running
+from .clients import SKIPS, SKIPS_ON_KAFKA, running
 from .scenario import Scenario
 
 
@@ -53,7 +53,8 @@ class Runner:
             if cell.scenario.secured and not self._broker:
                 cell.reason = "the suite did not start this broker, so it knows no credentials"
             if self._broker and self._broker.kind == "kafka":
-                cell.reason = cell.reason or cell.scenario.not_on_kafka
+                own = SKIPS_ON_KAFKA.get((cell.client, cell.scenario.name), "")
+                cell.reason = cell.reason or cell.scenario.not_on_kafka or own
             if cell.reason:
                 cell.verdict = "skip"
 

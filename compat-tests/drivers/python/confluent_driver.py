@@ -167,7 +167,8 @@ def offset_at(r: Request) -> int:
 def list_topics(r: Request) -> list[str]:
     """Fails as soon as the client is refused. Left to itself, it would try for ever."""
     errors: list[KafkaError] = []
-    admin = AdminClient(connection(r) | {"error_cb": errors.append})
+    settings: dict[str, Any] = connection(r) | {"error_cb": errors.append}
+    admin = AdminClient(settings)
     while True:
         with suppress(KafkaException):
             return list(admin.list_topics(timeout=2).topics)

@@ -154,7 +154,10 @@ fn read_trust(values: &Values) -> Result<Option<Pem>, SettingsError> {
 
 fn read_store(values: &Values, keys: [&str; 3], text: Option<String>) -> Result<Option<Pem>, SettingsError> {
     let [location, kind, inline] = keys;
-    if values.given(kind).is_some_and(|given| !given.text.eq_ignore_ascii_case("PEM")) {
+    if values
+        .given(kind)
+        .is_some_and(|given| !given.text.is_empty() && !given.text.eq_ignore_ascii_case("PEM"))
+    {
         let advice = conversion_advice(location == KEYSTORE);
         return Err(values.invalid(kind, &format!("only PEM is read. {advice}, and set the type to PEM")));
     }

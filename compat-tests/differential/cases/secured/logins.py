@@ -60,7 +60,7 @@ def a_login_where_none_is_due(s: Session) -> None:
 
 
 def _scram(s: Session, code: int, user: str, password: str, front: str = "") -> Struct:
-    """Returns the last reply, and whether the broker's signature in it is right. Compares nothing."""
+    """How a login ended, and whether the broker's signature was right. Compares nothing."""
     mechanism, name = HASHES[code]
     connection, first = s.before_login(), f"n={user},r=nonce"
     connection.quiet("SaslHandshake", 1, mechanism=mechanism)
