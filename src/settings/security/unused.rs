@@ -24,8 +24,7 @@ const HARMLESS: &str = "\
     sasl.mechanism.inter. sasl.mechanism.controller. sasl.kerberos. sasl.login. sasl.client.callback. \
     sasl.oauthbearer.token. sasl.oauthbearer.jwks.endpoint.refresh. sasl.oauthbearer.jwks.endpoint.retry. \
     sasl.oauthbearer.scope sasl.oauthbearer.scope. sasl.oauthbearer.client. sasl.oauthbearer.assertion. \
-    sasl.oauthbearer.header. sasl.oauthbearer.jwt.retriever. principal.builder.class max.connections \
-    max.connection.creation.rate num.network.threads";
+    sasl.oauthbearer.header. sasl.oauthbearer.jwt.retriever. principal.builder.class num.network.threads";
 const PRINCIPAL_BUILDER: &str = "principal.builder.class";
 const INTER_BROKER: &str = "security.inter.broker.protocol";
 
