@@ -71,6 +71,7 @@ pub mod unstable {
         groups,
         kafka,
         producers,
+        security,
         settings,
         shares,
         store,

@@ -14,7 +14,7 @@ use crate::memory::Budget;
 use crate::quotas::Meter;
 use crate::settings::Settings;
 use crate::store::fs::Fs;
-use crate::store::{self, Identity, LogId, Store, StoreError};
+use crate::store::{self, Identity, LogId, Purpose, Store, StoreError};
 
 impl Broker {
     /// Returns once the new epoch is on disk. Nothing is committed after that unless someone takes the
@@ -46,7 +46,7 @@ impl Broker {
         log.begin_epoch(epoch);
         log.append_records(records.iter().map(catalog::to_record), clock.wall_ms());
         drop(log);
-        store.sync()?;
+        store.sync_for(Purpose::EpochStart)?;
         let (coordinator, delays, shares, transaction_timer) = Default::default();
         let started_ms = clock.wall_ms();
         let memory =

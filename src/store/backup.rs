@@ -21,6 +21,7 @@ use super::files::{Appender, Files, NamedFile, segment_path};
 use super::fs::{Access, Advice, Fs};
 use super::index::RecordIndexes;
 use super::meta::Meta;
+use super::purpose::Purpose;
 use super::segments::SealedSegment;
 use super::{Identity, Machine, Position, Store, directory};
 use crate::settings::StoreSettings;
@@ -152,16 +153,16 @@ impl Copy {
     pub fn begin(settings: &StoreSettings, fs: Arc<dyn Fs>, listed: Vec<Listed>) -> Result<Self> {
         Self::check_destination(fs.clone(), &settings.root)?;
         let (files, root) = (Files::new(fs), &settings.root);
-        files.ensure_dir(root)?;
+        files.ensure_dir(root, Purpose::BackupDirectory)?;
         let mark = directory::unfinished_path(root);
         let _lock = files.lock(&mark)?;
         files.open(&mark, Access::Write)?.write_at(&UNFINISHED.encode(|_| ()), 0)?;
         // Its name is the mark, and must be on the disk before any other.
-        files.sync_dir(root)?;
+        files.sync_dir(root, Purpose::BackupBegun)?;
         let (settings, unwritten) = (settings.clone(), listed.into());
         let copy = Self { files, settings, unwritten, current: None, is_finished: false, _lock };
         copy.clear()?;
-        copy.files.ensure_dir(&copy.settings.commit_log_dir)?;
+        copy.files.create_dir(&copy.settings.commit_log_dir)?;
         Ok(copy)
     }
 
@@ -202,7 +203,7 @@ impl Copy {
             appender.append(file, piece)?;
             if appender.place() == listed.bytes {
                 appender.flush(file)?;
-                file.sync()?;
+                file.sync(Purpose::BackupBytes)?;
                 // So that what is verified comes from the disk.
                 file.advise(0..listed.bytes, Advice::Done);
                 self.current = None;
@@ -227,7 +228,7 @@ impl Copy {
         complete()?;
         self.is_finished = true;
         self.files.remove(&directory::unfinished_path(&self.settings.root))?;
-        self.files.sync_dir(&self.settings.root)
+        self.files.sync_dir(&self.settings.root, Purpose::BackupFinished)
     }
 }
 

@@ -16,6 +16,7 @@ use super::commit_log::data_file::OpenFile;
 use super::commit_log::writer::{Chunk, SMALL_WRITE_BYTES, SyncGate, Writer};
 use super::error::Result;
 use super::machine::Machine;
+use super::purpose::Purpose;
 use super::sequencer::State;
 use super::{Position, Store};
 use crate::settings::FlushMode;
@@ -174,12 +175,17 @@ impl<M: Machine> Store<M> {
             if is_small && self.settings.flush == FlushMode::Sync { writer.fill_ahead() } else { Ok(()) }
         })?;
         if written > self.synced_position() {
-            self.commits.gate.sync(&file)?;
+            self.commits.gate.sync(&file, Purpose::Commit)?;
             self.commits.synced.advance(written);
             self.data_files.note_sync();
         }
         self.commit();
         Ok(())
+    }
+
+    /// The same for a step that depends on it, and cannot leave it to the log's own thread.
+    pub fn sync_for(&self, purpose: Purpose) -> Result<()> {
+        if self.files.omits(purpose) { Ok(()) } else { self.sync() }
     }
 
     fn write_then(&self, then: impl FnOnce(&mut Writer) -> Result<()>) -> Result<(Arc<OpenFile>, Position)> {

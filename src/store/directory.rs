@@ -13,6 +13,7 @@ use super::error::{Result, StoreError};
 use super::files::{Files, NamedFile, parent_of, segment_path};
 use super::fs::Access;
 use super::meta::Meta;
+use super::purpose::Purpose;
 use crate::settings::StoreSettings;
 
 const LOCK: Format = Format { magic: *b"TRNKlock", version: 1, name: "lock" };
@@ -46,7 +47,7 @@ pub fn set_aside_dir(root: &Path) -> PathBuf {
 /// Locks the directory, and creates it if it is new. A foreign one is left untouched.
 pub fn claim(files: &Files, settings: &StoreSettings) -> Result<Claim> {
     refuse_foreign(files, settings)?;
-    files.ensure_dir(&settings.root)?;
+    files.ensure_dir(&settings.root, Purpose::Root)?;
     let path = lock_path(&settings.root);
     let claim = Claim(files.lock(&path)?);
     let file = files.open(&path, Access::Write)?;
@@ -132,10 +133,14 @@ pub fn prepare(files: &Files, settings: &StoreSettings) -> Result<()> {
     ];
     dirs.retain(|dir| *dir != settings.root);
     for dir in dirs {
-        files.ensure_dir(dir)?;
+        if parent_of(dir) == settings.root {
+            files.create_dir(dir)?;
+        } else {
+            files.ensure_dir(dir, Purpose::OuterDirectory)?;
+        }
     }
-    files.sync_dir(&settings.root)?;
-    files.sync_dir(&settings.commit_log_dir)
+    files.sync_dir(&settings.root, Purpose::RootNames)?;
+    files.sync_dir(&settings.commit_log_dir, Purpose::LogNames)
 }
 
 /// Marks the store as running, and returns whether it already was. This only informs the operator, so
@@ -159,7 +164,7 @@ pub fn set_aside(
     position: Position,
 ) -> Result<PathBuf> {
     let dir = set_aside_dir(root);
-    files.ensure_dir(&dir)?;
+    files.ensure_dir(&dir, Purpose::SetAsideDirectory)?;
     let taken = files.list(&dir)?;
     let mut names = (0..).map(|attempt| format!("{:020}.{attempt}", position.0));
     let name = names.find(|name| !taken.contains(name)).expect("the names never run out");
@@ -175,7 +180,7 @@ pub fn set_aside(
         body.put_u32_le(checksum.finalize());
     });
     draft.write_at(&block, 0)?;
-    Ok(draft.install()?.path().to_owned())
+    Ok(draft.finish(Purpose::SetAsideBytes)?.install(Purpose::SetAsideName)?.path().to_owned())
 }
 
 pub fn verify_set_aside(file: &NamedFile) -> Result<()> {

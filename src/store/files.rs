@@ -13,6 +13,7 @@ use bytes::Bytes;
 use super::Position;
 use super::error::{Result, StoreError};
 use super::fs::{Access, Advice, Buffers, File, Fs, Mapping, Space};
+use super::purpose::Purpose;
 
 const DRAFT_SUFFIX: &str = ".draft";
 const SCRATCH_NAME: &str = "scratch.draft";
@@ -55,7 +56,7 @@ impl Files {
 
     pub fn open(&self, path: &Path, access: Access) -> Result<NamedFile> {
         let file = self.0.open(path, access).map_err(failed("open", path))?;
-        Ok(NamedFile { file, path: path.to_owned() })
+        Ok(NamedFile { file, path: path.to_owned(), files: self.clone() })
     }
 
     pub fn open_if_exists(&self, path: &Path, access: Access) -> Result<Option<NamedFile>> {
@@ -92,27 +93,40 @@ impl Files {
         Ok(())
     }
 
-    pub fn sync_dir(&self, dir: &Path) -> Result<()> {
-        self.0.sync_dir(dir).map_err(failed("sync", dir))
+    /// Only in a test is any sync left out.
+    pub fn omits(&self, _purpose: Purpose) -> bool {
+        #[cfg(feature = "unstable")]
+        return self.0.omits(_purpose);
+        #[cfg(not(feature = "unstable"))]
+        false
+    }
+
+    pub fn sync_dir(&self, dir: &Path, purpose: Purpose) -> Result<()> {
+        if self.omits(purpose) { Ok(()) } else { self.0.sync_dir(dir).map_err(failed("sync", dir)) }
+    }
+
+    /// Returns whether it is new. Its name is durable once its parent has been synced.
+    pub fn create_dir(&self, dir: &Path) -> Result<bool> {
+        match self.0.create_dir(dir) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            created => created.map(|()| true).map_err(failed("create", dir)),
+        }
     }
 
     /// Creates a directory and its missing parents, durably.
-    pub fn ensure_dir(&self, dir: &Path) -> Result<()> {
+    ///
+    /// A run that was killed may have made one and not synced it. That can only be the deepest that exists.
+    pub fn ensure_dir(&self, dir: &Path, purpose: Purpose) -> Result<()> {
         let parent = parent_of(dir);
-        match self.0.create_dir(dir) {
-            Ok(()) => self.sync_dir(parent),
-            // A run that was killed may have made it and not synced it. But the parent of a directory
-            // that an operator made need not be readable.
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => match self.sync_dir(parent) {
-                Err(error) if error.is_io(ErrorKind::PermissionDenied) => Ok(()),
-                other => other,
-            },
-            Err(error) if error.kind() == ErrorKind::NotFound && parent != dir => {
-                self.ensure_dir(parent)?;
-                self.0.create_dir(dir).map_err(failed("create", dir))?;
-                self.sync_dir(parent)
-            }
-            Err(error) => Err(failed("create", dir)(error)),
+        if parent != dir && if_found(self.space(dir)).is_ok_and(|found| found.is_none()) {
+            self.ensure_dir(parent, purpose)?;
+        }
+        let is_new = self.create_dir(dir)?;
+        // The parent of a directory that an operator made need not be readable, or on a file system that syncs.
+        let excuses = [ErrorKind::PermissionDenied, ErrorKind::InvalidInput, ErrorKind::ReadOnlyFilesystem];
+        match self.sync_dir(parent, purpose) {
+            Err(error) if !is_new && excuses.into_iter().any(|kind| error.is_io(kind)) => Ok(()),
+            other => other,
         }
     }
 
@@ -150,6 +164,7 @@ fn draft_path(path: &Path) -> PathBuf {
 pub struct NamedFile {
     file: Box<dyn File>,
     path: PathBuf,
+    files: Files,
 }
 
 impl NamedFile {
@@ -207,8 +222,8 @@ impl NamedFile {
         self.file.allocate(range).map_err(failed("reserve space for", &self.path))
     }
 
-    pub fn sync(&self) -> Result<()> {
-        self.file.sync().map_err(failed("sync", &self.path))
+    pub fn sync(&self, purpose: Purpose) -> Result<()> {
+        if self.files.omits(purpose) { Ok(()) } else { self.file.sync().map_err(failed("sync", &self.path)) }
     }
 
     pub fn advise(&self, range: Range<u64>, advice: Advice) {
@@ -250,14 +265,22 @@ impl Deref for Draft {
 }
 
 impl Draft {
+    pub fn finish(self, purpose: Purpose) -> Result<Finished> {
+        self.file.sync(purpose).map(|()| Finished(self))
+    }
+}
+
+/// A draft whose bytes are durable.
+pub struct Finished(Draft);
+
+impl Finished {
     /// Gives the file its final name, durably.
-    pub fn install(mut self) -> Result<NamedFile> {
-        let files = self.name.files.clone();
-        self.file.sync()?;
-        files.0.rename(&self.file.path, &self.target).map_err(failed("rename", &self.file.path))?;
-        self.name.path = None;
-        files.sync_dir(parent_of(&self.target))?;
-        Ok(NamedFile { file: self.file.file, path: self.target })
+    pub fn install(self, purpose: Purpose) -> Result<NamedFile> {
+        let Draft { file, mut name, target } = self.0;
+        file.files.0.rename(&file.path, &target).map_err(failed("rename", &file.path))?;
+        name.path = None;
+        file.files.sync_dir(parent_of(&target), purpose)?;
+        Ok(NamedFile { path: target, ..file })
     }
 }
 

@@ -12,6 +12,7 @@ use super::block::{self, BLOCK_BYTES, Format};
 use super::error::{Result, StoreError};
 use super::files::{Files, NamedFile};
 use super::fs::Access;
+use super::purpose::Purpose;
 use crate::batch::Epoch;
 
 const IDENTITY: Format = Format { magic: *b"TRNKmeta", version: 1, name: "identity" };
@@ -99,7 +100,7 @@ impl Meta {
         let slot = Slot { sequence: 1, fenced_epoch: Epoch(0), synced };
         Slot { sequence: 0, ..slot }.write(&draft)?;
         slot.write(&draft)?;
-        Ok(Self { file: draft.install()?, identity, slot })
+        Ok(Self { file: draft.finish(Purpose::MetaBytes)?.install(Purpose::MetaName)?, identity, slot })
     }
 
     pub fn open(files: &Files, root: &Path) -> Result<Option<Self>> {
@@ -128,7 +129,7 @@ impl Meta {
     /// the next update would then put the only good one at risk.
     pub fn settle(&self) -> Result<()> {
         self.slot.write(&self.file)?;
-        self.file.sync()
+        self.file.sync(Purpose::MarkAsFound)
     }
 
     /// A start needs only one of the two.
@@ -149,7 +150,7 @@ impl Meta {
         if synced > self.slot.synced {
             let slot = Slot { sequence: self.slot.sequence + 1, synced, ..self.slot };
             slot.write(&self.file)?;
-            self.file.sync()?;
+            self.file.sync(Purpose::Mark)?;
             self.slot = slot;
         }
         Ok(())

@@ -8,6 +8,7 @@ use super::commit_log::header::Seal;
 use super::error::Result;
 use super::machine::Machine;
 use super::meta::Meta;
+use super::purpose::Purpose;
 use super::segments::SealedSegment;
 use super::{Position, Store, directory};
 
@@ -33,7 +34,7 @@ impl<M: Machine> Store<M> {
     /// Syncs and seals all there is, and takes a checkpoint at the end of the log.
     pub fn checkpoint(&self) -> Result<()> {
         let upkeep = &mut *self.upkeep.lock();
-        self.sync()?;
+        self.sync_for(Purpose::LogBeforeSealing)?;
         self.seal_closed_segments()?;
         upkeep.checkpointer.take(self)?;
         upkeep.meta.advance_mark(self.synced_position())
@@ -46,7 +47,7 @@ impl<M: Machine> Store<M> {
             log.roll();
         }
         drop(log);
-        self.sync()?;
+        self.sync_for(Purpose::CleanerRoll)?;
         self.upkeep()
     }
 

@@ -10,6 +10,7 @@ mod exercise;
 mod filter;
 mod fixture;
 mod index;
+mod login;
 mod request;
 #[cfg(test)]
 mod sample;

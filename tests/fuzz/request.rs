@@ -15,6 +15,7 @@ use trunkline::unstable::kafka::Violation;
 use trunkline::unstable::store::fs::{Fs, SimulatedFs};
 
 use super::fixture::{self, CHECKPOINT};
+use super::login;
 use super::sealing::{put_piece, seal_batch, take_piece};
 use super::session::Session;
 use super::wire::Wire;
@@ -47,6 +48,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let (wire, mut rng) = (&mut Wire::open(&fixture::disk()), Rng::with_seed(0));
     let mut inputs =
         Vec::from_iter([0, 2, 5, 99].iter().flat_map(|&age| Session::new(&wire.broker, 3, age).all()));
+    inputs.extend(login::logins());
     for api in APIS.iter() {
         let versions = api.min_version..=api.max_version;
         inputs.extend(versions.map(|version| vec![well_formed(wire, api.api_key, version, &mut rng)]));
@@ -68,6 +70,7 @@ fn well_formed(wire: &mut Wire, key: i16, version: i16, rng: &mut Rng) -> Vec<u8
         // Ever more of the tokens that most fields take.
         let plain = if attempt < 40 { tokens.len() } else { 4 };
         (0..60).for_each(|_| frame.put_slice(tokens[rng.usize(..plain)]));
+        wire.reconnect();
         match wire.send(&frame) {
             Err(Violation::Malformed(_)) => None,
             reply => Some((reply.map_or(0, |reply| reply.len()), frame)),

@@ -31,6 +31,16 @@ fn the_requests_of_a_session_build_the_state_that_they_are_meant_to() {
 }
 
 #[test]
+fn the_frames_of_a_login_reach_its_mechanism() {
+    let logins = super::login::logins();
+    for (frames, words) in [(&logins[0][..3], ""), (&logins[2][..3], "i=4096")] {
+        let wire = &mut Wire::open(&fixture::disk());
+        let reply = frames.iter().map(|frame| wire.send(frame).unwrap()).last().unwrap();
+        assert!(reply[9..11] == [0, 0] && String::from_utf8_lossy(&reply).contains(words), "{reply:?}");
+    }
+}
+
+#[test]
 fn a_batch_that_is_accepted_can_be_read_and_rewritten() {
     sample("batch", 3000);
 }

@@ -1,6 +1,6 @@
 //! A connection without a socket: frames go to the broker's own dispatch, and this thread takes the store's steps.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
@@ -9,10 +9,12 @@ use bytes::{Buf, Bytes};
 use kafka_protocol::messages::ApiKey;
 use tokio::runtime::{self, Runtime};
 use trunkline::unstable::broker::Broker;
-use trunkline::unstable::kafka::{self, Client, Frame, Reply, Service, Violation};
+use trunkline::unstable::kafka::{self, Client, Frame, LoginProgress, Reply, Service, Violation};
+use trunkline::unstable::security::Gate;
 use trunkline::unstable::store::fs::SimulatedFs;
 
 use super::fixture::{self, ManualClock};
+use super::login;
 
 /// Stands in a frame for the random part of the member id that JoinGroup gave last.
 pub const MEMBER_UUID: &str = "MMMMMMMM-MMMM-MMMM-MMMM-MMMMMMMMMMMM";
@@ -25,6 +27,7 @@ pub struct Wire {
     pub broker: Arc<Broker>,
     clock: Arc<ManualClock>,
     client: Arc<Client>,
+    logs_in: bool,
     /// Each with the start of its request. They stand for those of other connections, and hold up nothing.
     parked: Vec<(Bytes, Work)>,
     member_uuid: Vec<u8>,
@@ -37,15 +40,14 @@ impl Wire {
         let broker = Arc::new(fixture::open(disk, clock.clone()).unwrap());
         let runtime = runtime::Builder::new_current_thread().max_blocking_threads(1).enable_time().build();
         let service = Arc::new(Service::new(broker.clone()));
-        let client = Arc::new(Client::new(
-            service,
-            Arc::default(),
-            ([127, 0, 0, 1], 1).into(),
-            "localhost".into(),
-            9092,
-        ));
+        let client = connect(service, Arc::default());
         let (parked, member_uuid) = (Vec::new(), MEMBER_UUID.into());
-        Wire { broker, clock, client, parked, member_uuid, runtime: runtime.unwrap() }
+        Wire { broker, clock, client, logs_in: false, parked, member_uuid, runtime: runtime.unwrap() }
+    }
+
+    /// Goes back to the listener that lets everyone in.
+    pub fn reconnect(&mut self) {
+        (self.client, self.logs_in) = (connect(self.client.service.clone(), Arc::default()), false);
     }
 
     /// Takes a frame without its length, and returns the last reply that it led to, which may be none.
@@ -56,6 +58,17 @@ impl Wire {
         }
         let (frame, handle) = (Bytes::from(frame), self.runtime.handle().clone());
         let _entered = handle.enter();
+        // A handshake stands for a new connection, to a listener that asks for a login.
+        if (&frame[..]).get_i16() == ApiKey::SaslHandshake as i16
+            && !std::mem::replace(&mut self.logs_in, true)
+        {
+            self.client = connect(self.client.service.clone(), login::GATE.clone());
+        }
+        if self.client.login_progress() == LoginProgress::WantsBareToken {
+            let _ = pin!(kafka::serve_bare_token(&self.client, &frame))
+                .poll(&mut Context::from_waker(Waker::noop()));
+            return Ok(Vec::new());
+        }
         let work = match encodable(kafka::dispatch(&self.client, frame.clone()))? {
             Reply::After(_, reply) => Box::pin(async { Ok(reply) }),
             Reply::Later(work) | Reply::Writing(work) => work,
@@ -113,6 +126,10 @@ impl Wire {
             self.broker.store.sync().unwrap();
         }
     }
+}
+
+fn connect(service: Arc<Service>, gate: Arc<Gate>) -> Arc<Client> {
+    Arc::new(Client::new(service, gate, ([127, 0, 0, 1], 1).into(), "localhost".into(), 9092))
 }
 
 /// Any other violation is the client's fault.

@@ -1,7 +1,6 @@
 //! The cleaner's steps, with clients at work whenever it rests, and what it must have done in the end.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use trunkline::unstable::batch::{Codec, Offset};
@@ -15,7 +14,7 @@ use super::expected::Change;
 use super::faults::contents;
 use super::isolation::Fate;
 use super::reader::{NO_LIMITS, Reader};
-use super::run::{COMMIT_LOG, Run};
+use super::run::Run;
 
 /// Longer than every retention, lag and deadline that a seed can choose.
 const LONG_MS: i64 = 60_000;
@@ -69,7 +68,7 @@ impl Run {
         }
     }
 
-    fn delete_records(&mut self, broker: &Broker) {
+    pub fn delete_records(&mut self, broker: &Broker) {
         let (_, _, id) = self.choose_partition();
         let queue = &self.history.latest.queues[&id];
         let wanted = self.rng.i64(0..=queue.end() + 1);
@@ -97,7 +96,7 @@ impl Run {
         broker.store.lock().roll();
         for &id in ids.iter().cycle().take(9 * ids.len()) {
             let sent = self.make_batch(None, Codec::None, 1, 4);
-            self.send(broker, id, &sent).unwrap();
+            self.send_new(broker, id, &sent);
         }
         broker.store.lock().roll();
     }
@@ -147,7 +146,7 @@ impl Run {
     }
 
     /// Returns whether there may be more to do.
-    fn clean(&mut self, broker: &Broker, odds: u32) -> bool {
+    pub fn clean(&mut self, broker: &Broker, odds: u32) -> bool {
         if self.is_stricken() {
             return false;
         }
@@ -316,8 +315,9 @@ impl Run {
                 dead.remove(&mark(&batch.sent.bytes));
             }
         }
-        for name in self.disk.list(COMMIT_LOG.as_ref()).unwrap() {
-            let bytes = contents(&self.disk, &Path::new(COMMIT_LOG).join(&name)).unwrap();
+        let dir = self.commit_log();
+        for name in self.disk.list(&dir).unwrap() {
+            let bytes = contents(&self.disk, &dir.join(&name)).unwrap();
             let holds_dead = bytes[8192..].windows(43).any(|it| it[16] == 2 && dead.contains(&mark(it)));
             assert!(!holds_dead, "segment {name} still holds a deleted batch");
         }

@@ -3,15 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use trunkline::unstable::broker::Broker;
+use trunkline::unstable::store::StoreError;
 use trunkline::unstable::store::fs::{Access, Fs, SimulatedFs};
 
-use super::run::{CHECKPOINT, CONSUME_QUEUE, ROOT, Run};
+use super::run::{CHECKPOINT, CONSUME_QUEUE, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Ending {
     PowerCut,
     Kill,
     FailedSync,
+    /// These two end it only if they strike the log.
+    ShortWrite,
+    FullDisk,
     CleanStop,
 }
 
@@ -21,7 +25,9 @@ impl Run {
     pub fn live_and_die(&mut self) -> Broker {
         use Ending::*;
         for _ in 0..self.rng.u8(1..5) {
-            let ending = self.rng.choice([PowerCut, PowerCut, Kill, Kill, FailedSync, CleanStop]).unwrap();
+            let endings =
+                [PowerCut, PowerCut, PowerCut, Kill, Kill, FailedSync, ShortWrite, FullDisk, CleanStop];
+            let ending = self.rng.choice(endings).unwrap();
             self.live(ending);
         }
         self.live(PowerCut);
@@ -40,17 +46,18 @@ impl Run {
             let mut run = self.fork();
             let broker = run.open(&run.disk).unwrap();
             run.epoch += 1;
+            run.disk.reseed(operations);
             run.disk.cut_power_after(operations);
             run.clean_up(&broker);
             if !run.is_stricken() {
                 self.trace(format_args!("the cleaner took {operations} operations"));
-                return self.events.append(&mut run.events);
+                return self.join(run);
             }
             run.trace(format_args!("cut at operation {operations}"));
             let ending = if run.one_in(4) { Ending::Kill } else { Ending::PowerCut };
             run.end_life(ending);
             run.start();
-            self.events.append(&mut run.events);
+            self.join(run);
         }
     }
 
@@ -64,14 +71,18 @@ impl Run {
         match ending {
             Ending::PowerCut | Ending::Kill => self.disk.cut_power_after(self.rng.u64(1..40)),
             Ending::FailedSync => self.disk.fail_sync_after(self.rng.u64(1..10)),
+            Ending::ShortWrite => self.disk.fail_write_after(self.rng.u64(1..20)),
+            Ending::FullDisk => self.cramp(),
             Ending::CleanStop => {}
         }
-        for _ in 0..self.rng.u32(..60) {
-            if !self.is_stricken() {
-                self.work(&broker);
-            }
-        }
-        if self.disk.has_failed_sync() {
+        self.work_until_stricken(&broker);
+        if matches!(ending, Ending::ShortWrite | Ending::FullDisk) {
+            self.note_if(
+                self.is_stricken(),
+                if ending == Ending::FullDisk { "full disk" } else { "short write" },
+            );
+            self.outlast_failed_writes(&broker);
+        } else if self.disk.has_failed_sync() {
             self.note("failed sync");
             self.may_forget = true;
             // Other threads go on for a moment before the process exits.
@@ -89,6 +100,48 @@ impl Run {
         if self.one_in(4) {
             self.choose_settings();
         }
+        if self.one_in(5) {
+            self.flip_a_kept_bit();
+        }
+    }
+
+    fn work_until_stricken(&mut self, broker: &Broker) {
+        for _ in 0..self.rng.u32(..60) {
+            if !self.is_stricken() {
+                self.work(broker);
+            }
+        }
+    }
+
+    /// Something else takes nearly all the space that is left.
+    fn cramp(&mut self) {
+        // Coordinators refuse in ways that the model does not follow, so their disk fills up unannounced.
+        if self.has_transactions || self.has_shares {
+            return self.disk.fail_write_after(self.rng.u64(1..20));
+        }
+        self.is_cramped = true;
+        self.disk.set_capacity(self.disk.bytes_used() + self.rng.choice([0, 500, 5000, 15_000]).unwrap());
+    }
+
+    /// Checkpoints, indexes and the cleaner try again after a failed write. The log does not.
+    fn outlast_failed_writes(&mut self, broker: &Broker) {
+        let has_failed = self.is_stricken();
+        for _ in 0..self.rng.u8(..10) {
+            self.work(broker);
+        }
+        self.disk.call_off_faults();
+        match broker.store.write() {
+            Err(StoreError::Poisoned) => self.note("failed write of the log"),
+            result => {
+                result.unwrap();
+                self.keep_up(broker);
+                self.is_cramped = false;
+                self.acknowledge(broker);
+                self.note_if(has_failed, "work resumed after a failed write");
+                self.work_until_stricken(broker);
+            }
+        }
+        self.is_cramped = false;
     }
 
     fn end_life(&mut self, ending: Ending) {
@@ -96,31 +149,48 @@ impl Run {
         self.untold_producers.clear();
         match ending {
             Ending::PowerCut => self.cut_power("power cut"),
+            Ending::ShortWrite | Ending::FullDisk if self.rng.bool() => self.cut_power("power cut"),
             _ => self.kill(),
         }
     }
 
     /// Starts a broker, after some starts that a fault interrupts, and checks what it recovered.
     pub fn start(&mut self) -> Broker {
+        let glimpses = self.meet_the_rot();
+        let broker = self.open_through_faults().expect("nothing is damaged");
+        self.check_recovery(&broker);
+        glimpses.iter().for_each(|glimpse| glimpse.check(&broker));
+        broker
+    }
+
+    /// Tries until no fault interrupts it. Fails only if a flipped bit makes the broker refuse.
+    pub fn open_through_faults(&mut self) -> Option<Broker> {
         loop {
-            match self.rng.u8(..10) {
-                0..3 => self.disk.cut_power_after(self.rng.u64(1..36)),
-                3 => self.disk.fail_sync_after(self.rng.u64(1..12)),
+            let fault = self.rng.u8(..20);
+            let is_full = fault == 9;
+            match fault {
+                0..6 => self.disk.cut_power_after(self.rng.u64(1..36)),
+                6..8 => self.disk.fail_sync_after(self.rng.u64(1..12)),
+                8 => self.disk.fail_write_after(self.rng.u64(1..8)),
+                _ if is_full => self.disk.set_capacity(self.disk.bytes_used()),
                 _ => {}
             }
             match self.open(&self.disk) {
-                Ok(broker) if !self.is_stricken() => {
-                    self.disk.cut_power_after(u64::MAX);
-                    self.disk.fail_sync_after(u64::MAX);
+                Ok(broker) if !self.is_stricken() && !is_full => {
+                    self.disk.call_off_faults();
                     self.is_killed = false;
-                    self.check_recovery(&broker);
-                    let set_aside = self.disk.list(&Path::new(ROOT).join("set-aside"));
-                    self.note_if(set_aside.is_ok(), "torn tail set aside");
-                    return broker;
+                    return Some(broker);
+                }
+                Err(error) if error.is_damage() && self.rot.is_some() => {
+                    self.disk.call_off_faults();
+                    return None;
                 }
                 result => self.survives("start", result.map(drop)),
             };
             self.note_if(self.disk.has_failed_sync(), "failed sync during recovery");
+            self.note_if(self.disk.has_failed_write(), "failed write during recovery");
+            self.note_if(self.rot.is_some(), "second fault beside a flipped bit");
+            self.disk.call_off_faults();
             match (self.rng.bool(), self.epoch) {
                 (true, _) => self.kill(),
                 (false, -1) => self.cut_power("power cut during the first start"),
@@ -129,15 +199,16 @@ impl Run {
         }
     }
 
-    fn cut_power(&mut self, event: &'static str) {
+    pub fn cut_power(&mut self, event: &'static str) {
         self.note(event);
+        self.power_cuts += 1;
         let follows_kill = std::mem::take(&mut self.is_killed);
         self.note_if(follows_kill, "power cut after a kill");
         self.disk.power_on();
         self.at_risk += self.history.lose_power();
     }
 
-    fn kill(&mut self) {
+    pub fn kill(&mut self) {
         self.note("kill");
         self.is_killed = true;
         self.disk.kill_process();

@@ -12,11 +12,15 @@ mod faults;
 mod features;
 mod history;
 mod isolation;
+mod offline;
 mod reader;
 mod recovered;
+mod rot;
 mod run;
 mod served;
 mod sharing;
+mod soak;
+mod syncs;
 mod transacting;
 mod work;
 
@@ -28,11 +32,17 @@ use std::thread;
 
 use run::Run;
 
+type Scenario = fn(&mut Run);
+
+fn plain(run: &mut Run) {
+    run.live_and_die();
+}
+
 #[test]
 fn power_cuts_lose_nothing_acknowledged() {
     explore(
         0..1000,
-        |run| drop(run.live_and_die()),
+        plain,
         &[
             "power cut",
             "power cut during the first start",
@@ -41,6 +51,15 @@ fn power_cuts_lose_nothing_acknowledged() {
             "kill",
             "failed sync",
             "failed sync during recovery",
+            "short write",
+            "full disk",
+            "producer refused for lack of space",
+            "failed write of the log",
+            "failed write during recovery",
+            "work resumed after a failed write",
+            "flipped bit refused by a start",
+            "flipped bit met by a read",
+            "second fault beside a flipped bit",
             "clean stop",
             "derived file removed",
             "derived file damaged",
@@ -67,19 +86,20 @@ fn power_cuts_lose_nothing_acknowledged() {
     );
 }
 
+fn with_the_cleaner(run: &mut Run) {
+    run.has_cleaner = true;
+    let broker = run.live_and_die();
+    run.invite_clustering(&broker);
+    run.unsettle_the_cleaner(&broker);
+    run.clean_up(&broker);
+    run.check_cleaned(&broker);
+}
+
 #[test]
 fn the_cleaner_removes_what_it_should_and_nothing_else_through_power_cuts() {
-    let scenario = |run: &mut Run| {
-        run.has_cleaner = true;
-        let broker = run.live_and_die();
-        run.invite_clustering(&broker);
-        run.unsettle_the_cleaner(&broker);
-        run.clean_up(&broker);
-        run.check_cleaned(&broker);
-    };
     explore(
         0..400,
-        scenario,
+        with_the_cleaner,
         &[
             "records deleted on request",
             "batch expired by time",
@@ -113,15 +133,16 @@ fn the_cleaner_removes_what_it_should_and_nothing_else_through_power_cuts() {
     );
 }
 
+fn with_the_cleaner_cut_everywhere(run: &mut Run) {
+    run.has_cleaner = true;
+    run.cut_the_cleaner_short_everywhere();
+}
+
 #[test]
 fn the_cleaner_survives_a_power_cut_at_each_of_its_file_operations() {
-    let scenario = |run: &mut Run| {
-        run.has_cleaner = true;
-        run.cut_the_cleaner_short_everywhere();
-    };
     explore(
         0..6,
-        scenario,
+        with_the_cleaner_cut_everywhere,
         &[
             "batch expired by time",
             "segment rolled by the cleaner",
@@ -133,20 +154,21 @@ fn the_cleaner_survives_a_power_cut_at_each_of_its_file_operations() {
     );
 }
 
+fn with_share_groups(run: &mut Run) {
+    (run.has_shares, run.has_cleaner) = (true, !run.one_in(3));
+    let broker = run.live_and_die();
+    if run.has_cleaner {
+        run.unsettle_the_cleaner(&broker);
+        run.clean_up(&broker);
+        run.check_cleaned(&broker);
+    }
+}
+
 #[test]
 fn share_groups_keep_their_verdicts_through_power_cuts_and_cleaning() {
-    let scenario = |run: &mut Run| {
-        (run.has_shares, run.has_cleaner) = (true, !run.one_in(3));
-        let broker = run.live_and_die();
-        if run.has_cleaner {
-            run.unsettle_the_cleaner(&broker);
-            run.clean_up(&broker);
-            run.check_cleaned(&broker);
-        }
-    };
     explore(
         0..300,
-        scenario,
+        with_share_groups,
         &[
             "shared record delivered again",
             "shared record released by a session's end",
@@ -159,23 +181,24 @@ fn share_groups_keep_their_verdicts_through_power_cuts_and_cleaning() {
     );
 }
 
+fn with_transactions(run: &mut Run) {
+    (run.has_transactions, run.has_cleaner) = (true, !run.one_in(3));
+    let broker = run.live_and_die();
+    if run.has_cleaner {
+        run.unsettle_the_cleaner(&broker);
+    }
+    run.abandon_transactions(&broker);
+    if run.has_cleaner {
+        run.clean_up(&broker);
+        run.check_cleaned(&broker);
+    }
+}
+
 #[test]
 fn transactions_stay_whole_through_power_cuts_and_cleaning() {
-    let scenario = |run: &mut Run| {
-        (run.has_transactions, run.has_cleaner) = (true, !run.one_in(3));
-        let broker = run.live_and_die();
-        if run.has_cleaner {
-            run.unsettle_the_cleaner(&broker);
-        }
-        run.abandon_transactions(&broker);
-        if run.has_cleaner {
-            run.clean_up(&broker);
-            run.check_cleaned(&broker);
-        }
-    };
     explore(
         0..400,
-        scenario,
+        with_transactions,
         &[
             "transaction recovered open",
             "transaction recovered between its decision and its markers",
@@ -194,18 +217,6 @@ fn transactions_stay_whole_through_power_cuts_and_cleaning() {
 }
 
 #[test]
-fn without_the_commits_sync_an_acknowledged_record_is_lost() {
-    let is_caught = (0..1000).any(|seed| {
-        let mut run = Run::new(seed);
-        run.disk.ignore_syncs(|path| {
-            path.parent() == Some(run::COMMIT_LOG.as_ref()) && path.extension().is_none()
-        });
-        attempt(|| drop(run.live_and_die())).is_err_and(|failure| failure.contains(recovered::RECORDS_LOST))
-    });
-    assert!(is_caught, "the model does not notice a log that is never synced");
-}
-
-#[test]
 fn a_seed_unfolds_the_same_way_each_time() {
     for seed in 0..10 {
         let [first, second] = [(); 2].map(|()| {
@@ -220,7 +231,7 @@ fn a_seed_unfolds_the_same_way_each_time() {
 }
 
 /// Runs every seed. The usual seeds must between them reach all of `events`, or they prove too little.
-fn explore(usual: Range<u64>, scenario: impl Fn(&mut Run) + Sync, events: &[&str]) {
+fn explore(usual: Range<u64>, scenario: Scenario, events: &[&str]) {
     let chosen = chosen_seeds();
     let seeds = chosen.clone().unwrap_or(usual);
     let is_single = seeds.end - seeds.start == 1;

@@ -2,6 +2,7 @@
 //! prefix has all that was acknowledged, and the log alone gives the same.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::rc::Rc;
 
 use trunkline::unstable::batch::{Batch, Offset};
@@ -12,16 +13,17 @@ use trunkline::unstable::store::fs::Fs;
 
 use super::config::Config;
 use super::expected::{Model, OffsetKey, Sequence, Topic};
-use super::faults::derived_files;
+use super::faults::{contents, derived_files};
 use super::history::History;
 use super::reader::Reader;
-use super::run::{GROUP_QUEUES, Run};
+use super::run::{GROUP_QUEUES, ROOT, Run};
 use super::served::Served;
 use super::sharing::{SHARE_GROUPS, ShareGroup};
 use super::transacting::{PendingOffsets, TRANSACTIONAL_IDS, Transactor, pending_offsets};
 use super::work::{GROUPS, TOPICS, builder};
 
 pub const RECORDS_LOST: &str = "acknowledged records were lost";
+pub const COPY_LOST: &str = "the copy of a torn write was lost";
 
 /// All of a broker's state that can be had without reading its queues.
 #[derive(Debug, PartialEq)]
@@ -118,11 +120,27 @@ impl Run {
         self.history = History::starting_at(self.surviving_model(&found));
         self.note_recovered_transactions();
         self.note_recovered_shares();
+        self.check_set_aside();
 
         // Reading repairs damaged indexes, so it is sometimes left to the life that follows.
         let served = if self.one_in(4) { None } else { Some(self.check_queues(broker, self.may_forget)) };
         let rebuilt = self.check_rebuild(broker);
         assert!(served.is_none_or(|served| served == rebuilt), "a rebuild serves other batches");
+    }
+
+    /// Each copy of a torn write is whole, and stays.
+    fn check_set_aside(&mut self) {
+        let dir = Path::new(ROOT).join("set-aside");
+        let names = self.disk.list(&dir).unwrap_or_default().into_iter();
+        let names: BTreeSet<_> = names.filter(|name| !name.ends_with(".draft")).collect();
+        assert!(names.is_superset(&self.set_aside), "{COPY_LOST}");
+        for name in &names {
+            let copy = contents(&self.disk, &dir.join(name)).unwrap();
+            let is_whole = copy.len() > 4096 && copy[28..32] == crc32fast::hash(&copy[4096..]).to_le_bytes();
+            assert!(is_whole, "{COPY_LOST}");
+        }
+        self.note_if(!names.is_empty(), "torn tail set aside");
+        self.set_aside = names;
     }
 
     fn surviving_model(&mut self, found: &Outline) -> Model {

@@ -12,14 +12,16 @@ use trunkline::Settings;
 use trunkline::unstable::broker::{Broker, Clock, Pending};
 use trunkline::unstable::settings::FlushMode;
 use trunkline::unstable::store::fs::SimulatedFs;
-use trunkline::unstable::store::{QueueId, StoreError};
+use trunkline::unstable::store::{Position, QueueId, StoreError};
 
 use super::expected::Sent;
 use super::history::History;
 use super::reader::Reader;
+use super::rot::Rot;
 
 pub const ROOT: &str = "/data";
-pub const COMMIT_LOG: &str = "/data/commitlog";
+/// Where the log is by default, and where some seeds put it, out of reach of the data directory's syncs.
+const COMMIT_LOGS: [&str; 2] = ["/data/commitlog", "/other/disk/commitlog"];
 pub const CONSUME_QUEUE: &str = "/data/consumequeue";
 pub const CHECKPOINT: &str = "/data/checkpoint";
 pub const GROUP_QUEUES: u32 = 2;
@@ -74,6 +76,15 @@ pub struct Run {
     pub at_risk: usize,
     /// The page cache holds what a killed broker left, and no recovery has finished since.
     pub is_killed: bool,
+    /// The synced mark has been moved at least this far.
+    pub marked: Position,
+    /// A bit of the log or of `meta` that is flipped until the next start has met it.
+    pub rot: Option<Rot>,
+    /// The copies of torn writes that a start has told of.
+    pub set_aside: BTreeSet<String>,
+    /// The disk is so small that producers may be refused.
+    pub is_cramped: bool,
+    pub power_cuts: u64,
     /// The kinds of event that have happened.
     pub events: BTreeSet<&'static str>,
     pub is_verbose: bool,
@@ -103,9 +114,15 @@ impl Run {
             backup: None,
             at_risk: 0,
             is_killed: false,
+            marked: Position(0),
+            rot: None,
+            set_aside: BTreeSet::new(),
+            is_cramped: false,
+            power_cuts: 0,
             events: BTreeSet::new(),
             is_verbose: false,
         };
+        run.settings.store_mut().commit_log_dir = COMMIT_LOGS[usize::from(seed % 4 == 3)].into();
         run.choose_settings();
         run
     }
@@ -136,9 +153,22 @@ impl Run {
             retries: self.retries.clone(),
             readers: Vec::new(),
             backup: None,
+            rot: None,
+            set_aside: self.set_aside.clone(),
+            power_cuts: 0,
             events: BTreeSet::new(),
             ..*self
         }
+    }
+
+    /// Takes over the tally of a fork.
+    pub fn join(&mut self, mut fork: Run) {
+        self.events.append(&mut fork.events);
+        self.power_cuts += fork.power_cuts;
+    }
+
+    pub fn commit_log(&mut self) -> PathBuf {
+        self.settings.store_mut().commit_log_dir.clone()
     }
 
     pub fn open(&self, disk: &SimulatedFs) -> Result<Broker, StoreError> {
@@ -147,7 +177,7 @@ impl Run {
 
     /// Whether the fault that this life was given has struck.
     pub fn is_stricken(&self) -> bool {
-        self.disk.is_off() || self.disk.has_failed_sync()
+        self.disk.is_off() || self.disk.has_failed_sync() || self.disk.has_failed_write()
     }
 
     /// Returns whether a step succeeded. Nothing but a fault may make it fail.

@@ -133,8 +133,7 @@ impl Run {
             Builder::new(0).producer(producer.id, producer.epoch, sequence).transactional().codec(codec);
         let count = self.rng.usize(1..4);
         let (bytes, records) = self.fill(builder, count, 40);
-        self.send(broker, queue, &Rc::new(Sent { bytes, records, sequence: None, part: Some(part) }))
-            .unwrap();
+        self.send_new(broker, queue, &Rc::new(Sent { bytes, records, sequence: None, part: Some(part) }));
     }
 
     fn commit_offsets_in_transaction(&mut self, broker: &Broker, id: &'static str, known: Transactor) {

@@ -63,10 +63,17 @@ impl Run {
             65 if self.one_in(8) => self.produce_a_burst(broker),
             65..76 => _ = self.survives("write", store.write()),
             76..88 => self.sync_by("sync", broker, store.sync()),
-            88..98 => _ = self.survives("upkeep", store.upkeep()),
+            88..98 => self.keep_up(broker),
             _ => self.sync_by("checkpoint", broker, store.checkpoint()),
         }
         self.acknowledge(broker);
+    }
+
+    pub fn keep_up(&mut self, broker: &Broker) {
+        let synced = broker.store.synced_position();
+        if self.survives("upkeep", broker.store.upkeep()) {
+            self.marked = synced;
+        }
     }
 
     /// Takes note of a step that promises to leave everything committed and on disk.
@@ -186,7 +193,7 @@ impl Run {
         let is_roomy = store.segment_bytes > 50_000 && store.segment_index_bytes > 10_000;
         for _ in 0..if is_roomy { 300 } else { 20 } {
             let sent = self.make_batch(None, Codec::None, 1, 4);
-            self.send(broker, id, &sent).unwrap();
+            self.send_new(broker, id, &sent);
         }
     }
 
@@ -243,9 +250,14 @@ impl Run {
             Ok(true) => "duplicate recognised",
             Ok(false) => "lost batch sent again",
             Err(AppendError::Fenced { .. }) => "producer fenced",
+            Err(AppendError::DiskFull) => return,
             Err(_) => "batch out of order",
         };
         self.note(event);
+    }
+
+    pub fn send_new(&mut self, broker: &Broker, id: QueueId, sent: &Rc<Sent>) {
+        assert!(matches!(self.send(broker, id, sent), Ok(false) | Err(AppendError::DiskFull)));
     }
 
     /// Returns whether it was a duplicate.
@@ -260,6 +272,10 @@ impl Run {
             now_ms,
         );
         self.trace(format_args!("{:?} to queue {id} before {}: {answer:?}", sent.sequence, log.end()));
+        if self.is_cramped && answer == Err(AppendError::DiskFull) {
+            self.note("producer refused for lack of space");
+            return Err(AppendError::DiskFull);
+        }
         let queue = &self.history.latest.queues[&id];
         let answer = answer.map(|it| Appended { timestamp_ms: queue.comparable(it.timestamp_ms), ..it });
         let allowed = queue.answers(sent, self.may_forget);

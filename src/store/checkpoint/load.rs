@@ -98,6 +98,7 @@ impl Verified {
             Current { full_bytes, whole_bytes: ends.next_back().unwrap_or(full_bytes), file: self.file };
         let unsaved_slot = open.index.numbers().end;
         Ok(Checkpointer {
+            needs_full: current.file.size()? > current.whole_bytes,
             current: Some(current),
             saved: self.commit,
             unsaved_slot,

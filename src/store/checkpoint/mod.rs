@@ -22,6 +22,7 @@ use super::files::{Appender, NamedFile};
 use super::machine::{Machine, QueueState};
 use super::segments::UnsealedSegment;
 use super::{Position, Store};
+use crate::store::purpose::Purpose;
 
 /// Replaying an entry costs about as much as replaying this many bytes.
 const BYTES_PER_ENTRY: u64 = 256;
@@ -54,7 +55,8 @@ pub struct Checkpointer {
     saved: Commit,
     /// The first slot that the file does not hold.
     unsaved_slot: SlotNumber,
-    /// An attempt failed after it had consumed the record of which queues changed.
+    /// An attempt failed after it had consumed the record of which queues changed. Or a crash cut one short, and the
+    /// frames that it left must not come to line up with those of the next.
     needs_full: bool,
     /// The file went bad under us, and took the only copy of the internal records with it.
     abandoned: bool,
@@ -146,7 +148,8 @@ impl Checkpointer {
         let draft = store.files.draft(path)?;
         let appender = frames::write_header(&draft, store.identity.disk_id)?;
         let end = frozen.write(store, &records.compacted(false), &draft, appender)?;
-        self.current = Some(Current { file: draft.install()?, full_bytes: end, whole_bytes: end });
+        let file = draft.finish(Purpose::CheckpointBytes)?.install(Purpose::CheckpointName)?;
+        self.current = Some(Current { file, full_bytes: end, whole_bytes: end });
         Ok(())
     }
 }
@@ -158,16 +161,9 @@ impl Current {
         records: &Records,
         frozen: Frozen<M::QueueState>,
     ) -> Result<()> {
-        if self.file.size()? > self.whole_bytes {
-            // Frames of a group that a crash cut short must not line up with those of this one.
-            self.file.set_size(self.whole_bytes)?;
-            self.file.sync()?;
-        }
         let end =
             frozen.write(store, &records.compacted(true), &self.file, Appender::at(self.whole_bytes))?;
-        // The cleaner may rewrite the log below this checkpoint. Were it lost, recovery would have to
-        // rebuild from the start.
-        self.file.sync()?;
+        self.file.sync(Purpose::CheckpointIncrement)?;
         self.whole_bytes = end;
         Ok(())
     }
@@ -216,7 +212,7 @@ impl<S: QueueState> Frozen<S> {
         // segment before.
         let base = self.segment.data.header.base;
         if store.synced_position() < self.commit.position || store.commits.rolled() < base {
-            store.sync()?;
+            store.sync_for(Purpose::LogBeforeCheckpoint)?;
         }
         payload.clear();
         put(&mut payload, &self.commit);

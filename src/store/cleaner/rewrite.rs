@@ -20,6 +20,7 @@ use crate::store::error::{Result, StoreError};
 use crate::store::files::{Appender, Draft, segment_path};
 use crate::store::fs::Advice;
 use crate::store::machine::Machine;
+use crate::store::purpose::Purpose;
 use crate::store::read::spans::Piece;
 use crate::store::segments::SealedSegment;
 
@@ -188,10 +189,9 @@ fn install<M: Machine>(
     output: Output,
     pace: &mut dyn Pace,
 ) -> Result<()> {
-    // Here, so that the commit's own sync has nothing left that could run out of space.
-    output.draft.sync()?;
+    let finished = output.draft.finish(Purpose::RewriteBytes)?;
     // Whatever made a batch dead may not have been durable when it was seen.
-    store.sync()?;
+    store.sync_for(Purpose::LogBeforeRewrite)?;
     sources.iter().try_for_each(|source| source.data.pin())?;
 
     let writing = store.indexes.writing.lock();
@@ -210,7 +210,8 @@ fn install<M: Machine>(
         entry
     });
     let index = store.indexes.write(&data, seal, output.times.unwrap_or_default(), entries)?;
-    let file = output.draft.install().map_err(|error| StoreError::Undecided(Box::new(error)))?;
+    let file =
+        finished.install(Purpose::RewriteName).map_err(|error| StoreError::Undecided(Box::new(error)))?;
     sources.iter().for_each(|source| source.retire());
     drop(writing);
     file.advise(0..seal.end_place, Advice::Done);
@@ -227,7 +228,7 @@ fn install<M: Machine>(
         store.files.remove(&segment_path(&store.indexes.dir, covered.data.header.base))?;
     }
     if sources.len() > 1 {
-        store.files.sync_dir(&store.settings.commit_log_dir)?;
+        store.files.sync_dir(&store.settings.commit_log_dir, Purpose::CoveredRemoved)?;
     }
     store.eraser.take_over(replaced);
     Ok(())

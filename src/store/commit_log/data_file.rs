@@ -16,6 +16,7 @@ use super::header::{Header, MAX_FILE_BYTES, Seal};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Files, NamedFile, segment_path};
 use crate::store::fs::{Access, Buffers, Mapping};
+use crate::store::purpose::Purpose;
 
 pub const MAX_CACHED_FILES: usize = 64;
 const BUSY_SYNCS: u64 = 10;
@@ -114,7 +115,7 @@ impl DataFile {
         let draft = self.home.files.draft(&self.path)?;
         self.header.write(&draft)?;
         Seal::write(None, &draft)?;
-        self.pin_for_writing(draft.install()?)
+        self.pin_for_writing(draft.finish(Purpose::SegmentBytes)?.install(Purpose::SegmentName)?)
     }
 
     pub fn pin_for_writing(&self, file: NamedFile) -> Result<Arc<OpenFile>> {

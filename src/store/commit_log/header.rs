@@ -10,6 +10,7 @@ use crate::store::block::{BLOCK_BYTES, Format, MALFORMED, get_count};
 use crate::store::error::Result;
 use crate::store::files::NamedFile;
 use crate::store::meta::LogId;
+use crate::store::purpose::Purpose;
 
 const HEADER: Format = Format { magic: *b"TRNKsegm", version: 1, name: "header" };
 const SEAL: Format = Format { magic: *b"TRNKseal", version: 1, name: "seal" };
@@ -108,7 +109,7 @@ impl Seal {
         let seal = Self { end, end_place: header.place_of(end) };
         file.set_size(seal.end_place)?;
         Self::write(Some(seal), file)?;
-        file.sync()?;
+        file.sync(Purpose::Seal)?;
         Ok(seal)
     }
 }

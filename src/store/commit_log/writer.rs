@@ -14,6 +14,7 @@ use super::header::FIRST_PLACE;
 use crate::store::Position;
 use crate::store::error::{Result, StoreError};
 use crate::store::fs::Advice;
+use crate::store::purpose::Purpose;
 
 const MIN_RESERVE_BYTES: u64 = 1 << 20;
 pub const MAX_RESERVE_BYTES: u64 = 32 << 20;
@@ -39,12 +40,12 @@ pub struct SyncGate {
 }
 
 impl SyncGate {
-    pub fn sync(&self, open: &OpenFile) -> Result<()> {
+    pub fn sync(&self, open: &OpenFile, purpose: Purpose) -> Result<()> {
         let mut failed = self.failed.lock();
         if *failed {
             return Err(StoreError::Poisoned);
         }
-        open.file.sync().inspect_err(|_| *failed = true)
+        open.file.sync(purpose).inspect_err(|_| *failed = true)
     }
 }
 
@@ -90,7 +91,7 @@ impl Writer {
     fn write_chunk(&mut self, chunk: &Chunk, gate: &SyncGate) -> Result<()> {
         assert_eq!(chunk.position, self.written, "the log is written in order");
         if !Arc::ptr_eq(&chunk.data, &self.data) {
-            gate.sync(&self.open)?;
+            gate.sync(&self.open, Purpose::Roll)?;
             *self = Self::new(chunk.data.clone(), chunk.data.create()?, chunk.position, self.segment_bytes);
         }
         if chunk.bytes.is_empty() {

@@ -19,6 +19,7 @@ use crate::store::commit_log::header::{Header, Origin, Seal};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Appender, Draft, Files, NamedFile, segment_path};
 use crate::store::fs::{Access, Mapping};
+use crate::store::purpose::Purpose;
 use crate::store::{Position, QueueId};
 
 const FORMAT: Format = Format { magic: *b"TRNKcque", version: 2, name: "header" };
@@ -398,6 +399,7 @@ impl IndexWriter {
             body.put_i64_le(summary.contents.last_due_ms);
         });
         self.draft.write_at(&block, 0)?;
-        SealedIndex::map(&self.draft.install()?, header.base, summary)
+        let file = self.draft.finish(Purpose::IndexBytes)?.install(Purpose::IndexName)?;
+        SealedIndex::map(&file, header.base, summary)
     }
 }

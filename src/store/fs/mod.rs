@@ -65,6 +65,11 @@ pub trait Fs: Send + Sync + 'static {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Whether a test wants this sync left out.
+    #[cfg(feature = "unstable")]
+    fn omits(&self, _: super::Purpose) -> bool {
+        false
+    }
     /// Creates the file if need be and locks it until the result is dropped or the process dies.
     /// Fails with `WouldBlock` if someone else holds it.
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>>;

@@ -18,8 +18,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use self::handle::{Handle, Lock, SimulatedFile};
-use self::machine::Machine;
+use self::machine::{DEFAULT_CAPACITY_BYTES, Machine};
 use super::{Access, File, Fs, Space};
+use crate::store::Purpose;
 
 /// The machine as one process knows it. When the process ends, its handles are left with a dead copy.
 type Process = Arc<Mutex<Machine>>;
@@ -39,6 +40,13 @@ impl SimulatedFs {
     /// An independent copy, with the same unsynced state and faults to come, but no handles or locks.
     pub fn fork(&self) -> SimulatedFs {
         SimulatedFs::on(self.with(|machine| machine.without_process()))
+    }
+
+    /// Gives the faults to come another fate, which a fork would otherwise share with its origin.
+    pub fn reseed(&self, seed: u64) {
+        self.with(|machine| {
+            machine.fault_rng = fastrand::Rng::with_seed(machine.fault_rng.get_seed() ^ seed)
+        });
     }
 
     /// How many changes and syncs have been attempted while the power was on. Reads do not count.
@@ -69,7 +77,7 @@ impl SimulatedFs {
     }
 
     /// Cuts the power if it is still on, settles what survives of everything unsynced, and starts again.
-    /// Old handles and locks are dead, and a cut or failed sync that has not happened yet is called off.
+    /// Old handles and locks are dead, and a cut or failure that has not happened yet is called off.
     pub fn power_on(&self) {
         self.restart(Machine::settle);
     }
@@ -91,10 +99,27 @@ impl SimulatedFs {
         self.with(|machine| machine.fail_sync_at.is_some_and(|at| machine.syncs >= at))
     }
 
-    /// Makes syncs of the matching files and directories report success and do nothing, so that a test
-    /// can prove that it would notice a missing sync. A file goes by the name it has at the time.
-    pub fn ignore_syncs(&self, matches: impl Fn(&Path) -> bool + Send + Sync + 'static) {
-        self.with(|machine| machine.ignores_sync = Some(Arc::new(matches)));
+    /// Makes the `n`th next write fail with `StorageFull` after some of its bytes, whatever room there is.
+    pub fn fail_write_after(&self, n: u64) {
+        self.with(|machine| machine.fail_write_at = Some(machine.writes.saturating_add(n)));
+    }
+
+    /// Whether anything has failed with `StorageFull`.
+    pub fn has_failed_write(&self) -> bool {
+        self.with(|machine| machine.has_failed_write)
+    }
+
+    /// Forgets the faults that were ordered, and lifts the limit on capacity. Power that is off stays off.
+    pub fn call_off_faults(&self) {
+        self.with(|machine| {
+            machine.forget_faults();
+            machine.capacity_bytes = DEFAULT_CAPACITY_BYTES;
+        });
+    }
+
+    /// Has the store leave out one of its syncs, so that a test can prove that it would notice.
+    pub fn omit(&self, purpose: Purpose) {
+        self.with(|machine| machine.omitted = Some(purpose));
     }
 
     /// Makes growth beyond this total fail with `StorageFull`.
@@ -125,7 +150,8 @@ impl SimulatedFs {
             old.is_off = true;
             old.without_process()
         };
-        (next.is_off, next.cut_power_at, next.fail_sync_at) = (false, None, None);
+        next.is_off = false;
+        next.forget_faults();
         meanwhile(&mut next);
         *process = Arc::new(Mutex::new(next));
     }
@@ -155,6 +181,10 @@ impl Fs for SimulatedFs {
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         self.with(|machine| machine.sync_dir(dir))
+    }
+
+    fn omits(&self, purpose: Purpose) -> bool {
+        self.with(|machine| machine.omitted == Some(purpose))
     }
 
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {

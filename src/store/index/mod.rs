@@ -38,6 +38,7 @@ use super::segments::{LogView, SealedSegment, Segment};
 use super::{Machine, Position, Store};
 use crate::batch::{Record, Timing};
 use crate::settings::StoreSettings;
+use crate::store::purpose::Purpose;
 
 /// Scratch files, drafts, and the files of those who ask.
 pub(super) const MAX_OPEN_FILES: usize = 16;
@@ -149,7 +150,7 @@ impl<K: Kind> Index<K> {
     /// A broker that indexes nothing has no such directory.
     fn ensure_dir(&self, files: &Files) -> Result<()> {
         if !self.has_dir.load(Relaxed) {
-            files.ensure_dir(&self.dir)?;
+            files.ensure_dir(&self.dir, Purpose::RecordIndexDirectory)?;
             self.has_dir.store(true, Relaxed);
         }
         Ok(())

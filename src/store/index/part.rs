@@ -15,6 +15,7 @@ use crate::store::commit_log::header::{FIRST_PLACE, Header, Origin};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Files, NamedFile, segment_path};
 use crate::store::fs::Access;
+use crate::store::purpose::Purpose;
 use crate::store::segments::{SealedSegment, Segment};
 use crate::store::{Machine, Store};
 
@@ -225,8 +226,8 @@ impl<K: Kind> Index<K> {
         });
         draft.write_at(&block, 0)?;
         // It leaves out deleted queues and delivered records, which may not have been so durably.
-        store.sync()?;
-        draft.install()?;
+        store.sync_for(Purpose::LogBeforeRecordIndex)?;
+        draft.finish(Purpose::RecordIndexBytes)?.install(Purpose::RecordIndexName)?;
         Ok(Part::finished(segment, Some(Run::Paged(Home::Named(store.files.clone(), path), tree))))
     }
 }

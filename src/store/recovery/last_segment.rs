@@ -9,6 +9,7 @@ use crate::store::commit_log::header::FIRST_PLACE;
 use crate::store::commit_log::scan::Scanner;
 use crate::store::error::Result;
 use crate::store::files::{Files, NamedFile};
+use crate::store::purpose::Purpose;
 use crate::store::{Position, directory};
 
 /// An entry of a unit whose end has not been seen yet.
@@ -91,7 +92,7 @@ pub fn settle(
     // After a failed sync the page cache holds bytes that the disk lacks, and no longer counts them as
     // dirty. Only writing them again makes the next sync mean something.
     file.read_pieces(data.header.place_of(mark)..end_place, |bytes, at| file.write_at(bytes, at))?;
-    file.sync()
+    file.sync(Purpose::RecoveredTail)
 }
 
 /// Where the bytes from `place` on end, not counting the zeros of space that was reserved ahead.

@@ -36,6 +36,7 @@ use super::offline::{Progress, ReadOnly};
 use super::recovery::last_segment;
 use super::{Position, directory};
 use crate::settings::StoreSettings;
+use crate::store::purpose::Purpose;
 
 /// A repair that is decided and not yet begun. It holds the directory's lock.
 pub struct Repair {
@@ -69,9 +70,9 @@ impl Repair {
         let (files, settings) = (&self.files, &self.settings);
         if self.inspection.is_healthy() {
             // A repair that was killed may have left its last renames in the page cache alone.
-            files.sync_dir(&settings.root)?;
+            files.sync_dir(&settings.root, Purpose::HealthyRootNames)?;
             if !self.inspection.tiles.is_empty() {
-                files.sync_dir(&settings.commit_log_dir)?;
+                files.sync_dir(&settings.commit_log_dir, Purpose::HealthyLogNames)?;
             }
             return Ok(Vec::new());
         }
@@ -90,7 +91,7 @@ impl Repair {
         let new_end = rewrite::write_successor(files, settings, &successor, &mut tally, epoch, records)?;
 
         files.remove(&settings.checkpoint_path)?;
-        files.sync_dir(parent_of(&settings.checkpoint_path))?;
+        files.sync_dir(parent_of(&settings.checkpoint_path), Purpose::CheckpointRemoved)?;
         // A last segment that held nothing has just been replaced by the successor.
         tiles
             .retain(|tile| tile.data.header.base < tile.end && (tile.is_damaged() || !tile.edits.is_empty()));
@@ -101,8 +102,8 @@ impl Repair {
         }
         for stray in &strays {
             files.remove(&stray.data.path)?;
+            files.sync_dir(&settings.commit_log_dir, Purpose::StraysRemoved)?;
         }
-        files.sync_dir(&settings.commit_log_dir)?;
         match meta.map(|_| Meta::open(files, &settings.root)).transpose()?.flatten() {
             Some(mut meta) => meta.settle().and_then(|()| meta.advance_mark(new_end))?,
             None => drop(Meta::create(files, &settings.root, identity, new_end)?),

@@ -14,6 +14,7 @@ use crate::store::files::{Appender, Files, segment_path};
 use crate::store::fs::Access;
 use crate::store::machine::Record;
 use crate::store::offline::Progress;
+use crate::store::purpose::Purpose;
 
 /// Other bytes for a stretch of a data file.
 pub struct Edit {
@@ -44,7 +45,7 @@ pub fn rewrite(files: &Files, tile: &mut Tile, generation: u64, progress: &mut d
     appender.flush(&draft)?;
     Header { generation, ..tile.data.header.clone() }.write(&draft)?;
     Seal::write(Some(Seal { end: tile.end, end_place: appender.place() }), &draft)?;
-    draft.install().map(drop)
+    draft.finish(Purpose::RepairedBytes)?.install(Purpose::RepairedName).map(drop)
 }
 
 /// Writes the log's new last segment, and returns where it ends.
@@ -80,6 +81,6 @@ pub fn write_successor(
     appender.flush(&draft)?;
     header.write(&draft)?;
     Seal::write(None, &draft)?;
-    draft.install()?;
+    draft.finish(Purpose::SuccessorBytes)?.install(Purpose::SuccessorName)?;
     Ok(header.position_near(appender.place()))
 }

@@ -35,17 +35,41 @@ const TOPICS: [(&str, i32, Configs); 7] = [
 ];
 const INDEX_DIRS: [&str; 2] = ["/data/index", "/data/index/timers"];
 
+pub fn scenario(run: &mut Run) {
+    run.has_cleaner = !run.one_in(3);
+    World::new(run).live_and_die();
+}
+
+/// A rewritten segment's timers are indexed again just after a delivery, which a power cut may then undo.
+pub fn timers_indexed_after_a_delivery(run: &mut Run) {
+    let store = run.settings.store_mut();
+    (store.segment_bytes, store.segment_index_bytes, store.erase_deadline_ms) = (100_000, 32_000, 0);
+    let mut world = World::new(run);
+    let broker = world.begin();
+    let index = || while broker.store.update_indexes(&mut Unhurried).unwrap() {};
+    (0..15).for_each(|_| world.produce(&broker));
+    broker.store.lock().roll();
+    broker.store.checkpoint().unwrap();
+    index();
+    world.deliver(&broker).unwrap();
+    world.pass_time(400);
+    while broker.store.clean(world.now_ms(), &mut Unhurried).unwrap() != Step::Idle {}
+    world.deliver(&broker).unwrap();
+    index();
+    world.run.cut_power("power cut");
+    let broker = world.run.open(&world.run.disk).unwrap();
+    world.drain(&broker);
+}
+
 #[test]
 fn each_delayed_record_is_delivered_once_and_never_early_through_power_cuts() {
-    let scenario = |run: &mut Run| {
-        run.has_cleaner = !run.one_in(3);
-        World { run, queues: BTreeMap::new(), numbers: 0, latest_ms: 0, delivered_at_ms: 0 }.live_and_die();
-    };
     explore(
         0..300,
         scenario,
         &[
             "delivery lost with its cursor",
+            "power cut during recovery",
+            "failed sync during recovery",
             "due while the broker was down",
             "pending record kept past its retention",
             "delivered batch reclaimed behind a pending one",
@@ -101,6 +125,10 @@ struct Unhurried;
 impl Pace for Unhurried {}
 
 impl World<'_> {
+    fn new(run: &mut Run) -> World<'_> {
+        World { run, queues: BTreeMap::new(), numbers: 0, latest_ms: 0, delivered_at_ms: 0 }
+    }
+
     fn now_ms(&self) -> i64 {
         self.run.clock.wall_ms()
     }
@@ -110,8 +138,9 @@ impl World<'_> {
         self.latest_ms = self.latest_ms.max(self.now_ms());
     }
 
-    fn live_and_die(&mut self) {
+    fn begin(&mut self) -> Broker {
         let broker = self.run.open(&self.run.disk).unwrap();
+        self.run.epoch = 0;
         let created = broker.plan_catalog(false, |_, plan| {
             for (number, (name, partitions, configs)) in (1..).zip(TOPICS) {
                 let overrides = configs.iter().map(|&(key, value)| (key.into(), value.into())).collect();
@@ -120,10 +149,18 @@ impl World<'_> {
         });
         broker.store.sync().unwrap();
         assert!(broker.store.is_committed(created.after));
-        let mut broker = broker;
+        broker
+    }
+
+    fn live_and_die(&mut self) {
+        let mut broker = self.begin();
         for _ in 0..self.run.rng.u8(2..6) {
             (0..self.run.rng.u32(..80)).for_each(|_| self.work(&broker));
-            self.run.disk.cut_power_after(self.run.rng.u64(1..60));
+            match self.run.rng.u8(..8) {
+                0 => self.run.disk.fail_sync_after(self.run.rng.u64(1..15)),
+                1 => self.run.disk.fail_write_after(self.run.rng.u64(1..30)),
+                _ => self.run.disk.cut_power_after(self.run.rng.u64(1..60)),
+            }
             for _ in 0..self.run.rng.u32(..60) {
                 if !self.run.is_stricken() {
                     self.work(&broker);
@@ -140,9 +177,9 @@ impl World<'_> {
 
     fn restart(&mut self) -> Broker {
         if self.run.one_in(4) {
-            self.run.disk.kill_process()
+            self.run.kill()
         } else {
-            self.run.disk.power_on()
+            self.run.cut_power("power cut")
         }
         if self.run.one_in(3) {
             self.meddle();
@@ -152,7 +189,7 @@ impl World<'_> {
         }
         let (stopped_ms, down_ms) = (self.now_ms(), self.run.rng.choice([0, -200, 50, 2000]).unwrap());
         self.pass_time(down_ms);
-        let broker = self.run.open(&self.run.disk).unwrap();
+        let broker = self.run.open_through_faults().unwrap();
         for (&(name, partition), sent) in &mut self.queues {
             let log = broker.store.lock();
             let end = log.queue_end(log.machine().catalog.topic(name).unwrap().queue(partition).unwrap());

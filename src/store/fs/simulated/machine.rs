@@ -3,18 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
 
 use fastrand::Rng;
 
 use super::contents::Contents;
 use super::directory::{Directory, Inode};
+use crate::store::Purpose;
 use crate::store::fs::{Access, Space};
 
 const ROOT: Inode = Inode(0);
-const DEFAULT_CAPACITY_BYTES: u64 = 1 << 40;
-
-type PathFilter = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+pub const DEFAULT_CAPACITY_BYTES: u64 = 1 << 40;
 
 #[derive(Clone)]
 pub struct Machine {
@@ -25,7 +23,7 @@ pub struct Machine {
     handles: BTreeMap<Inode, usize>,
     pub locked: BTreeSet<Inode>,
 
-    fault_rng: Rng,
+    pub fault_rng: Rng,
     /// Answers reads, so that their number and order have no say in the faults.
     pub read_rng: Rng,
     pub is_off: bool,
@@ -33,7 +31,10 @@ pub struct Machine {
     pub cut_power_at: Option<u64>,
     pub syncs: u64,
     pub fail_sync_at: Option<u64>,
-    pub ignores_sync: Option<PathFilter>,
+    pub writes: u64,
+    pub fail_write_at: Option<u64>,
+    pub has_failed_write: bool,
+    pub omitted: Option<Purpose>,
     pub capacity_bytes: u64,
     pub bytes_written: u64,
 }
@@ -54,7 +55,10 @@ impl Machine {
             cut_power_at: None,
             syncs: 0,
             fail_sync_at: None,
-            ignores_sync: None,
+            writes: 0,
+            fail_write_at: None,
+            has_failed_write: false,
+            omitted: None,
             capacity_bytes: DEFAULT_CAPACITY_BYTES,
             bytes_written: 0,
         }
@@ -64,6 +68,16 @@ impl Machine {
         let mut copy = Machine { handles: BTreeMap::new(), locked: BTreeSet::new(), ..self.clone() };
         copy.forget_unreachable();
         copy
+    }
+
+    pub fn forget_faults(&mut self) {
+        (self.cut_power_at, self.fail_sync_at, self.fail_write_at) = (None, None, None);
+        self.has_failed_write = false;
+    }
+
+    fn run_out_of_space(&mut self) -> io::Result<()> {
+        self.has_failed_write = true;
+        Err(ErrorKind::StorageFull.into())
     }
 
     /// Decides what a power cut leaves on the disk.
@@ -158,19 +172,22 @@ impl Machine {
         self.operate(|machine| {
             let end = machine.largest_size(file, at + bytes.len() as u64);
             let mut written = end.saturating_sub(at) as usize;
-            if machine.is_off && machine.fault_rng.bool() {
+            machine.writes += 1;
+            if machine.fail_write_at == Some(machine.writes) {
+                written = machine.fault_rng.usize(..written.max(1));
+            } else if machine.is_off && machine.fault_rng.bool() {
                 written = machine.fault_rng.usize(..=written);
             }
             machine.contents(file).write(&bytes[..written], at as usize);
             machine.bytes_written += written as u64;
-            if written < bytes.len() { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
+            if written < bytes.len() { machine.run_out_of_space() } else { Ok(()) }
         })
     }
 
     pub fn resize(&mut self, file: Inode, size: u64) -> io::Result<()> {
         self.operate(|machine| {
             if machine.largest_size(file, size) < size {
-                return Err(ErrorKind::StorageFull.into());
+                return machine.run_out_of_space();
             }
             machine.contents(file).resize(size as usize);
             Ok(())
@@ -187,7 +204,7 @@ impl Machine {
                 return Err(io::Error::other("simulated sync failure"));
             }
             let is_cut_short = machine.is_off && machine.fault_rng.u8(..4) > 0;
-            if is_cut_short || machine.ignores_sync_of(inode) {
+            if is_cut_short {
                 return Ok(());
             }
             if let Some(directory) = machine.directories.get_mut(&inode) {
@@ -263,12 +280,6 @@ impl Machine {
         let inode = self.last_inode;
         self.parent(path).map(|(directory, name)| directory.name(name, inode))?;
         Ok(inode)
-    }
-
-    fn ignores_sync_of(&self, inode: Inode) -> bool {
-        self.ignores_sync
-            .as_ref()
-            .is_some_and(|matches| self.path_of(inode).is_some_and(|path| matches(&path)))
     }
 
     pub fn path_of(&self, inode: Inode) -> Option<PathBuf> {

@@ -163,16 +163,16 @@ fn after_a_failed_sync_only_a_rewrite_makes_bytes_durable() {
 }
 
 #[test]
-fn ignored_syncs_go_by_a_files_present_name() {
+fn a_short_write_leaves_any_start_of_its_bytes_and_spares_the_next() {
     let work = |fs: &SimulatedFs| {
-        fs.ignore_syncs(|path| path == "/a");
-        let file = durable_file(fs, "/draft", b"a");
-        fs.rename(path("/draft"), path("/a")).unwrap();
-        fs.sync_dir(path("/")).unwrap();
-        file.write_at(b"b", 0).unwrap();
+        let file = durable_file(fs, "/a", b"....");
+        fs.fail_write_after(1);
+        assert_eq!(file.write_at(b"abc", 0).unwrap_err().kind(), ErrorKind::StorageFull);
+        assert!(fs.has_failed_write());
+        file.write_at(b"d", 3).unwrap();
         file.sync().unwrap();
     };
-    assert_eq!(contents(work), [b"a", b"b"].map(Vec::from).into());
+    assert_eq!(contents(work), [b"...d", b"a..d", b"ab.d"].map(Vec::from).into());
 }
 
 #[test]
