@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from .broker import Broker
+from .broker import Broker, free_port
 from .case import Case
 from .checks import Failure
 from .client import Client
 from .clients import SKIPS, SKIPS_ON_KAFKA, running
+from .credentials import Credentials
 from .scenario import Scenario
 
 
@@ -88,11 +89,16 @@ class Runner:
 
     def _alone(self, cell: Cell) -> Iterator[None]:
         assert self._broker
-        directory = self._directory / cell.scenario.name
-        broker = Broker(self._broker.kind, directory, self._broker.overrides)
+        name = cell.scenario.name
+        directory = self._directory / name
+        directory.mkdir()
+        is_secured = cell.scenario.secured
+        credentials = Credentials(directory / "credentials", free_port) if is_secured else None
+        settings = [*self._broker.overrides, *cell.scenario.settings]
+        broker = Broker(self._broker.kind, directory, settings, credentials=credentials)
         with running(broker) as witness:
             case = Case(
-                cell.scenario.name, witness, witness, directory, broker, broker.admin_command
+                name, witness, witness, directory, broker, broker.admin_command, credentials
             )
             with case.cleanup:
                 yield from cell.scenario.body(case) or ()

@@ -20,6 +20,7 @@ class Scenario:
     own_broker: bool
     admin: bool
     secured: bool
+    settings: tuple[str, ...]
 
     def is_for(self, client: str) -> bool:
         return not self.only or client in self.only
@@ -39,19 +40,22 @@ def scenario(
     own_broker: bool = False,
     admin: bool = False,
     secured: bool = False,
+    settings: tuple[str, ...] = (),
 ) -> Callable[[B], B]:
     """Adds a scenario for every client, or for `only` one or a few.
 
     `not_on_kafka` is the reason, if Apache Kafka cannot be brought to the state that it needs.
     A body may `yield` once: the broker is killed and restarted before it goes on.
-    With `own_broker` it runs alone, on a broker that it may kill whenever it likes.
+    With `own_broker` it runs alone, on a broker with its `settings` that it may kill at any time.
     With `admin` it calls Trunkline's admin listener, through `case.admin_command`.
     With `secured` it uses the listeners with TLS and SASL, through `case.credentials`.
     """
 
     def add(body: B) -> B:
         clients = (only,) if isinstance(only, str) else only
-        SCENARIOS.append(Scenario(name, body, clients, not_on_kafka, own_broker, admin, secured))
+        SCENARIOS.append(
+            Scenario(name, body, clients, not_on_kafka, own_broker, admin, secured, settings)
+        )
         return body
 
     return add

@@ -271,8 +271,9 @@ func franzPoll(ctx context.Context, r *request, client *kgo.Client) error {
 	for {
 		fetches := client.PollFetches(ctx)
 		for _, failed := range fetches.Errors() {
-			// The client rejoins by itself after it loses its session.
-			if _, rejoining := errors.AsType[*kgo.ErrGroupSession](failed.Err); !rejoining {
+			// The client rejoins by itself after it loses its session, and would for ever when it is denied.
+			_, rejoining := errors.AsType[*kgo.ErrGroupSession](failed.Err)
+			if !rejoining || errors.Is(failed.Err, kerr.GroupAuthorizationFailed) {
 				return failed.Err
 			}
 		}

@@ -24,6 +24,7 @@ MODULES = [
     "quota_tools",
     "security",
     "restart",
+    "tenant",
     "streams",
     "connect",
     "mirror_maker",
