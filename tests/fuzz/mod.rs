@@ -6,6 +6,8 @@
 
 mod batch;
 mod checkpoint;
+#[cfg(test)]
+mod denied;
 mod exercise;
 mod filter;
 mod fixture;

@@ -65,13 +65,17 @@ fn a_filter_means_what_its_grammar_says() {
     sample("filter", 3000);
 }
 
+pub fn mutations(usual: usize) -> usize {
+    std::env::var("FUZZ_MUTATIONS").map_or(usual, |text| text.parse().unwrap())
+}
+
 fn sample(name: &str, usual_mutations: usize) {
     let (target, mut rng) = (super::target(name), Rng::with_seed(0));
-    let mutations = std::env::var("FUZZ_MUTATIONS").map_or(usual_mutations, |text| text.parse().unwrap());
     let kept = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/regressions").join(name));
     let regressions = kept.into_iter().flatten().map(|entry| fs::read(entry.unwrap().path()).unwrap());
     let seeds = (target.seeds)();
-    let mutants = (0..mutations).map(|_| mutate(rng.choice(&seeds).unwrap().clone(), &mut rng));
+    let mutants =
+        (0..mutations(usual_mutations)).map(|_| mutate(rng.choice(&seeds).unwrap().clone(), &mut rng));
 
     let mut failures = Vec::new();
     for (number, input) in seeds.iter().cloned().chain(regressions).chain(mutants).enumerate() {
@@ -85,7 +89,7 @@ fn sample(name: &str, usual_mutations: usize) {
     assert!(failures.is_empty(), "these inputs fail: {failures:?}");
 }
 
-fn mutate(mut input: Vec<u8>, rng: &mut Rng) -> Vec<u8> {
+pub fn mutate(mut input: Vec<u8>, rng: &mut Rng) -> Vec<u8> {
     for _ in 0..rng.u8(1..4) {
         let at = rng.usize(..=input.len());
         let (edge, width) = (rng.choice(EDGES).unwrap(), rng.choice([1, 2, 4, 8]).unwrap());

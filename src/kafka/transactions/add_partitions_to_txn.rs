@@ -72,7 +72,8 @@ fn add(
             topic.partitions.iter().map(move |&index| verdict.and_then(|()| queue(index)))
         });
         let queues: Vec<_> = queues.collect();
-        let whole = match queues.iter().any(Result::is_err) {
+        // A request that names no partition would still begin the transaction.
+        let whole = match verdict.is_err() || queues.iter().any(Result::is_err) {
             true => Some(Err(ResponseError::OperationNotAttempted)),
             false if only_verifies => None,
             false => Some(call.broker().enrol(log, transactor, queues.iter().flatten().copied())),
