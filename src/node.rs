@@ -49,7 +49,7 @@ enum Cause {
 }
 
 fn taken(listener: &Listener) -> impl Fn(io::Error) -> Cause {
-    let setting = "--listen or `listeners`";
+    let setting = if listener.security.is_secured() { "`listeners`" } else { "--listen or `listeners`" };
     move |source| Cause::Listen { address: format!("{}:{}", listener.host, listener.port), setting, source }
 }
 
@@ -88,6 +88,9 @@ impl Server {
         let gates = Gate::load_all(&settings)?;
         let clock = Arc::new(SystemClock::default());
         let broker = Arc::new(Broker::open(settings, Arc::new(DiskFs), clock.clone())?);
+        if broker.authorizer.denies_all() {
+            tracing::warn!("ACLs are on and there are none, so all is denied; name someone in super.users");
+        }
         let threads = Threads::start(&broker.store, move || clock.wall_ms())?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("serve")

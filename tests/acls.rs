@@ -6,9 +6,10 @@ use std::fs;
 use kafka_protocol::ResponseError::{self, PolicyViolation, TopicAuthorizationFailed};
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
+use kafka_protocol::messages::share_fetch_request::FetchTopic;
 use kafka_protocol::messages::{
     ConsumerGroupHeartbeatRequest, CreateAclsRequest, CreateTopicsRequest, DeleteAclsRequest,
-    DescribeAclsRequest, DescribeTopicPartitionsRequest, GroupId,
+    DescribeAclsRequest, DescribeTopicPartitionsRequest, GroupId, ShareFetchRequest,
 };
 use trunkline::unstable::acl::{Kind, Operation, PatternType, Permission};
 
@@ -20,8 +21,13 @@ use crate::harness::{
 const ANY: i8 = 1;
 
 /// Its clients are anonymous, and may do whatever no ACL speaks of.
+pub fn start_with(settings: &[&str]) -> Broker {
+    let acls = ["authorizer.class.name=StandardAuthorizer", "allow.everyone.if.no.acl.found=true"];
+    Broker::start_with(&[&acls, settings].concat())
+}
+
 fn start() -> Broker {
-    Broker::start_with(&["authorizer.class.name=StandardAuthorizer", "allow.everyone.if.no.acl.found=true"])
+    start_with(&[])
 }
 
 fn acl(permission: Permission, operation: Operation, prefix: &str) -> AclCreation {
@@ -41,7 +47,7 @@ fn add(client: &mut Client, acls: Vec<AclCreation>) -> Vec<Option<ResponseError>
 }
 
 /// Leaves the client every right to these topics but one.
-fn deny(client: &mut Client, operation: Operation, prefix: &str) {
+pub fn deny(client: &mut Client, operation: Operation, prefix: &str) {
     let acls = vec![acl(Permission::Allow, Operation::All, prefix), acl(Permission::Deny, operation, prefix)];
     assert_eq!(add(client, acls), [None, None]);
 }
@@ -213,6 +219,20 @@ fn denials_are_logged_as_text_and_do_not_flood_the_log() {
 }
 
 #[test]
+fn the_denial_of_a_share_fetch_is_logged_too() {
+    let broker = start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 1, &[]);
+    deny(client, Operation::Read, &topic.name);
+    let wanted = FetchTopic::default().with_topic_id(topic.id).with_partitions(vec![Default::default()]);
+    let request = ShareFetchRequest::default().with_group_id(Some(GroupId(text("group"))));
+    let request = request.with_member_id(Some(text("m"))).with_max_records(1).with_topics(vec![wanted]);
+    let reply = client.call(1, &request);
+    assert_eq!(error(reply.responses[0].partitions[0].error_code), Some(TopicAuthorizationFailed));
+    assert!(broker.log().contains(&format!("denied Read on Topic {:?}", topic.name)));
+}
+
+#[test]
 fn the_size_of_one_acl_and_of_all_is_bounded() {
     let broker = start();
     let client = &mut broker.connect();
@@ -233,4 +253,11 @@ fn super_users_that_could_not_be_meant_are_refused() {
         let launch = Launch::new().set("authorizer.class.name=StandardAuthorizer");
         assert!(launch.set(&format!("super.users={users}")).refusal().contains("with semicolons between"));
     }
+}
+
+#[test]
+fn a_broker_at_which_nobody_could_make_the_first_acl_says_so() {
+    let warns = |more: &[&str]| start_with(more).log().contains("name someone in super.users");
+    let closed = "allow.everyone.if.no.acl.found=false";
+    assert_eq!([&[][..], &[closed], &[closed, "super.users=User:a"]].map(warns), [false, true, false]);
 }

@@ -25,6 +25,12 @@ impl Authorizer {
         self.settings.as_ref().map(|_| &self.acls)
     }
 
+    /// Whether nobody may do anything, and so nobody can make the first ACL.
+    pub fn denies_all(&self) -> bool {
+        self.settings.as_ref().is_some_and(|it| it.super_users.is_empty() && !it.allows_unguarded)
+            && self.acls.size_bytes() == 0
+    }
+
     pub fn rights(&self, principal: Principal, address: IpAddr) -> Rights {
         let is_bound =
             |it: &&AuthorizerSettings| !it.super_users.iter().any(|user| user == principal.as_str());

@@ -9,6 +9,7 @@ use kafka_protocol::ResponseError;
 pub(super) const WILDCARD: &str = "*";
 pub(super) const EVERY_USER: &str = "User:*";
 pub(super) const CLUSTER_NAME: &str = "kafka-cluster";
+const MAX_SHOWN_NAME_BYTES: usize = 255;
 
 macro_rules! coded {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $code:literal),* $(,)? }) => {
@@ -99,6 +100,14 @@ impl<'a> Resource<'a> {
             Self::Group(_) => &[Read, Delete, Describe, DescribeConfigs, AlterConfigs],
             Self::TransactionalId(_) => &[Write, Describe],
         }
+    }
+}
+
+/// Its name is quoted, escaped and cut short, since a client chose it.
+impl fmt::Display for Resource<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name();
+        write!(formatter, "{:?} {:?}", self.kind(), &name[..name.floor_char_boundary(MAX_SHOWN_NAME_BYTES)])
     }
 }
 

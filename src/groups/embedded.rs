@@ -20,7 +20,7 @@ pub(super) struct Subscription<'a> {
     pub rack: Option<&'a str>,
 }
 
-pub(super) fn subscribed_topics(mut bytes: &[u8]) -> Option<Vec<&str>> {
+pub fn subscribed_topics(mut bytes: &[u8]) -> Option<Vec<&str>> {
     take_version(&mut bytes).ok()?;
     take_topics(&mut bytes).ok().map(|(topics, _)| topics)
 }

@@ -36,6 +36,7 @@ use commits::Sent;
 pub use commits::{Commit, CommitKind};
 pub use consumer::{Beat, ConsumerDescription, ConsumerMember, Heartbeat, Page, Pattern, Refusal};
 use consumer::{Consumer, Update};
+pub use embedded::subscribed_topics;
 pub use expiry::Sweep;
 pub use offsets::{Committed, Offsets};
 pub use partitions::Partitions;

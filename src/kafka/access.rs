@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use kafka_protocol::ResponseError;
 
@@ -15,10 +14,6 @@ use crate::acl::{Kind, Operation, Resource};
 use crate::catalog::Refusal;
 use crate::store::{Position, QueueId};
 
-/// A client that is denied tends to ask again at once.
-const LOG_INTERVAL_MS: i64 = 100;
-const MAX_LOGGED_NAME_BYTES: usize = 255;
-
 /// Every right that a request's handler may ask about.
 #[derive(Clone, Copy)]
 pub struct Check(pub &'static [(Operation, Kind)]);
@@ -26,13 +21,6 @@ pub struct Check(pub &'static [(Operation, Kind)]);
 impl Check {
     /// For a request that anybody may send.
     pub const NONE: Check = Check(&[]);
-}
-
-/// Keeps denials from flooding the log.
-#[derive(Default)]
-pub(super) struct DenialLog {
-    next_line_ms: AtomicI64,
-    unlogged: AtomicU64,
 }
 
 impl Call {
@@ -46,7 +34,13 @@ impl Call {
     pub fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
         let is_allowed = self.has_right(operation, resource);
         if !is_allowed {
-            self.log_denial(operation, resource);
+            let (client, now_ms) = (&self.client, self.broker().clock.steady_ms());
+            client.session.gate.denials.note(
+                (client.principal(), client.address),
+                operation,
+                resource,
+                now_ms,
+            );
         }
         is_allowed
     }
@@ -67,36 +61,9 @@ impl Call {
     /// Like [`Call::require`], for a reply that has room to say which right is lacking.
     pub fn require_telling(&self, operation: Operation, resource: Resource<'_>) -> Result<(), Refusal> {
         self.require(operation, resource).map_err(|error| {
-            let (principal, kind) = (self.client.principal(), resource.kind());
-            Refusal::new(
-                error,
-                format!("{principal} may not {operation:?} the {kind:?} {:?}.", short(resource)),
-            )
+            Refusal::new(error, format!("{} may not {operation:?} the {resource}.", self.client.principal()))
         })
     }
-
-    #[cold]
-    fn log_denial(&self, operation: Operation, resource: Resource<'_>) {
-        let (log, now_ms) = (&self.client.service.denials, self.broker().clock.steady_ms());
-        let advance = |next_ms| (now_ms >= next_ms).then_some(now_ms + LOG_INTERVAL_MS);
-        if log.next_line_ms.fetch_update(Relaxed, Relaxed, advance).is_err() {
-            log.unlogged.fetch_add(1, Relaxed);
-            return;
-        }
-        tracing::info!(
-            principal = %self.client.principal(),
-            client = %self.client.address,
-            unlogged = Some(log.unlogged.swap(0, Relaxed)).filter(|count| *count > 0),
-            "denied {operation:?} on {:?} {:?}",
-            resource.kind(),
-            short(resource),
-        );
-    }
-}
-
-fn short(resource: Resource<'_>) -> &str {
-    let name = resource.name();
-    &name[..name.floor_char_boundary(MAX_LOGGED_NAME_BYTES)]
 }
 
 /// Makes a reply wait until the ACLs that decided it are committed.

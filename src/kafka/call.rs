@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 
-use super::access::{Check, DenialLog};
+use super::access::Check;
 use super::fetch::Sessions;
 use super::login::{LoginProgress, Session};
 use super::refusals::Refusals;
@@ -25,7 +25,6 @@ pub(super) const TURN_BYTES: usize = 4 << 20;
 pub struct Service {
     pub broker: Arc<Broker>,
     pub(super) fetch_sessions: Sessions,
-    pub(super) denials: DenialLog,
     is_stopping: AtomicBool,
 }
 
@@ -33,7 +32,7 @@ impl Service {
     pub fn new(broker: Arc<Broker>) -> Self {
         let fetch_sessions =
             Sessions::new(broker.settings.fetch_session_slots, broker.memory.max_session_partitions());
-        Self { broker, fetch_sessions, denials: DenialLog::default(), is_stopping: AtomicBool::new(false) }
+        Self { broker, fetch_sessions, is_stopping: AtomicBool::new(false) }
     }
 
     /// From now on it is the broker that ends connections, which must not count against their deliveries.

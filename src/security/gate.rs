@@ -7,6 +7,7 @@ use tokio::io;
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
 
+use super::denial_log::DenialLog;
 use super::tls::{self, Inputs};
 use super::{Sasl, TLS_HANDSHAKE, Tls};
 use crate::acl::Principal;
@@ -24,6 +25,7 @@ pub struct Gate {
     /// For the TLS handshake and the login together.
     pub timeout: Duration,
     pub failure_delay: Duration,
+    pub denials: DenialLog,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,6 +64,7 @@ impl Gate {
             sasl: sasl.as_ref().map(Sasl::load).transpose().map_err(refuse)?,
             timeout: *timeout,
             failure_delay: *failure_delay,
+            denials: DenialLog::default(),
         })
     }
 

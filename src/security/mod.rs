@@ -5,6 +5,7 @@
 
 mod bearer;
 mod connector;
+mod denial_log;
 mod gate;
 mod key_set;
 mod passwords;

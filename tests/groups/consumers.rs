@@ -3,9 +3,11 @@
 use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use kafka_protocol::messages::consumer_protocol_assignment::TopicPartition;
 use kafka_protocol::protocol::{Decodable, Encodable};
+use trunkline::unstable::acl::Operation;
 
 use super::*;
 
+const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
 const STALE_MEMBER_EPOCH: i16 = 113;
 
 /// A member of the consumer protocol. It gives up at once whatever it is told to.
@@ -178,4 +180,42 @@ fn a_group_goes_to_the_consumer_protocol_and_back_through_kills() {
     wait_until("the rebalance that the kill cut short", || old.heartbeat(4) == REBALANCE_IN_PROGRESS);
     assert_eq!(old.consume("orders", &[0, 1]), [0, 1]);
     assert_eq!(old.fetch(9, None), [plain("orders", 0, 7), plain("orders", 1, 42)]);
+}
+
+#[test]
+fn a_classic_member_is_no_way_to_learn_of_a_topic_that_is_hidden() {
+    let broker = crate::acls::start_with(&["group.initial.rebalance.delay.ms=0"]);
+    let client = &mut broker.connect();
+    ["open", "hidden"].into_iter().for_each(|name| _ = client.create_topic(name, 1));
+    crate::acls::deny(client, Operation::Describe, "hidden");
+    let join_request = |member: &Member, topic: &str| {
+        let mut join = member.join_request().with_protocol_type(text("consumer"));
+        join.protocols[0].metadata =
+            embed(&ConsumerProtocolSubscription::default().with_topics(vec![text(topic)]));
+        join
+    };
+    let _first = Consumer::join(&broker, "modern", "a", "open");
+    for topic in ["hidden", "hidden-and-missing"] {
+        let mut member = Member::new(&broker, "modern");
+        assert_eq!(member.join_with(3, &join_request(&member, topic)).error_code, TOPIC_AUTHORIZATION_FAILED);
+
+        // A classic group only repeats what its leader says, until it is upgraded.
+        assert_eq!(Member::new(&broker, topic).consume(topic, &[0]), [0]);
+        let member = Member { id: text("b"), generation: 0, ..Member::new(&broker, topic) };
+        let request = ConsumerGroupHeartbeatRequest::default()
+            .with_rebalance_timeout_ms(LONG_MS)
+            .with_subscribed_topic_names(Some(Vec::new()));
+        assert_eq!(Consumer { member, owned: Vec::new() }.send(request), TOPIC_AUTHORIZATION_FAILED);
+    }
+
+    // Its leader may also assign what nobody subscribes to.
+    let mut leader = Member::new(&broker, "odd");
+    assert_eq!(leader.join_with(3, &join_request(&leader, "open")).error_code, 0);
+    let share = TopicPartition::default().with_topic(topic_name("hidden")).with_partitions(vec![0]);
+    let mut sync = leader.sync_request(&[(&leader.id, "")]);
+    sync.assignments[0].assignment =
+        embed(&ConsumerProtocolAssignment::default().with_assigned_partitions(vec![share]));
+    assert_eq!(leader.client.call(3, &sync).error_code, 0);
+    let described = Consumer::join(&broker, "odd", "b", "open").describe();
+    assert!(described.error_code == 0 && !format!("{described:?}").contains("hidden"), "{described:?}");
 }

@@ -34,6 +34,8 @@ pub struct Join {
     pub can_reserve_id: bool,
     /// The client can lead without assigning.
     pub can_skip_assignment: bool,
+    /// It subscribes to a name that its client may not describe. That matters only where the broker assigns.
+    pub names_hidden_topic: bool,
 }
 
 /// A member's place in a generation.

@@ -114,6 +114,9 @@ impl Consumer {
         {
             return Err(ResponseError::InconsistentGroupProtocol);
         }
+        if join.names_hidden_topic {
+            return Err(ResponseError::TopicAuthorizationFailed);
+        }
         let is_first = join.member_id.is_empty();
         let known = match identity.instance_id {
             None if is_first && join.can_reserve_id => return Err(ResponseError::MemberIdRequired),

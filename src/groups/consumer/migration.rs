@@ -6,14 +6,17 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use kafka_protocol::ResponseError;
+
 use super::enrol::{full, key_bytes, too_large};
 use super::member::Member;
 use super::tally::{Held, Tally};
 use super::{ClassicTerms, Consumer, FIRST, Heartbeat, Holding, Refusal, Stamp, Step, Terms};
+use crate::acl::{Operation, Resource};
 use crate::groups::classic::Classic;
 use crate::groups::embedded::{self, CONSUMER_PROTOCOL};
 use crate::groups::record::{self, Generation, Key, Seat, Value};
-use crate::groups::{GroupRecord, MAX_GROUP_BYTES, Protocol, Topics, Visit};
+use crate::groups::{GroupRecord, MAX_GROUP_BYTES, Partitions, Protocol, Topics, Visit};
 use crate::settings::GroupSettings;
 
 impl Visit<'_> {
@@ -91,6 +94,10 @@ fn upgrade(
     let stamp = Stamp { epoch: classic.generation().max(FIRST.epoch), mark: 0 };
     let mut records =
         [Key::GroupEpoch, Key::AssignmentEpoch].map(|key| key.record(id, stamp.encode())).to_vec();
+    // The broker is about to assign these topics, which tells whether they exist.
+    let is_visible = |name: &str| {
+        request.rights.as_ref().is_none_or(|it| it.allow(Operation::Describe, Resource::Topic(name)))
+    };
     let (mut held, mut has_seat) = (Held::default(), false);
     for member in classic.members() {
         let malformed = |_| refusal("a member's subscription or assignment is malformed");
@@ -101,7 +108,13 @@ fn upgrade(
         }
         let subscription =
             embedded::subscription(classic.subscription_of(member), topics).map_err(malformed)?;
-        // Nothing has kept a classic leader from giving a partition to two members.
+        if !subscription.topics.iter().all(|name| is_visible(name)) {
+            let message = "To upgrade a classic group, a member needs Describe on the topics of the others.";
+            return Err(Refusal::new(ResponseError::TopicAuthorizationFailed, message));
+        }
+        // Nothing has kept a classic leader from naming any topic, or from giving a partition to two members.
+        let visible = assigned.topics().filter(|(id, _)| topics.name(*id).is_some_and(|it| is_visible(it)));
+        let assigned = Partitions::of(visible.flat_map(|(id, numbers)| numbers.map(move |it| (id, it))));
         let target = held.free_among(&assigned);
         held.add(&target);
         let terms = Terms {

@@ -144,6 +144,7 @@ impl Bench {
             nonce: Uuid::from_u128(ticket.0.into()),
             can_reserve_id: false,
             can_skip_assignment: true,
+            names_hidden_topic: false,
         };
         adjust(&mut join);
         self.visit(|visit| visit.join(join, ticket));

@@ -51,7 +51,7 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
         Ok(is_read_committed) => Response { is_read_committed, ..Response::default() },
         Err(error) => return refusal(&request, uses_ids, error).encode(call.version, call.correlation_id),
     };
-    match call.client.service.fetch_sessions.open(broker, &request, uses_ids).await {
+    match call.client.service.fetch_sessions.open(broker, call.client.principal(), &request, uses_ids).await {
         Ok((session_id, mut subscription, refused)) => {
             let wait_ms = if refused.is_empty() { request.max_wait_ms.max(0) } else { 0 };
             let deadline = Instant::now() + Duration::from_millis(wait_ms as u64);

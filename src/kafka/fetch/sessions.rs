@@ -12,6 +12,7 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 use super::response::Answer;
 use super::subscription::Subscription;
+use crate::acl::Principal;
 use crate::broker::Broker;
 
 const NO_SESSION: i32 = 0;
@@ -26,6 +27,8 @@ const SWEEP_INTERVAL_MS: i64 = 10_000;
 type Shared = Arc<AsyncMutex<Subscription>>;
 
 struct Session {
+    /// Ids can be guessed, and a session tells which topics it follows.
+    owner: Principal,
     subscription: Shared,
     uses_ids: bool,
     next_epoch: i32,
@@ -66,12 +69,13 @@ impl Sessions {
     pub(super) async fn open(
         &self,
         broker: &Broker,
+        user: &Principal,
         request: &FetchRequest,
         uses_ids: bool,
     ) -> Result<(i32, OwnedMutexGuard<Subscription>, Vec<Answer>), ResponseError> {
         let now_ms = broker.clock.steady_ms();
         if !matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH) {
-            let shared = self.table.lock().resume(request, uses_ids, now_ms)?;
+            let shared = self.table.lock().resume(user, request, uses_ids, now_ms)?;
             let mut subscription = shared.lock_owned().await;
             let refused = subscription.update(request);
             subscription.forget(request);
@@ -91,11 +95,14 @@ impl Sessions {
         let mut id = NO_SESSION;
         if wants_session || request.session_id != NO_SESSION {
             self.change(|table| {
-                table.remove(request.session_id);
+                if table.find(user, request.session_id).is_some() {
+                    table.remove(request.session_id);
+                }
                 table.remove_abandoned(now_ms);
                 if wants_session && table.make_room(self.slots, partition_count, now_ms) {
                     let subscription = shared.clone();
                     id = table.insert(Session {
+                        owner: user.clone(),
                         subscription,
                         uses_ids,
                         next_epoch: 1,
@@ -110,14 +117,18 @@ impl Sessions {
 }
 
 impl Table {
+    fn find(&mut self, user: &Principal, id: i32) -> Option<&mut Session> {
+        self.sessions.get_mut(&id).filter(|session| session.owner == *user)
+    }
+
     fn resume(
         &mut self,
+        user: &Principal,
         request: &FetchRequest,
         uses_ids: bool,
         now_ms: i64,
     ) -> Result<Shared, ResponseError> {
-        let session =
-            self.sessions.get_mut(&request.session_id).ok_or(ResponseError::FetchSessionIdNotFound)?;
+        let session = self.find(user, request.session_id).ok_or(ResponseError::FetchSessionIdNotFound)?;
         if session.next_epoch != request.session_epoch {
             return Err(ResponseError::InvalidFetchSessionEpoch);
         }
@@ -203,7 +214,14 @@ mod tests {
         let mut table = Table::default();
         let ids = [0, 0, 1].map(|used_ms| {
             let subscription = Arc::new(AsyncMutex::new(Subscription::new(broker.store.clone(), true, true)));
-            table.insert(Session { subscription, uses_ids: true, next_epoch: 1, partition_count: 5, used_ms })
+            table.insert(Session {
+                owner: Principal::anonymous(),
+                subscription,
+                uses_ids: true,
+                next_epoch: 1,
+                partition_count: 5,
+                used_ms,
+            })
         });
         let _waiting = table.sessions[&ids[1]].subscription.clone();
         table.remove_abandoned(ABANDONED_MS);

@@ -11,13 +11,13 @@ use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
 use super::fields::{client_host, text};
-use crate::acl::Operation::Read;
+use crate::acl::Operation::{Describe, Read};
 use crate::acl::{Kind, Resource};
-use crate::groups::{Join, Joined, MemberDescription, Protocol};
+use crate::groups::{Join, Joined, MemberDescription, Protocol, subscribed_topics};
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 9 };
-pub const CHECK: Check = Check(&[(Read, Kind::Group)]);
+pub const CHECK: Check = Check(&[(Read, Kind::Group), (Describe, Kind::Topic)]);
 
 pub async fn handle(call: Call, request: JoinGroupRequest) -> JoinGroupResponse {
     let refusal = |error: ResponseError, member_id: &str| {
@@ -59,7 +59,13 @@ fn join(call: &Call, request: &JoinGroupRequest) -> Join {
         nonce: Uuid::new_v4(),
         can_reserve_id: call.version >= 4,
         can_skip_assignment: call.version >= 9,
+        names_hidden_topic: !call.client.rights().is_unlimited() && names_hidden_topic(call, request),
     }
+}
+
+fn names_hidden_topic(call: &Call, request: &JoinGroupRequest) -> bool {
+    let mut topics = request.protocols.iter().filter_map(|it| subscribed_topics(&it.metadata)).flatten();
+    topics.any(|topic| !call.has_right(Describe, Resource::Topic(topic)))
 }
 
 fn welcome(joined: Joined) -> JoinGroupResponse {

@@ -20,7 +20,7 @@ const FOR_EVER: i64 = i64::MAX;
 const NOT_NOW: i64 = i64::MIN;
 
 pub struct Session {
-    pub(super) gate: Arc<Gate>,
+    pub gate: Arc<Gate>,
     /// Until when any request is served, on the steady clock. It spares requests the lock.
     open_until_ms: AtomicI64,
     stage: Mutex<Stage>,
@@ -64,6 +64,11 @@ impl Session {
             Stage::LoggedIn(_) => LoginProgress::Done,
             Stage::Failed => LoginProgress::Failed,
         }
+    }
+
+    /// Whether its next requests can only be those of a login.
+    pub fn is_logging_in(&self) -> bool {
+        self.open_until_ms.load(Relaxed) == NOT_NOW
     }
 
     /// Every request passes here before it is decoded.

@@ -57,7 +57,7 @@ pub fn acknowledge<'a>(
 }
 
 /// A topic that does not exist is refused later. No other can come to have its id.
-fn authorize(call: &Call, topic_id: Uuid) -> Result<(), Refusal> {
+pub fn authorize(call: &Call, topic_id: Uuid) -> Result<(), Refusal> {
     if call.client.rights().is_unlimited() {
         return Ok(());
     }

@@ -5,10 +5,12 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError::{InvalidRequest, ShareSessionLimitReached, UnknownServerError};
+use kafka_protocol::ResponseError::{
+    InvalidRequest, ShareSessionLimitReached, TopicAuthorizationFailed, UnknownServerError,
+};
 use kafka_protocol::protocol::VersionRange;
 
-use super::acknowledgements::{Outcomes, acknowledge};
+use super::acknowledgements::{Outcomes, acknowledge, authorize};
 use super::decoding::ShareFetchRequest;
 use super::encoder::Encoder;
 use crate::acl::Kind;
@@ -68,7 +70,13 @@ async fn serve(call: &Call, request: ShareFetchRequest) -> Result<Response, Refu
 
     let lock_duration_ms = broker.share_rules(&turn.session.holder.group).lock_duration_ms;
     let mut response = Response { lock_duration_ms, ..Response::default() };
-    for (key, outcome) in served.value? {
+    let served = served.value?;
+    let is_denied = |outcome: &Result<_, _>| matches!(outcome, Err(Refusal(TopicAuthorizationFailed, _)));
+    if let Some(((topic_id, _), _)) = served.iter().find(|(_, outcome)| is_denied(outcome)) {
+        // Asked again, so that the denial is logged.
+        let _ = authorize(call, *topic_id);
+    }
+    for (key, outcome) in served {
         let answer = response.partitions.entry(key).or_default();
         (answer.fetch_error, answer.delivery) =
             (outcome.as_ref().err().copied(), outcome.unwrap_or_default());

@@ -67,6 +67,10 @@ impl Security {
         Protocol { has_tls: self.tls.is_some(), has_sasl: self.sasl.is_some() }
     }
 
+    pub fn is_secured(&self) -> bool {
+        self.tls.is_some() || self.sasl.is_some()
+    }
+
     /// Whether every client must show who it is.
     pub fn authenticates(&self) -> bool {
         self.sasl.is_some() || self.tls.as_ref().is_some_and(|tls| tls.client_auth == ClientAuth::Required)
