@@ -115,7 +115,12 @@ pub(super) fn open<Q: Decodable + HeaderVersion>(
         // The call may outlast the request, and must not keep its frame's share of memory.
         client_id = client_id.to_string().into();
     }
-    let (request, cost_bytes) = decode_body(&client, &mut frame, (version, flexible), is_produce)?;
+    let (request, cost_bytes) = if client.session.is_logging_in() {
+        // A login has few fields, and strangers must not take the memory of those who are in.
+        decode_within(&mut frame, (version, flexible), FREE_BYTES, &mut |_| None)?
+    } else {
+        decode_body(&client, &mut frame, (version, flexible), is_produce)?
+    };
     Ok((
         Call {
             client,

@@ -102,6 +102,10 @@ impl Sasl {
     }
 
     pub fn step(&self, broker: &Broker, exchange: Exchange, message: &[u8]) -> Pending<Result<Step, Denial>> {
+        // A login that is repeated comes in a request of any size.
+        if message.len() > self.settings.max_request_bytes {
+            return Pending::now(Err(Denial::Other("the message is over sasl.server.max.receive.size")));
+        }
         let Ok(message) = str::from_utf8(message) else { return Pending::now(Err(Denial::MALFORMED)) };
         let done = |identity| Step::Done(identity, Vec::new());
         match exchange {

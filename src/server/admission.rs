@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::transport::{Reader, Transport};
-use crate::kafka::{self, Client, LoginProgress, Reply, Violation};
+use crate::kafka::{self, Client, LoginProgress, Reply};
 use crate::security::Gate;
 
 /// ApiVersions twice, a handshake and two steps make five.
@@ -32,15 +32,6 @@ pub struct Admission {
 
 fn refuse(why: impl ToString) -> io::Error {
     io::Error::new(ErrorKind::PermissionDenied, why.to_string())
-}
-
-async fn dispatch(client: &Arc<Client>, request: Bytes) -> Result<Reply, Violation> {
-    loop {
-        match kafka::dispatch(client, request.clone()) {
-            Err(Violation::ShortOfMemory(bytes)) => client.wait_for_memory(bytes).await,
-            outcome => return outcome,
-        }
-    }
 }
 
 impl Admission {
@@ -80,17 +71,21 @@ impl Admission {
                 stream.into()
             }
         };
-        for _ in 0..MAX_REQUESTS {
+        let mut requests = 0..MAX_REQUESTS;
+        loop {
             let progress = client.login_progress();
             if matches!(progress, LoginProgress::Done | LoginProgress::Failed) {
                 return Ok((progress == LoginProgress::Done).then_some(transport));
             }
+            requests
+                .next()
+                .ok_or_else(|| refuse(format!("it sent {MAX_REQUESTS} requests without logging in")))?;
             let (mut reader, writer) = transport.split();
             let (request, _share) = self.read(&mut reader).await?;
             let reply = match progress {
                 LoginProgress::WantsBareToken => kafka::serve_bare_token(client, &request).await,
                 _ if request.len() < MIN_REQUEST_BYTES => return Err(refuse("a request is too short")),
-                _ => match dispatch(client, request).await.map_err(refuse)? {
+                _ => match kafka::dispatch(client, request).map_err(refuse)? {
                     Reply::After(position, frame) => {
                         client.service.broker.store.committed(position).await;
                         frame
@@ -98,11 +93,8 @@ impl Admission {
                     Reply::Later(frame) | Reply::Writing(frame) => frame.await.map_err(refuse)?,
                 },
             };
-            // A stranger that does not read must not keep it.
-            client.work.shrink(0);
             writer.write_all(&reply.concat()).await?;
         }
-        Err(refuse(format!("it sent {MAX_REQUESTS} requests without logging in")))
     }
 
     /// Reads one frame, and nothing of the next.
