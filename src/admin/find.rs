@@ -63,8 +63,8 @@ pub(super) async fn handle(
         );
     };
     let limit = parameters.limit.unwrap_or(u64::MAX);
-    if parameters.topic.as_ref().is_some_and(|topic| !check.allows(topic)) {
-        return check.denial();
+    if let Some(Err(why)) = parameters.topic.as_ref().map(|topic| check.require(topic)) {
+        return refuse(StatusCode::FORBIDDEN, why);
     }
     let is_by_name = parameters.topic.is_some();
     let search = match finder.begin(parameters) {
@@ -72,16 +72,19 @@ pub(super) async fn handle(
         Err(message) => return refuse(StatusCode::BAD_REQUEST, message),
     };
     let search = match search {
-        Ok(search) if !check.allows(&search.topic().name) => return check.denial(),
-        // An id of no topic must look like that of a forbidden one.
-        Err(_) if !is_by_name && !check.allows_everything() => return check.denial(),
+        Ok(search) if let Err(why) = check.require(&search.topic().name) => {
+            return refuse(StatusCode::FORBIDDEN, why);
+        }
+        Err(_) if !is_by_name && let Err(why) = check.require_all() => {
+            return refuse(StatusCode::FORBIDDEN, why);
+        }
         Ok(search) => search,
         Err(error @ FindError::NoTopic) => return refuse(StatusCode::NOT_FOUND, error),
         Err(error) => return refuse(StatusCode::CONFLICT, error),
     };
     let (mut sender, body) = Channel::new(1);
     tokio::spawn(async move {
-        if finder.run(search, limit, &mut sender).await.is_none() {
+        if finder.run(search, &check, limit, &mut sender).await.is_none() {
             // The client must not take what it has for the whole.
             sender.abort(io::ErrorKind::TimedOut.into());
         }
@@ -128,6 +131,7 @@ impl Finder {
     async fn run(
         &self,
         mut search: Search,
+        check: &TopicCheck,
         mut left: u64,
         sender: &mut Sender<Bytes, io::Error>,
     ) -> Option<()> {
@@ -146,10 +150,15 @@ impl Finder {
             })
             .await;
             drop(turn);
-            match self.broker.settle(outcome).await {
+            let mut outcome = self.broker.settle(outcome).await.map_err(|error| error.to_string());
+            // A search lasts as long as its client likes, and comes to records that were written after it began.
+            if let Err(why) = check.require(&search.topic().name) {
+                (lines, left, outcome) = (Vec::new(), 1, Err(why));
+            }
+            match outcome {
                 Ok(true) => {}
                 Err(error) if left > 0 => {
-                    put_line(&mut lines, &Failure { error: error.to_string() });
+                    put_line(&mut lines, &Failure { error });
                     left = 0;
                 }
                 _ => left = 0,

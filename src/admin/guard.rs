@@ -32,30 +32,40 @@ pub(super) enum Check {
     Topic(Operation),
 }
 
+/// Who has sent a request.
 #[derive(Clone)]
-pub(super) struct TopicCheck(Rights, Operation);
+struct Asker {
+    guard: Arc<Guard>,
+    rights: Rights,
+    address: SocketAddr,
+}
 
-impl TopicCheck {
-    pub fn allows(&self, topic: &str) -> bool {
-        self.0.allow(self.1, Resource::Topic(topic))
+impl Asker {
+    /// The error is the same for every resource of a kind, whether or not it exists.
+    fn require(&self, operation: Operation, resource: Resource<'_>) -> Result<(), String> {
+        if self.rights.allow(operation, resource) { Ok(()) } else { Err(self.deny(operation, resource)) }
     }
 
-    pub fn allows_everything(&self) -> bool {
-        self.0.is_unlimited()
-    }
-
-    /// It is the same whether or not the topic exists.
-    pub fn denial(&self) -> Response {
-        deny(&self.0, self.1, "topic")
+    fn deny(&self, operation: Operation, resource: Resource<'_>) -> String {
+        let (principal, Guard { gate, broker, .. }) = (self.rights.principal(), &*self.guard);
+        gate.denials.note((principal, self.address), operation, resource, broker.clock.steady_ms());
+        let kind = format!("{:?}", resource.kind()).to_lowercase();
+        format!("{principal} lacks the right {operation:?} on the {kind}.")
     }
 }
 
-fn deny(rights: &Rights, operation: Operation, what: &str) -> Response {
-    tracing::info!(principal = %rights.principal(), "denied {operation:?} on a {what} at the admin listener");
-    refuse(
-        StatusCode::FORBIDDEN,
-        format!("{} lacks the right {operation:?} on the {what}.", rights.principal()),
-    )
+#[derive(Clone)]
+pub(super) struct TopicCheck(Asker, Operation);
+
+impl TopicCheck {
+    pub fn require(&self, topic: &str) -> Result<(), String> {
+        self.0.require(self.1, Resource::Topic(topic))
+    }
+
+    /// For an id of no topic, which must look like that of a forbidden one.
+    pub fn require_all(&self) -> Result<(), String> {
+        if self.0.rights.is_unlimited() { Ok(()) } else { Err(self.0.deny(self.1, Resource::Topic(""))) }
+    }
 }
 
 /// The only way to make the listener's router, so that no route is without its check.
@@ -65,11 +75,14 @@ pub(super) struct Routes(Router);
 impl Routes {
     pub fn with(self, path: &str, check: Check, route: MethodRouter) -> Self {
         let make_check = move |mut request: Request, next: Next| async move {
-            let rights: Rights = request.extensions_mut().remove().expect("the guard has been passed");
+            let asker: Asker = request.extensions_mut().remove().expect("the guard has been passed");
             match check {
-                Check::Cluster(operation) if rights.allow(operation, Resource::Cluster) => {}
-                Check::Cluster(operation) => return deny(&rights, operation, "cluster"),
-                Check::Topic(operation) => _ = request.extensions_mut().insert(TopicCheck(rights, operation)),
+                Check::Cluster(operation) => {
+                    if let Err(why) = asker.require(operation, Resource::Cluster) {
+                        return refuse(StatusCode::FORBIDDEN, why);
+                    }
+                }
+                Check::Topic(operation) => _ = request.extensions_mut().insert(TopicCheck(asker, operation)),
             }
             next.run(request).await
         };
@@ -108,7 +121,7 @@ impl Guard {
         let Peer { address, principal } =
             request.extensions_mut().remove().expect("the connection has added it");
         if let Err(why) = self.check_source(request.headers()) {
-            return refuse(StatusCode::FORBIDDEN, why);
+            return turn_away(StatusCode::FORBIDDEN, why);
         }
         let principal = match (&self.gate.sasl, request.headers_mut().remove(header::AUTHORIZATION)) {
             (None, _) => principal,
@@ -127,7 +140,8 @@ impl Guard {
                 }
             },
         };
-        request.extensions_mut().insert(self.broker.authorizer.rights(principal, address.ip()));
+        let rights = self.broker.authorizer.rights(principal, address.ip());
+        request.extensions_mut().insert(Asker { guard: self, rights, address });
         next.run(request).await
     }
 
@@ -181,8 +195,15 @@ impl Guard {
     }
 }
 
+/// A stranger has one request to a connection, or it could keep that for ever.
+fn turn_away(status: StatusCode, message: &str) -> Response {
+    let mut response = refuse(status, message);
+    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    response
+}
+
 fn challenge(sasl: &Sasl, message: &str) -> Response {
-    let mut response = refuse(StatusCode::UNAUTHORIZED, message);
+    let mut response = turn_away(StatusCode::UNAUTHORIZED, message);
     let has_tokens = sasl.settings.offers(Mechanism::OAuthBearer);
     let has_passwords = sasl.settings.mechanisms.len() > usize::from(has_tokens);
     let schemes = [

@@ -3,6 +3,7 @@
 mod backup;
 mod find;
 mod guard;
+mod places;
 mod record;
 
 use std::io;
@@ -24,6 +25,7 @@ use tokio::time::timeout;
 pub use self::backup::{BACKUP_PATH, ERROR_TRAILER, Manifest};
 pub use self::find::{FIND_PATH, FindParameters};
 use self::guard::{Check, Guard, Peer, Routes};
+use self::places::Places;
 pub use self::record::{Data, FoundRecord};
 use crate::acl::{Operation, Principal};
 use crate::broker::Broker;
@@ -47,6 +49,7 @@ fn refuse(status: StatusCode, error: impl ToString) -> Response {
 pub struct Api {
     router: Router,
     gate: Arc<Gate>,
+    places: Arc<Places>,
 }
 
 impl Api {
@@ -57,10 +60,15 @@ impl Api {
             .with(FIND_PATH, Check::Topic(Operation::Read), find)
             // A backup holds every record and credential. In Kafka this right lets a replica fetch them all.
             .with(BACKUP_PATH, Check::Cluster(Operation::ClusterAction), backup);
-        Self { router: routes.behind(Guard::new(broker, gate.clone(), host_names)), gate }
+        Self {
+            router: routes.behind(Guard::new(broker, gate.clone(), host_names)),
+            gate,
+            places: Arc::default(),
+        }
     }
 
     pub async fn serve(self, stream: TcpStream, address: SocketAddr) {
+        let Some(_place) = self.places.take(address.ip()) else { return };
         let opened = timeout(self.gate.timeout, self.open(stream)).await;
         let (stream, principal) = match opened.unwrap_or_else(|late| Err(late.into())) {
             Ok(opened) => opened,

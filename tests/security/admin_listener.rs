@@ -3,12 +3,14 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
+use std::time::Instant;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use kafka_protocol::messages::CreateAclsRequest;
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use serde_json::json;
+use trunkline::unstable::acl::Operation;
 
 use super::certificates::Authority;
 use super::issuer::Issuer;
@@ -82,6 +84,53 @@ fn a_forbidden_topic_cannot_be_told_from_a_missing_one() {
     }
     assert_eq!(ask(&format!("id={open}"), "alice:alice-secret").0, 200);
     assert_eq!(ask("topic=missing", "admin:admin-secret").0, 404);
+}
+
+#[test]
+fn denials_name_their_topic_and_do_not_flood_the_log() {
+    let broker = crate::acls::start_with(&[]);
+    crate::acls::deny(&mut broker.connect(), Operation::Read, "closed");
+    let start = Instant::now();
+    (0..200).for_each(|_| assert_eq!(get(&broker, "/v1/records?topic=closed", "Accept: */*").0, 403));
+    let lines = broker.log().matches(r#"denied Read on Topic "closed""#).count() as u128;
+    assert!((1..=2 + start.elapsed().as_millis() / 100).contains(&lines), "{lines}");
+}
+
+#[test]
+fn a_search_ends_with_its_right() {
+    let broker = crate::acls::start_with(&[]);
+    let client = &mut broker.connect();
+    client.create_topic("orders", 2);
+    // More than the sockets and the broker hold for a client that does not read.
+    (0..32).for_each(|_| _ = client.produce("orders", 0, &[vec![b'a'; 900_000]]));
+    let (mut stream, mut reply) =
+        (TcpStream::connect(broker.admin_address().unwrap()).unwrap(), String::new());
+    write!(stream, "GET /v1/records?topic=orders HTTP/1.0\r\nHost: localhost\r\n\r\n").unwrap();
+    stream.peek(&mut [0]).unwrap();
+    crate::acls::deny(client, Operation::Read, "orders");
+    client.produce("orders", 1, &["treasure"]);
+    stream.read_to_string(&mut reply).unwrap();
+    assert!(reply.starts_with("HTTP/1.0 200") && !reply.contains("treasure"));
+    assert!(reply.lines().last().unwrap().contains("lacks the right Read"));
+}
+
+#[test]
+fn a_stranger_has_one_request_to_a_connection_and_few_connections() {
+    let broker = secured("SASL_PLAINTEXT").start();
+    let connect = || Client::connect(broker.admin_address().unwrap());
+    for (host, status) in [("localhost", "401"), ("rebound.test", "403")] {
+        let (mut stream, mut reply) =
+            (TcpStream::connect(broker.admin_address().unwrap()).unwrap(), String::new());
+        write!(stream, "GET /v1/backup HTTP/1.1\r\nHost: {host}\r\n\r\n").unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        assert!(reply[9..].starts_with(status) && reply.contains("connection: close"), "{reply}");
+    }
+    let idle = Vec::from_iter((0..100).map(|_| connect()));
+    await_log(&broker, "64 from one address");
+    wait_until("the others to be closed", || idle.iter().filter(|it| it.is_readable()).count() >= 36);
+    assert!(is_served(&mut admin(&broker)));
+    drop(idle);
+    wait_until("their places to be free", || broker.find(&["any"]).unwrap_err().contains("Give a user"));
 }
 
 #[test]
