@@ -6,15 +6,21 @@ use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 use kafka_protocol::protocol::VersionRange;
 
 pub(super) use super::config_changes::CHECK;
-use super::config_changes::{Change, alter, null_value};
+use super::config_changes::{Change, alter, null_value, serve};
+use super::config_resource::BROKER;
 use super::topic_changes::code_and_message;
 use crate::broker::Pending;
-use crate::kafka::Call;
+use crate::kafka::{Call, Reply, Violation};
 use crate::settings::Edit;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
 
-pub fn handle(call: &Call, request: AlterConfigsRequest) -> Pending<AlterConfigsResponse> {
+pub fn handle(call: Call, request: AlterConfigsRequest) -> Result<Reply, Violation> {
+    let names_broker = request.resources.iter().any(|it| it.resource_type == BROKER);
+    serve(call, request, names_broker, respond)
+}
+
+fn respond(call: &Call, request: AlterConfigsRequest) -> Pending<AlterConfigsResponse> {
     let changes: Vec<_> = request.resources.iter().map(change).collect();
     alter(call, &changes, request.validate_only).map(|outcomes| {
         let responses = request.resources.iter().zip(outcomes).map(|(resource, outcome)| {

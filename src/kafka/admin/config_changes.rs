@@ -4,6 +4,7 @@
 
 use foldhash::{HashMap, HashSet};
 use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::config_resource::{Target, authorize, invalid};
 use super::topic_changes::{authorize_link, decide_each, unknown_topic};
@@ -11,7 +12,9 @@ use crate::acl::Operation::{AlterConfigs, Read, Write};
 use crate::acl::{self, Kind};
 use crate::broker::{Broker, Pending};
 use crate::catalog::{Catalog, Plan, Refusal, Resource, Topic, check_config_sizes};
-use crate::kafka::{Call, Check};
+use crate::kafka::apis::immediate;
+use crate::kafka::reply::encode;
+use crate::kafka::{Call, Check, Reply, Violation};
 use crate::security::check_stores;
 use crate::settings::{Edit, Overrides, Role, Scope, logger, subscription};
 
@@ -40,6 +43,24 @@ pub fn null_value(key: &str) -> Refusal {
 
 fn invalid_config(message: impl Into<String>) -> Refusal {
     Refusal::new(ResponseError::InvalidConfig, message)
+}
+
+/// A change to a broker may read its TLS files, so a request that has one is served off the runtime.
+pub fn serve<Q: Send + 'static, R: Encodable + HeaderVersion + Send + 'static>(
+    call: Call,
+    request: Q,
+    names_broker: bool,
+    respond: fn(&Call, Q) -> Pending<R>,
+) -> Result<Reply, Violation> {
+    if !names_broker {
+        return immediate(call, request, respond);
+    }
+    Ok(Reply::Writing(Box::pin(async move {
+        let asker = call.clone();
+        let response =
+            call.broker().settle(Broker::off_runtime(move || respond(&asker, request)).await).await;
+        encode(&response, call.version, call.correlation_id)
+    })))
 }
 
 /// One outcome for each change.

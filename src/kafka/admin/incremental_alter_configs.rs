@@ -7,11 +7,12 @@ use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterC
 use kafka_protocol::protocol::VersionRange;
 
 pub(super) use super::config_changes::CHECK;
-use super::config_changes::{Change, alter, null_value};
+use super::config_changes::{Change, alter, null_value, serve};
+use super::config_resource::BROKER;
 use super::topic_changes::code_and_message;
 use crate::broker::Pending;
 use crate::catalog::Refusal;
-use crate::kafka::Call;
+use crate::kafka::{Call, Reply, Violation};
 use crate::settings::Edit;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
@@ -21,10 +22,12 @@ const DELETE: i8 = 1;
 const APPEND: i8 = 2;
 const SUBTRACT: i8 = 3;
 
-pub fn handle(
-    call: &Call,
-    request: IncrementalAlterConfigsRequest,
-) -> Pending<IncrementalAlterConfigsResponse> {
+pub fn handle(call: Call, request: IncrementalAlterConfigsRequest) -> Result<Reply, Violation> {
+    let names_broker = request.resources.iter().any(|it| it.resource_type == BROKER);
+    serve(call, request, names_broker, respond)
+}
+
+fn respond(call: &Call, request: IncrementalAlterConfigsRequest) -> Pending<IncrementalAlterConfigsResponse> {
     let changes: Vec<_> = request.resources.iter().map(change).collect();
     alter(call, &changes, request.validate_only).map(|outcomes| {
         let responses = request.resources.iter().zip(outcomes).map(|(resource, outcome)| {

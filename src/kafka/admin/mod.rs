@@ -35,8 +35,8 @@ super::apis::apis! {
     create_partitions: CreatePartitions, CreatePartitionsRequest, immediate, Appends;
     delete_topics: DeleteTopics, DeleteTopicsRequest, custom, Urgent;
     describe_configs: DescribeConfigs, DescribeConfigsRequest, custom, Reads;
-    alter_configs: AlterConfigs, AlterConfigsRequest, immediate, Appends;
-    incremental_alter_configs: IncrementalAlterConfigs, IncrementalAlterConfigsRequest, immediate, Appends;
+    alter_configs: AlterConfigs, AlterConfigsRequest, custom, Appends;
+    incremental_alter_configs: IncrementalAlterConfigs, IncrementalAlterConfigsRequest, custom, Appends;
     delete_records: DeleteRecords, DeleteRecordsRequest, immediate, Appends;
     describe_log_dirs: DescribeLogDirs, DescribeLogDirsRequest, waiting, Reads;
     describe_acls: DescribeAcls, DescribeAclsRequest, custom, Reads;
