@@ -26,6 +26,13 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
         if !has_port || address.contains('/') {
             return Err(format!("--listen takes HOST:PORT, such as 127.0.0.1:9092, not {address:?}").into());
         }
+        if builder.clone().build().is_ok_and(|it| it.listeners.iter().any(|it| it.security.is_secured())) {
+            return Err(
+                "--listen is for plain text, and would take the place of a listener with TLS or SASL; \
+                        give the address in `listeners`, as in --override listeners=SASL_SSL://HOST:PORT"
+                    .into(),
+            );
+        }
         builder = builder.set("listeners", format!("PLAINTEXT://{address}"));
     }
     let settings = builder.build()?;

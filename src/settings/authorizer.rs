@@ -1,6 +1,7 @@
 //! The settings of ACLs.
 
 use super::SettingsError;
+use super::layers::Given;
 use super::schema::Kind::{Boolean, Text};
 use super::schema::{Setting, quoted};
 use super::values::Values;
@@ -22,6 +23,11 @@ pub(super) const ROWS: &[Setting] = &[
     Setting::new(ALLOW_EVERYONE, Boolean, "false")
         .help("Whether a resource to which no ACL applies is open to everyone."),
 ];
+
+/// Whether whoever set this expects some users to be denied.
+pub(super) fn is_restriction(Given { key, text, .. }: &Given) -> bool {
+    key == SUPER_USERS || key == ALLOW_EVERYONE && text.eq_ignore_ascii_case("false")
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AuthorizerSettings {

@@ -120,6 +120,14 @@ impl Layer {
             match line {
                 Ok(line) => {
                     let LineContent::KVPair(key, value) = line.content() else { continue };
+                    // Each line of a private key would be named in a warning, as a setting that nobody knows.
+                    if ["-----BEGIN", "-----END"].contains(&key.as_str()) {
+                        return Err(refuse(format!(
+                            "line {} is PEM, and no setting; if it goes on from the line before, end that with \
+                             a backslash",
+                            line.line_number()
+                        )));
+                    }
                     let given = Given::new(key, value, format!("{path:?}, line {}", line.line_number()));
                     if scoped::row(key).is_some() && value.contains(char::REPLACEMENT_CHARACTER) {
                         return Err(given.invalid("the value is not UTF-8; save the file as UTF-8"));

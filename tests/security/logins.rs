@@ -166,6 +166,13 @@ fn requests_sent_behind_a_login_are_served_only_if_it_succeeds() {
 }
 
 #[test]
+fn the_option_for_a_plain_listener_does_not_replace_a_secured_one() {
+    assert!(
+        secured("SASL_PLAINTEXT").argument("--listen=127.0.0.1:0").refusal().contains("is for plain text")
+    );
+}
+
+#[test]
 fn a_mechanism_that_is_not_on_is_told_those_that_are() {
     let broker = secured("SASL_PLAINTEXT").start();
     let client = &mut broker.connect();
@@ -200,6 +207,15 @@ fn a_stranger_gets_few_bytes_few_requests_and_little_time() {
     );
     let client = &mut broker.connect();
     assert_eq!((0..100).map_while(|_| client.try_call(0, &ApiVersionsRequest::default())).count(), 8);
+    let mut client = broker.connect();
+    (0..6).for_each(|_| _ = client.call(0, &ApiVersionsRequest::default()));
+    assert!(is_served(&mut client.log_in("PLAIN", "admin", "admin-secret")));
+    // Once decoded, this would take of the memory for clients who have logged in.
+    let tags = (0..10_000).map(|tag| (tag, Default::default())).collect();
+    let request = ApiVersionsRequest::default().with_unknown_tagged_fields(tags);
+    assert!(
+        broker.connect().try_call(3, &request).is_none() && admin(&broker).try_call(3, &request).is_some()
+    );
     // The bound on size ends with the login.
     let client = &mut admin(&broker);
     client.create_topic("large", 1);
@@ -228,6 +244,8 @@ fn a_login_with_a_lifetime_can_be_repeated_but_only_as_it_was() {
         );
         assert!(client.receive_frame().is_none());
     }
+    let reply = admin(&broker).try_log_in("PLAIN", "admin", &"x".repeat(1 << 20));
+    assert!(reply.error_message.unwrap().contains("sasl.server.max.receive.size"));
     assert_eq!(admin(&broker).choose(1, "SCRAM-SHA-256"), Some(UnsupportedSaslMechanism));
     let client = &mut admin(&broker);
     assert!(client.choose(1, "PLAIN").is_none() && !is_served(client));

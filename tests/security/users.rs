@@ -4,10 +4,12 @@ use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::messages::alter_user_scram_credentials_request::{
     ScramCredentialDeletion, ScramCredentialUpsertion,
 };
-use kafka_protocol::messages::{AlterUserScramCredentialsRequest, DescribeUserScramCredentialsRequest};
+use kafka_protocol::messages::{
+    AlterUserScramCredentialsRequest, DescribeUserScramCredentialsRequest, FetchRequest,
+};
 
 use super::*;
-use crate::harness::{Scram, error, text};
+use crate::harness::{Scram, Topic, error, text};
 
 fn upsertion(user: &str, mechanism: i8, password: &str) -> ScramCredentialUpsertion {
     let salted = Scram::new(PASSWORDS[mechanism as usize], user, password).salted_password(b"\xffsalt", 5000);
@@ -65,6 +67,20 @@ fn changes_to_users_count_at_once_and_outlast_a_kill_and_the_first_users() {
 }
 
 #[test]
+fn a_first_user_of_the_wrong_mechanism_locks_nobody_out() {
+    let launch = secured("SASL_PLAINTEXT").set("sasl.enabled.mechanisms=SCRAM-SHA-512");
+    let with = |user: &str| launch.clone().set(&format!("sasl.scram.initial.users={user}"));
+    let warning = "nobody can log in by SCRAM";
+    assert!(with("").start().log().contains(warning));
+    let mut broker = with("SCRAM-SHA-256=[name=admin,password=one]").start();
+    assert!(broker.log().contains(warning));
+    broker.stop();
+    broker.launch = with("SCRAM-SHA-512=[name=admin,password=two]");
+    broker.restart();
+    assert!(gets_in(&broker, 2, "admin", "two") && !broker.log().contains(warning));
+}
+
+#[test]
 fn a_user_who_is_deleted_in_the_middle_of_a_login_does_not_get_in() {
     let broker = secured("SASL_PLAINTEXT").start();
     let (client, scram) = (&mut broker.connect(), Scram::new(PASSWORDS[1], "admin", "admin-secret"));
@@ -98,4 +114,21 @@ fn a_bad_change_is_refused_alone() {
     let reply = alice.call(0, &DescribeUserScramCredentialsRequest::default());
     assert_eq!((error(reply.error_code), reply.results.len()), (Some(ClusterAuthorizationFailed), 0));
     assert_eq!(listed(client), ["admin/1/4096", "admin/2/4096", "fine/1/5000"]);
+}
+
+#[test]
+fn another_user_can_neither_see_nor_end_a_fetch_session() {
+    let broker = secured("SASL_PLAINTEXT").start();
+    let (owner, alice) =
+        (&mut admin(&broker), &mut broker.connect().log_in("PLAIN", "alice", "alice-secret"));
+    let topic = Topic::create(owner, 1, &[]);
+    let id = owner.call(12, &topic.fetch(&[(0, 0)]).with_session_epoch(0)).session_id;
+    let next = |epoch| FetchRequest::default().with_session_id(id).with_session_epoch(epoch);
+    for epoch in [1, 2] {
+        let reply = alice.call(12, &next(epoch));
+        assert_eq!((error(reply.error_code), reply.responses.len()), (Some(FetchSessionIdNotFound), 0));
+    }
+    alice.call(12, &next(-1));
+    let reply = admin(&broker).call(12, &next(1));
+    assert_eq!((reply.error_code, reply.session_id), (0, id));
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::first_users::FIRST_USERS;
 use super::sasl::{FAILURE_DELAY, HANDLER, JAAS, MAX_SESSION, TIMEOUT};
 use super::tls::{CLIENT_AUTH, PROTOCOLS};
-use super::{ClientAuth, Mechanism, Protocol, SASL_ROWS, Security, TLS_ROWS};
+use super::{ClientAuth, Mechanism, SASL_ROWS, Security, TLS_ROWS};
 use crate::settings::layers::Given;
 use crate::settings::schema::{bare, items};
 use crate::settings::values::Values;
@@ -33,7 +33,7 @@ pub fn unused(merged: &BTreeMap<String, Given>, settings: &Settings) -> Result<V
     let values = &settings.broker_config.started;
     let admin = settings.admin_listener.as_ref().map(|it| &it.access);
     let all: Vec<&Security> = settings.securities().collect();
-    let is_secured = all.iter().any(|it| it.protocol() != Protocol::default());
+    let is_secured = all.iter().any(|it| it.is_secured());
     let (mut idle, mut warnings) = (Vec::new(), Vec::new());
     for (name, given) in merged.iter().filter(|(_, given)| !given.text.is_empty()) {
         if name == INTER_BROKER && !given.text.eq_ignore_ascii_case("PLAINTEXT") && !is_secured {
@@ -52,6 +52,10 @@ pub fn unused(merged: &BTreeMap<String, Given>, settings: &Settings) -> Result<V
                 None => continue,
             },
         };
+        if settings.authorizer.is_none() && authorizer::is_restriction(given) {
+            warnings
+                .push(format!("{given}: ACLs are off, and all may do anything; set authorizer.class.name"));
+        }
         if !TLS_ROWS.iter().chain(SASL_ROWS).any(|it| it.name == row.name) {
             continue;
         }
@@ -121,7 +125,7 @@ fn uses(security: &Security, scope: Option<&str>, key: &str) -> bool {
         JAAS => mechanisms.any(|it| it == Mechanism::Plain && names(it)),
         FIRST_USERS => mechanisms.any(|it| matches!(it, Mechanism::Scram(_))),
         MAX_SESSION | HANDLER => mechanisms.any(|it| is_own || names(it)),
-        TIMEOUT | FAILURE_DELAY => is_own && security.protocol() != Protocol::default(),
+        TIMEOUT | FAILURE_DELAY => is_own && security.is_secured(),
         _ if key.starts_with("sasl.oauthbearer.") => {
             mechanisms.any(|it| it == Mechanism::OAuthBearer && (is_own || names(it)))
         }

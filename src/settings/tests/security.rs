@@ -119,6 +119,8 @@ fn a_security_key_that_is_merely_idle_gets_a_warning() {
             &["listeners=SASL_SSL://:1", KEYSTORE, SCRAM, "ssl.client.auth=required"],
             "set listener.name.sasl_ssl.",
         ),
+        (&[SASL, SCRAM, "super.users=User:admin"], "ACLs are off"),
+        (&["allow.everyone.if.no.acl.found=false"], "ACLs are off"),
         (&[SASL, SCRAM, "admin.listener=:2"], "takes passwords without TLS"),
     ];
     for (pairs, warning) in cases {
@@ -156,6 +158,9 @@ fn no_mistake_in_a_file_brings_a_secret_to_light() {
         format!("{good}\n{}=hunter2", JAAS.replace("jaas", "jass")),
         format!("{good}\n{}=hunter2", JAAS.replace('_', "-")),
         format!("{good}\nsasl.scram.initial.users=SCRAM-SHA-1=[name=a,password=hunter2]"),
+        // The keystore in place of the settings, and a key under a misspelt name.
+        "-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----".to_owned(),
+        "keystore.key=-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----".to_owned(),
         format!("{good}\nbroker.rack=a\\\nssl.key.password=hunter2"),
         format!("{good}\nssl.keystore.key=-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----"),
         format!(
