@@ -110,6 +110,25 @@ fn neither_the_epoch_nor_the_producer_ids_go_back() {
 }
 
 #[test]
+fn producer_ids_do_not_go_back_after_a_client_has_made_up_the_highest() {
+    let mut broker = launch().start();
+    broker.connect().create_topic("orders", 1);
+    let mut batch = trunkline::unstable::batch::Builder::new(1).producer(i64::MAX, 0, 0);
+    batch.push(None, Some(b"made up"));
+    broker.connect().produce_all([("orders", 0, batch.finish())]);
+    let [first, second] = [(); 2].map(|()| {
+        broker.connect().produce("orders", 0, &["lost"]);
+        let segment = segments(&broker).pop().unwrap();
+        broker.stop();
+        flip(&segment, entries(&segment).pop().unwrap().places.start + 70);
+        broker.repair().unwrap();
+        broker.restart();
+        new_producer_id(&mut broker.connect())
+    });
+    assert!(second > first + (1 << 31), "{first}, then {second}");
+}
+
+#[test]
 fn deleted_records_stay_deleted_when_the_order_is_lost() {
     let mut broker = launch().start();
     let mut client = broker.connect();

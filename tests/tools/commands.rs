@@ -124,10 +124,26 @@ fn losses_are_named_before_anything_is_changed_and_need_a_yes() {
     let (code, out, errors) = run(&broker, &["dump", "--topic", "orders"]);
     assert_eq!((code, out.lines().count()), (4, 79));
     assert_mentions(&errors, &[&format!("{segment:?} is damaged")]);
+    let (code, out, errors) =
+        run(&broker, &["dump", "--from-position", &bad.position.to_string(), "--limit", "1"]);
+    assert_eq!((code, out.lines().count()), (4, 1));
+    assert_mentions(&errors, &[&format!("{segment:?} is damaged")]);
     assert_eq!(fingerprint(&broker.data_dir()), before);
 
     assert!(broker.command(&["repair", "--yes"]).output().unwrap().status.success());
     assert_mentions(&printed(&broker, &["verify"]), &["healthy"]);
+}
+
+#[test]
+fn a_repair_says_that_it_cuts_a_torn_write_too() {
+    let mut broker = filled();
+    broker.kill();
+    let all = segments(&broker);
+    let (first, last) = (&all[0], &all[all.len() - 1]);
+    flip(first, entries(first).pop().unwrap().places.start + 70);
+    assert!(!run(&broker, &["repair"]).1.contains("torn"));
+    flip(last, entries(last).pop().unwrap().places.end + 7);
+    assert_mentions(&run(&broker, &["repair"]).1, &["last 8 bytes"]);
 }
 
 #[test]

@@ -90,11 +90,10 @@ impl Mender for CatalogMender<'_> {
             {
                 self.push(&CatalogRecord::cluster(offsets.partition_count() as u32))?;
             }
-            let used = self.catalog.producer_ids_reserved_end().max(remains.last_producer_id);
             // A client may put any id in a batch, and the counter needs room above it.
-            self.push(&CatalogRecord::ProducerIds {
-                reserved_end: used.min(i64::MAX / 2) + PRODUCER_ID_LEAP,
-            })?;
+            let used =
+                self.catalog.producer_ids_reserved_end().max(remains.last_producer_id.min(i64::MAX / 2));
+            self.push(&CatalogRecord::ProducerIds { reserved_end: used + PRODUCER_ID_LEAP })?;
             let floor = self.catalog.next_queue().max(remains.last_queue.plus(1));
             self.push(&CatalogRecord::NextQueue(
                 self.ever_owned.values().copied().fold(floor, QueueId::max),

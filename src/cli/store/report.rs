@@ -31,6 +31,13 @@ pub fn print(
              named, and their offsets will be used again."
         )?;
     }
+    if report.torn_bytes > 0 {
+        let bytes = report.torn_bytes;
+        writeln!(
+            out,
+            "A repair also sets aside the log's last {bytes} bytes, which a crash seems to have torn."
+        )?;
+    }
     for MendedTransaction { queue, offsets, ending } in &report.transactions {
         let fate = match ending {
             Ending::Known(Outcome::Commit) => "has lost its commit, which a repair restores",

@@ -7,6 +7,7 @@ use super::{Progress, Stopped};
 use crate::batch::{Batch, Epoch};
 use crate::store::commit_log::data_file::DataFile;
 use crate::store::commit_log::envelope::Entry;
+use crate::store::commit_log::header::FIRST_PLACE;
 use crate::store::consume_queue::sealed::SealedIndex;
 use crate::store::error::{Result, StoreError};
 use crate::store::repair::Damage;
@@ -38,11 +39,20 @@ pub enum Met<'a> {
 struct Walker<'a, F> {
     selection: &'a Selection,
     each: F,
+    /// Where the next entry lies, unless the segment has lost it.
+    next_place: u64,
+    /// In this segment. Damage is known only at its end, so the walk must get there.
+    has_passed_damage: bool,
+    has_seen_enough: bool,
 }
 
 impl<F: FnMut(Met<'_>) -> ControlFlow<()>> Walker<'_, F> {
-    fn show(&mut self, met: Met<'_>) -> Result<()> {
-        (self.each)(met).continue_value().ok_or(StoreError::Interrupted)
+    fn show(&mut self, met: Met<'_>) {
+        self.has_seen_enough |= (self.each)(met).is_break();
+    }
+
+    fn go_on(&self) -> Result<()> {
+        if self.has_seen_enough && !self.has_passed_damage { Err(StoreError::Interrupted) } else { Ok(()) }
     }
 }
 
@@ -61,7 +71,9 @@ impl<F: FnMut(Met<'_>) -> ControlFlow<()>> Visitor for Walker<'_, F> {
 
     fn visit(&mut self, data: &DataFile, &Entry { envelope, batch, place, size }: &Entry<'_>) -> Result<()> {
         let Selection { queues, positions, append_times_ms } = self.selection;
-        if positions.contains(&envelope.position)
+        self.has_passed_damage |= std::mem::replace(&mut self.next_place, place + size as u64) != place;
+        if !self.has_seen_enough
+            && positions.contains(&envelope.position)
             && append_times_ms.contains(&envelope.time_ms)
             && queues.iter().any(|queues| queues.contains(&envelope.queue))
         {
@@ -73,18 +85,20 @@ impl<F: FnMut(Met<'_>) -> ControlFlow<()>> Visitor for Walker<'_, F> {
                 epoch: envelope.epoch,
                 append_time_ms: envelope.time_ms,
                 batch,
-            })?;
+            });
         }
-        Ok(())
+        self.go_on()
     }
 
     fn leave(&mut self, tile: &Tile) -> Result<()> {
-        tile.damage().try_for_each(|damage| self.show(Met::Damage(damage)))
+        tile.damage().for_each(|damage| self.show(Met::Damage(damage)));
+        (self.next_place, self.has_passed_damage) = (FIRST_PLACE, false);
+        self.go_on()
     }
 }
 
 impl Stopped {
-    /// Goes on until `each` breaks. `new_identity` stands in for a lost one.
+    /// Goes on until `each` breaks, and has been shown the damage up to there. `new_identity` stands in for a lost one.
     pub fn walk(
         &self,
         selection: &Selection,
@@ -92,13 +106,14 @@ impl Stopped {
         progress: &mut dyn Progress,
         each: impl FnMut(Met<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
-        match Inspection::of(
-            &self.files,
-            &self.settings,
-            new_identity,
-            &mut Walker { selection, each },
-            progress,
-        ) {
+        let mut walker = Walker {
+            selection,
+            each,
+            next_place: FIRST_PLACE,
+            has_passed_damage: false,
+            has_seen_enough: false,
+        };
+        match Inspection::of(&self.files, &self.settings, new_identity, &mut walker, progress) {
             Ok(_) | Err(StoreError::Interrupted) => Ok(()),
             Err(error) => Err(error),
         }

@@ -11,9 +11,11 @@ use crate::settings::StoreSettings;
 use crate::store::Position;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::Files;
+use crate::store::fs::Access;
 use crate::store::machine::{QueueState, Record};
 use crate::store::meta::Identity;
 use crate::store::offline::Progress;
+use crate::store::recovery::last_segment;
 
 /// What a repair asks of those who know what the log's records mean.
 pub trait Mender {
@@ -71,6 +73,10 @@ impl Inspection {
         report.lost_offsets = self.tally.lost_offsets();
         let untold = |tile: &Tile| tile.has_unlisted_losses && tile.end > self.tally.saved_at();
         report.has_untold_losses = self.tiles.iter().any(untold);
+        if let Some(last) = self.tiles.last().filter(|last| last.is_open) {
+            let file = files.open(&last.data.path, Access::Read)?;
+            report.torn_bytes = last_segment::end_of_data(&file, last.end_place)? - last.end_place;
+        }
         report.new_meta = self.meta.is_none().then(|| self.identity.clone());
 
         self.edit(self.tally.retractions(&mending.retracted_keys));

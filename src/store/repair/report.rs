@@ -16,6 +16,8 @@ pub struct Report {
     pub lost_offsets: Vec<LostOffsets>,
     /// Some lost entries are in no index and no checkpoint, so a queue may have lost its last ones unnoticed.
     pub has_untold_losses: bool,
+    /// The bytes past the synced mark that follow the last whole unit. A start would cut them too.
+    pub torn_bytes: u64,
     pub transactions: Vec<MendedTransaction>,
     /// Internal records that are lost from the log, and are written again from the checkpoint.
     pub restored_records: usize,
