@@ -134,6 +134,11 @@ impl Catalog {
         self.revision
     }
 
+    /// Of all topics but the broker's own.
+    pub fn user_partitions(&self) -> u64 {
+        self.user_partitions
+    }
+
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         // Callers hold the store's lock, and a client's name may take long to hash.
         if name.len() > name::MAX_NAME_BYTES {

@@ -56,6 +56,8 @@ pub struct Client {
     /// Its shares of the memory budget.
     pub work: Holding,
     pub records: Records,
+    /// What the latest request needs of `work` until it is answered.
+    pub(super) request_bytes: AtomicUsize,
     is_in_slow_lane: AtomicBool,
     pub(super) throttle: Throttle,
     pub(super) refusals: Mutex<Refusals>,
@@ -88,6 +90,7 @@ impl Client {
             committed_acl_revision,
             work,
             records,
+            request_bytes: AtomicUsize::new(0),
             is_in_slow_lane: AtomicBool::new(false),
             throttle: Throttle::default(),
             refusals,
@@ -123,6 +126,10 @@ impl Client {
 
     pub fn is_in_slow_lane(&self) -> bool {
         self.is_in_slow_lane.load(Relaxed)
+    }
+
+    pub fn request_bytes(&self) -> usize {
+        self.request_bytes.load(Relaxed)
     }
 
     /// Waits for the memory that a request was short of.

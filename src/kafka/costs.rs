@@ -3,6 +3,8 @@
 //! A request that cannot have the memory now fails with [`Violation::ShortOfMemory`], and its connection starts it
 //! again once it has. So a handler may ask only before it has any effect.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use bytes::Bytes;
 use kafka_protocol::protocol::Decodable;
 
@@ -12,6 +14,8 @@ use crate::memory::{FREE_BYTES, PASSING_BYTES};
 
 /// A name may be copied once into the state, and once into the reply.
 const COPIES: usize = 2;
+/// One that runs short before its size is known comes back with so many times what it had got to.
+const GROWTH: usize = 4;
 
 /// Decodes a request's body, and says what that and its handling may take.
 ///
@@ -35,7 +39,8 @@ pub(super) fn decode_body<Q: Decodable>(
             return Err(Violation::TooCostly(max_bytes));
         }
         Err(DecodeError::TooCostly) => {
-            return Err(Violation::ShortOfMemory(max_bytes.min(whole_bytes * (MAX_COST_A_BYTE + COPIES))));
+            let worst_bytes = max_bytes.min(whole_bytes * (MAX_COST_A_BYTE + COPIES));
+            return Err(Violation::ShortOfMemory(worst_bytes.min(GROWTH * wanted_bytes)));
         }
         decoded => decoded?,
     };
@@ -53,6 +58,7 @@ fn cover(client: &Client, bytes: usize, next_bytes: usize) -> Result<(), Violati
     if bytes > max_bytes {
         return Err(Violation::TooCostly(max_bytes));
     }
+    client.request_bytes.store(bytes, Relaxed);
     client.work.try_cover(bytes).then_some(()).ok_or(Violation::ShortOfMemory(next_bytes.min(max_bytes)))
 }
 
@@ -72,9 +78,14 @@ impl Call {
         cover(&self.client, self.cost_bytes, self.cost_bytes)
     }
 
+    /// For a request that has been dropped, and whose answer waits for other clients. Those may need the memory first.
+    pub(super) fn give_up_memory(&self) {
+        self.client.request_bytes.store(0, Relaxed);
+    }
+
     /// For a reply that can be far larger than its request, as it grows.
     pub(super) fn afford_reply(&self, reply_bytes: usize) -> Result<(), Violation> {
         let bytes = self.cost_bytes.max(reply_bytes);
-        if reply_bytes <= PASSING_BYTES { Ok(()) } else { cover(&self.client, bytes, 4 * bytes) }
+        if reply_bytes <= PASSING_BYTES { Ok(()) } else { cover(&self.client, bytes, GROWTH * bytes) }
     }
 }

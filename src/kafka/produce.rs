@@ -36,6 +36,8 @@ pub const CHECK: Check = Check(&[(Write, Kind::Topic), (Write, Kind::Transaction
 const FIRST_WITH_ZSTD: i16 = 7;
 /// The most that all the batches of one request may decompress to. Those beyond it are too large.
 const MAX_REQUEST_DECOMPRESSED_BYTES: usize = 1 << 30;
+/// How many faulty records one reply names. A hundred can come of a hundred bytes.
+const MAX_NAMED_RECORDS: usize = 1000;
 
 /// A batch for a queue that exists, and where its answer goes.
 struct Offer {
@@ -62,6 +64,7 @@ struct Production {
     validated: usize,
     /// By how much the batches have grown in being compressed anew.
     grown_bytes: usize,
+    named_records: usize,
     response: ProduceResponse,
 }
 
@@ -147,6 +150,7 @@ impl Production {
             key_hashes: Vec::new(),
             validated: 0,
             grown_bytes: 0,
+            named_records: 0,
             response,
         }
     }
@@ -172,7 +176,9 @@ impl Production {
                     offer.key_hashes = first_hash..self.key_hashes.len();
                 }
                 Err(_) if unused_bytes == 0 && !is_last_chance => return spent_bytes,
-                Err(rejection) => {
+                Err(mut rejection) => {
+                    rejection.record_errors.truncate(MAX_NAMED_RECORDS - self.named_records);
+                    self.named_records += rejection.record_errors.len();
                     reject(offer.answer(&mut self.response), rejection, self.call.version);
                     if !batch::is_framed(&offer.bytes, &rules) {
                         offer.bytes.clear();

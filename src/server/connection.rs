@@ -188,7 +188,7 @@ impl Connection<'_> {
                 return Ok(Blocker::Pause);
             }
             let is_held = self.has_unfinished_request()
-                || self.replies.len() >= MAX_WAITING_REPLIES
+                || self.replies.len() + self.outbox.part_count() >= MAX_WAITING_REPLIES
                 || self.waiting_bytes + self.outbox.bytes() >= MAX_REPLY_BYTES
                 || self.must_drain();
             let next = match &mut self.deferred {
@@ -203,8 +203,9 @@ impl Connection<'_> {
                 None => self.inbox.peek(),
             };
             match next {
-                // It could keep its share for as long as it is held.
-                Ok(None) if is_held && self.inbox.needs_share() => break,
+                // It could keep its share for as long as it is held. But one that has asked must take what it is given,
+                // or nobody would know that it has it.
+                Ok(None) if is_held && self.inbox.needs_share() && !self.inbox.is_claiming() => break,
                 Ok(None) => return Ok(Blocker::NotArrived),
                 Ok(Some(_)) if is_held => break,
                 Ok(Some(frame)) if !self.store.has_room() && kafka::needs_room(frame) => {

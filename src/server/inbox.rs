@@ -57,6 +57,10 @@ impl Inbox {
         self.buffer.len() >= FREE_BYTES && !self.has_share_for(self.whole_bytes())
     }
 
+    pub fn is_claiming(&self) -> bool {
+        self.claim.is_some()
+    }
+
     fn has_share_for(&self, bytes: usize) -> bool {
         self.share.as_ref().is_some_and(|share| share.bytes() >= bytes && Arc::strong_count(share) == 1)
     }

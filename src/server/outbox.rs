@@ -21,7 +21,8 @@ pub struct Outbox {
     bytes: usize,
     /// Of the first part.
     written_bytes: usize,
-    is_detached: bool,
+    /// Some part may be of the log. Only a frame with records has several.
+    is_borrowing: bool,
     pub progress: Progress,
 }
 
@@ -34,7 +35,12 @@ impl Outbox {
         self.bytes
     }
 
+    pub fn part_count(&self) -> usize {
+        self.parts.len()
+    }
+
     pub fn push(&mut self, frame: Frame) {
+        self.is_borrowing |= frame.len() > 1;
         self.bytes += frame_bytes(&frame);
         self.parts.extend(frame);
     }
@@ -42,7 +48,7 @@ impl Outbox {
     /// Copies its parts, so that a client that has stopped reading does not keep what they are parts of: the few
     /// buffers for direct reads, and segments that have been deleted.
     pub fn detach(&mut self) {
-        if self.parts.len() > 1 && !std::mem::replace(&mut self.is_detached, true) {
+        if std::mem::take(&mut self.is_borrowing) {
             self.parts = VecDeque::from([self.parts.make_contiguous().concat().into()]);
         }
     }
@@ -60,18 +66,39 @@ impl Outbox {
             };
             drop(slices);
             total_bytes += written_bytes;
-            self.written_bytes += written_bytes;
-            while let Some(part) = self.parts.pop_front_if(|part| part.len() <= self.written_bytes) {
-                self.written_bytes -= part.len();
-                self.bytes -= part.len();
-            }
-            self.progress.note_movement();
-            if self.bytes == 0 {
-                self.progress.note_end();
-                self.parts.shrink_to(MAX_KEPT_PARTS);
-                self.is_detached = false;
-            }
+            self.advance(written_bytes);
         }
         Ok(total_bytes)
+    }
+
+    fn advance(&mut self, written_bytes: usize) {
+        self.written_bytes += written_bytes;
+        while let Some(part) = self.parts.pop_front_if(|part| part.len() <= self.written_bytes) {
+            self.written_bytes -= part.len();
+            self.bytes -= part.len();
+        }
+        self.progress.note_movement();
+        if self.bytes == 0 {
+            self.progress.note_end();
+            self.parts.shrink_to(MAX_KEPT_PARTS);
+            self.is_borrowing = false;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stalled_reply_lets_go_of_its_records_wherever_it_has_stopped() {
+        for written_bytes in 0..7 {
+            let (mut outbox, records) = (Outbox::default(), Bytes::from(b"defg".to_vec()));
+            outbox.push(Frame::from_iter([Bytes::from("abc"), records.clone()]));
+            outbox.advance(written_bytes);
+            outbox.detach();
+            assert!(records.is_unique(), "after {written_bytes} bytes");
+            assert_eq!(outbox.parts[0][outbox.written_bytes..], b"abcdefg"[written_bytes..]);
+        }
     }
 }

@@ -85,6 +85,14 @@ impl Subscription {
             self.ready.retain(|queue| self.watched.contains_key(queue));
             self.unwatch(&queues);
         }
+        // The limit on sessions counts partitions, and not the room for them.
+        let room = 2 * self.partitions.len();
+        if self.partitions.capacity() > 2 * room {
+            self.partitions.shrink_to(room);
+            self.watched.shrink_to(room);
+            self.unopened.shrink_to(room);
+            self.ready.shrink_to(room);
+        }
     }
 
     fn unwatch(&self, queues: &[QueueId]) {

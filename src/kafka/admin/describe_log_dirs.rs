@@ -18,7 +18,8 @@ use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::broker::{Broker, Pending, queues_changed_at};
 use crate::catalog::Topic;
-use crate::kafka::{Call, Check};
+use crate::kafka::apis::waiting;
+use crate::kafka::{Call, Check, Reply, Violation};
 use crate::store::StoreError;
 use crate::store::read::search::live_bytes;
 
@@ -27,11 +28,23 @@ pub const CHECK: Check = Check(&[(Describe, Kind::Cluster)]);
 
 /// Producers wait while the store's lock is held, so a long request takes it several times.
 const PARTITIONS_PER_LOCK: usize = 1024;
+/// About what each takes until the reply is encoded.
+const PARTITION_BYTES: usize = 100;
+const TOPIC_BYTES: usize = 300;
 
-pub async fn handle(call: Call, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
+pub fn handle(call: Call, request: DescribeLogDirsRequest) -> Result<Reply, Violation> {
     if let Err(error) = call.require(Describe, Resource::Cluster) {
-        return DescribeLogDirsResponse::default().with_error_code(error.code());
+        return Reply::now(&call, &DescribeLogDirsResponse::default().with_error_code(error.code()));
     }
+    if request.topics.is_none() {
+        let all = call.broker().read_catalog(|catalog| (catalog.topics().len(), catalog.user_partitions()));
+        let (topics, partitions) = all.value;
+        call.afford_reply(topics * TOPIC_BYTES + partitions as usize * PARTITION_BYTES)?;
+    }
+    waiting(call, request, answer)
+}
+
+async fn answer(call: Call, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
     let broker = call.client.service.broker.clone();
     let described = Broker::off_runtime(move || describe(&broker, request.topics.as_deref())).await;
     DescribeLogDirsResponse::default().with_results(vec![call.broker().settle(described).await])

@@ -38,7 +38,7 @@ super::apis::apis! {
     alter_configs: AlterConfigs, AlterConfigsRequest, custom, Appends;
     incremental_alter_configs: IncrementalAlterConfigs, IncrementalAlterConfigsRequest, custom, Appends;
     delete_records: DeleteRecords, DeleteRecordsRequest, immediate, Appends;
-    describe_log_dirs: DescribeLogDirs, DescribeLogDirsRequest, waiting, Reads;
+    describe_log_dirs: DescribeLogDirs, DescribeLogDirsRequest, custom, Reads;
     describe_acls: DescribeAcls, DescribeAclsRequest, custom, Reads;
     create_acls: CreateAcls, CreateAclsRequest, custom, Appends;
     delete_acls: DeleteAcls, DeleteAclsRequest, custom, Appends;

@@ -52,7 +52,8 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
         Err(error) => return refusal(&request, uses_ids, error).encode(call.version, call.correlation_id),
     };
     match call.client.service.fetch_sessions.open(broker, call.client.principal(), &request, uses_ids).await {
-        Ok((session_id, mut subscription, refused)) => {
+        Ok((session_id, mut lease, refused)) => {
+            let subscription = &mut *lease.subscription;
             let wait_ms = if refused.is_empty() { request.max_wait_ms.max(0) } else { 0 };
             let deadline = Instant::now() + Duration::from_millis(wait_ms as u64);
             let limits = Limits {
@@ -62,7 +63,7 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
             };
             drop(request);
             response.session_id = session_id;
-            response.answers = poll(&call, &mut subscription, limits, deadline).await;
+            response.answers = poll(&call, subscription, limits, deadline).await;
             response.answers.extend(refused);
             if response.answers.iter().any(Answer::mistakes_leader) {
                 response.leader = Some(leader(&call, !subscription.is_from_replica));

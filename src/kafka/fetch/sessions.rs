@@ -3,6 +3,7 @@
 //! A client that is declined a session, or whose session is evicted, falls back to full requests.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use kafka_protocol::ResponseError;
@@ -26,24 +27,49 @@ const SWEEP_INTERVAL_MS: i64 = 10_000;
 
 type Shared = Arc<AsyncMutex<Subscription>>;
 
+/// A session's part in the count of all sessions' partitions.
+struct Count {
+    own: AtomicUsize,
+    all: Arc<AtomicUsize>,
+}
+
+impl Count {
+    fn set(&self, partition_count: usize) {
+        self.all.fetch_add(partition_count, Relaxed);
+        self.all.fetch_sub(self.own.swap(partition_count, Relaxed), Relaxed);
+    }
+}
+
+impl Drop for Count {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+/// A fetch's hold on its subscription. The partitions of a session that ends meanwhile count for as long as this lasts.
+pub(super) struct Lease {
+    pub subscription: OwnedMutexGuard<Subscription>,
+    _count: Option<Arc<Count>>,
+}
+
 struct Session {
     /// Ids can be guessed, and a session tells which topics it follows.
     owner: Principal,
     subscription: Shared,
     uses_ids: bool,
     next_epoch: i32,
-    partition_count: usize,
+    count: Arc<Count>,
     used_ms: i64,
 }
 
 #[derive(Default)]
 struct Table {
     sessions: HashMap<i32, Session>,
-    partition_count: usize,
+    partition_count: Arc<AtomicUsize>,
     max_partitions: usize,
     swept_ms: i64,
     /// Dropping a large one takes a while, so it is done once the table is unlocked.
-    removed: Vec<Session>,
+    removed: Vec<Shared>,
 }
 
 pub struct Sessions {
@@ -72,10 +98,10 @@ impl Sessions {
         user: &Principal,
         request: &FetchRequest,
         uses_ids: bool,
-    ) -> Result<(i32, OwnedMutexGuard<Subscription>, Vec<Answer>), ResponseError> {
+    ) -> Result<(i32, Lease, Vec<Answer>), ResponseError> {
         let now_ms = broker.clock.steady_ms();
         if !matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH) {
-            let shared = self.table.lock().resume(user, request, uses_ids, now_ms)?;
+            let (shared, count) = self.table.lock().resume(user, request, uses_ids, now_ms)?;
             let mut subscription = shared.lock_owned().await;
             let refused = subscription.update(request);
             subscription.forget(request);
@@ -84,7 +110,7 @@ impl Sessions {
                 // What is left is a request without a session, which forgets nothing.
                 subscription.update(request);
             }
-            return Ok((id, subscription, refused));
+            return Ok((id, Lease { subscription, _count: Some(count) }, refused));
         }
 
         let wants_session = request.session_epoch == OPENING_EPOCH;
@@ -92,7 +118,7 @@ impl Sessions {
         let refused = subscription.update(request);
         let partition_count = subscription.partition_count();
         let shared = Arc::new(AsyncMutex::new(subscription));
-        let mut id = NO_SESSION;
+        let (mut id, mut _count) = (NO_SESSION, None);
         if wants_session || request.session_id != NO_SESSION {
             self.change(|table| {
                 if table.find(user, request.session_id).is_some() {
@@ -100,19 +126,20 @@ impl Sessions {
                 }
                 table.remove_abandoned(now_ms);
                 if wants_session && table.make_room(self.slots, partition_count, now_ms) {
-                    let subscription = shared.clone();
+                    let (subscription, count) = (shared.clone(), table.count(partition_count));
+                    _count = Some(count.clone());
                     id = table.insert(Session {
                         owner: user.clone(),
                         subscription,
                         uses_ids,
                         next_epoch: 1,
-                        partition_count,
+                        count,
                         used_ms: now_ms,
                     });
                 }
             });
         }
-        Ok((id, shared.lock_owned().await, refused))
+        Ok((id, Lease { subscription: shared.lock_owned().await, _count }, refused))
     }
 }
 
@@ -127,7 +154,7 @@ impl Table {
         request: &FetchRequest,
         uses_ids: bool,
         now_ms: i64,
-    ) -> Result<Shared, ResponseError> {
+    ) -> Result<(Shared, Arc<Count>), ResponseError> {
         let session = self.find(user, request.session_id).ok_or(ResponseError::FetchSessionIdNotFound)?;
         if session.next_epoch != request.session_epoch {
             return Err(ResponseError::InvalidFetchSessionEpoch);
@@ -137,15 +164,13 @@ impl Table {
         }
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
         session.used_ms = now_ms;
-        Ok(session.subscription.clone())
+        Ok((session.subscription.clone(), session.count.clone()))
     }
 
     /// Returns the id, or none if the session has become empty.
     fn resize(&mut self, id: i32, partition_count: usize) -> Result<i32, ResponseError> {
-        let session = self.sessions.get_mut(&id).ok_or(ResponseError::FetchSessionIdNotFound)?;
-        self.partition_count = self.partition_count - session.partition_count + partition_count;
-        session.partition_count = partition_count;
-        if self.partition_count > self.max_partitions {
+        self.sessions.get(&id).ok_or(ResponseError::FetchSessionIdNotFound)?.count.set(partition_count);
+        if !self.has_room_for(0) {
             self.remove(id);
             return Err(ResponseError::FetchSessionIdNotFound);
         }
@@ -165,14 +190,21 @@ impl Table {
         let is_abandoned = |_: &i32, session: &mut Session| {
             now_ms - session.used_ms >= ABANDONED_MS && Arc::strong_count(&session.subscription) == 1
         };
-        for (_, session) in self.sessions.extract_if(is_abandoned) {
-            self.partition_count -= session.partition_count;
-            self.removed.push(session);
-        }
+        self.removed.extend(self.sessions.extract_if(is_abandoned).map(|(_, session)| session.subscription));
+    }
+
+    fn has_room_for(&self, partition_count: usize) -> bool {
+        self.partition_count.load(Relaxed) + partition_count <= self.max_partitions
+    }
+
+    fn count(&self, partition_count: usize) -> Arc<Count> {
+        let count = Count { own: AtomicUsize::new(0), all: self.partition_count.clone() };
+        count.set(partition_count);
+        Arc::new(count)
     }
 
     fn make_room(&mut self, slots: usize, partition_count: usize, now_ms: i64) -> bool {
-        while self.sessions.len() >= slots || self.partition_count + partition_count > self.max_partitions {
+        while self.sessions.len() >= slots || !self.has_room_for(partition_count) {
             match self.sessions.iter().min_by_key(|(_, session)| session.used_ms) {
                 Some((&id, session)) if now_ms - session.used_ms >= STALE_MS => self.remove(id),
                 _ => return false,
@@ -185,32 +217,48 @@ impl Table {
         // Random, so that a client from before a restart does not land in someone else's session.
         let mut ids = std::iter::repeat_with(|| fastrand::i32(1..));
         let id = ids.find(|id| !self.sessions.contains_key(id)).expect("there are more ids than slots");
-        self.partition_count += session.partition_count;
         self.sessions.insert(id, session);
         id
     }
 
     fn remove(&mut self, id: i32) {
-        if let Some(session) = self.sessions.remove(&id) {
-            self.partition_count -= session.partition_count;
-            self.removed.push(session);
-        }
+        self.removed.extend(self.sessions.remove(&id).map(|session| session.subscription));
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
+
     use super::*;
     use crate::broker::SystemClock;
     use crate::settings::Settings;
     use crate::store::fs::DiskFs;
 
-    #[test]
-    fn only_sessions_that_nobody_has_used_for_long_are_abandoned() {
+    fn open() -> (Broker, tempfile::TempDir) {
         let directory = tempfile::tempdir().unwrap();
         let settings =
             Settings::builder().set("log.dirs", directory.path().to_str().unwrap()).build().unwrap();
-        let broker = Broker::open(settings, Arc::new(DiskFs), Arc::new(SystemClock::default())).unwrap();
+        (Broker::open(settings, Arc::new(DiskFs), Arc::new(SystemClock::default())).unwrap(), directory)
+    }
+
+    #[test]
+    fn a_session_keeps_no_room_for_the_partitions_that_it_has_forgotten() {
+        let (broker, _directory) = open();
+        let mut subscription = Subscription::new(broker.store.clone(), true, true);
+        let wanted = (0..1000).map(|index| FetchPartition::default().with_partition(index));
+        let request = FetchRequest::default()
+            .with_topics(vec![FetchTopic::default().with_partitions(wanted.collect())])
+            .with_forgotten_topics_data(vec![ForgottenTopic::default().with_partitions((1..1000).collect())]);
+        subscription.update(&request);
+        subscription.forget(&request);
+        assert_eq!(subscription.partition_count(), 1);
+        assert!(subscription.capacity() < 10);
+    }
+
+    #[test]
+    fn only_sessions_that_nobody_has_used_for_long_are_abandoned() {
+        let (broker, _directory) = open();
         let mut table = Table::default();
         let ids = [0, 0, 1].map(|used_ms| {
             let subscription = Arc::new(AsyncMutex::new(Subscription::new(broker.store.clone(), true, true)));
@@ -219,13 +267,13 @@ mod tests {
                 subscription,
                 uses_ids: true,
                 next_epoch: 1,
-                partition_count: 5,
+                count: table.count(5),
                 used_ms,
             })
         });
         let _waiting = table.sessions[&ids[1]].subscription.clone();
         table.remove_abandoned(ABANDONED_MS);
         assert_eq!(ids.map(|id| table.sessions.contains_key(&id)), [false, true, true]);
-        assert_eq!(table.partition_count, 10);
+        assert_eq!(table.partition_count.load(Relaxed), 10);
     }
 }

@@ -125,6 +125,11 @@ impl Subscription {
         self.partitions.len()
     }
 
+    #[cfg(test)]
+    pub fn capacity(&self) -> usize {
+        self.partitions.capacity()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.partitions.is_empty()
     }
@@ -185,6 +190,10 @@ impl Subscription {
         }
         if !request.forgotten_topics_data.is_empty() {
             self.active.retain(|key| self.partitions.contains_key(key));
+            // The limit on sessions counts partitions, and not the room for them.
+            let room = 2 * self.partitions.len();
+            self.partitions.shrink_to(room);
+            self.watched.shrink_to(room);
         }
     }
 

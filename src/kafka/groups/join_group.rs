@@ -32,8 +32,9 @@ pub async fn handle(call: Call, request: JoinGroupRequest) -> JoinGroupResponse 
         return refusal(error, "");
     }
     let (group, join) = (request.group_id.to_string(), join(&call, &request));
-    // A rebalance can take minutes, and the frame has a share of the memory budget.
+    // A rebalance can take minutes, and the request has shares of the memory budget.
     drop(request);
+    call.give_up_memory();
     let joined = call.broker().join_group(&group, join).await;
     joined.map_or_else(|refused| refusal(refused.error, &refused.member_id), welcome)
 }

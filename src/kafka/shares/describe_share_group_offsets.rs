@@ -33,13 +33,17 @@ pub fn handle(call: Call, request: DescribeShareGroupOffsetsRequest) -> Result<R
     out.length(request.groups.len());
     for group in &request.groups {
         let written_bytes = out.fields.len();
-        put_group(&mut out, &mut inspection, group);
+        put_group(&mut out, &mut inspection, group)?;
         inspection.grow(out.fields.len() - written_bytes)?;
     }
     Ok(Reply::After(inspection.after, out.finish()?))
 }
 
-fn put_group(out: &mut Encoder, inspection: &mut Inspection, group: &DescribeShareGroupOffsetsRequestGroup) {
+fn put_group(
+    out: &mut Encoder,
+    inspection: &mut Inspection,
+    group: &DescribeShareGroupOffsetsRequestGroup,
+) -> Result<(), Violation> {
     let (call, id) = (inspection.call.clone(), group.group_id.as_str());
     let (broker, version) = (call.broker(), call.version);
     let refusal = require(&call, Describe, Resource::Group(id)).err().or_else(|| {
@@ -74,6 +78,9 @@ fn put_group(out: &mut Encoder, inspection: &mut Inspection, group: &DescribeSha
         None => {
             let mut topics = inspection.include(broker.shared_topics(id));
             topics.retain(|topic| call.has_right(Describe, Resource::Topic(&topic.name)));
+            // Each is looked at, however few the group has taken on.
+            let partitions: usize = topics.iter().map(|topic| topic.partition_count() as usize).sum();
+            inspection.grow(partitions * size_of::<(i32, Option<Progress>)>())?;
             let taken_on = topics.iter().filter_map(|topic| {
                 let indexes: Vec<_> = (0..topic.partition_count()).collect();
                 let progress = inspection.include(broker.share_progress(id, topic, &indexes));
@@ -88,6 +95,7 @@ fn put_group(out: &mut Encoder, inspection: &mut Inspection, group: &DescribeSha
     }
     out.error(refusal);
     out.end_struct();
+    Ok(())
 }
 
 fn put_topic(

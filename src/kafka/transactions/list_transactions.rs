@@ -12,7 +12,8 @@ use regex::{Regex, RegexBuilder};
 use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::broker::{Broker, Pending};
-use crate::kafka::{Call, Check};
+use crate::kafka::apis::waiting;
+use crate::kafka::{Call, Check, Reply, Violation};
 use crate::transactions::{Phase, Status};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
@@ -22,8 +23,17 @@ pub const CHECK: Check = Check(&[(Describe, Kind::TransactionalId)]);
 const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
 const MAX_PATTERN_BYTES: usize = i16::MAX as usize;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
+/// About what a listed id takes until the reply is encoded.
+const ID_BYTES: usize = 256;
 
-pub async fn handle(call: Call, request: ListTransactionsRequest) -> ListTransactionsResponse {
+pub fn handle(call: Call, request: ListTransactionsRequest) -> Result<Reply, Violation> {
+    let (broker, ids) = (call.broker(), call.broker().store.lock().machine().transactions.id_count());
+    // The filters may leave few, so it is never refused.
+    call.afford_reply(broker.memory.max_work_bytes().min(ids * ID_BYTES))?;
+    waiting(call, request, answer)
+}
+
+async fn answer(call: Call, request: ListTransactionsRequest) -> ListTransactionsResponse {
     let asker = call.clone();
     call.broker().settle(Broker::off_runtime(move || list(&asker, request)).await).await
 }

@@ -21,7 +21,7 @@ super::apis::apis! {
     write_txn_markers: WriteTxnMarkers, WriteTxnMarkersRequest, waiting, Appends;
     describe_producers: DescribeProducers, DescribeProducersRequest, custom, Reads;
     describe_transactions: DescribeTransactions, DescribeTransactionsRequest, custom, Reads;
-    list_transactions: ListTransactions, ListTransactionsRequest, waiting, Reads;
+    list_transactions: ListTransactions, ListTransactionsRequest, custom, Reads;
 }
 
 fn transactor(id: &TransactionalId, producer_id: ProducerId, epoch: i16) -> Transactor<'_> {

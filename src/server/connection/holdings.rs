@@ -14,7 +14,14 @@ impl Connection<'_> {
     /// Gives back what is no longer used, and covers the replies that have been made.
     pub(super) fn settle_memory(&mut self) -> io::Result<()> {
         let is_covering_deferred = matches!(self.deferred, Some((_, None)));
-        if self.has_unfinished_request() || is_covering_deferred {
+        if is_covering_deferred {
+            return Ok(());
+        }
+        if self.has_unfinished_request() {
+            // It may wait for long, and may have been given more than it needs.
+            self.client
+                .work
+                .shrink(self.client.request_bytes().max(self.waiting_bytes + self.outbox.bytes()));
             return Ok(());
         }
         if self.outbox.bytes() == 0 {
