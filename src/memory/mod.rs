@@ -35,6 +35,7 @@ const ORDINARY_RECORDS_BYTES: usize = 16 << 20;
 const SESSION_PARTITION_BYTES: usize = 400;
 /// Four groups on a million partitions.
 const MAX_SESSION_PARTITIONS: usize = 4_000_000;
+const SEARCHERS: usize = 4;
 
 pub struct Budget {
     /// Requests as they arrive.
@@ -45,6 +46,8 @@ pub struct Budget {
     pub records: Pool,
     /// One for each request that may decompress off the runtime. That leaves threads for reading the disk.
     pub decompressors: Semaphore,
+    /// The same, for those that search the log's batches for a time.
+    pub searchers: Semaphore,
     total_bytes: usize,
 }
 
@@ -57,6 +60,7 @@ impl Budget {
             work: Pool::new([parts(2), parts(1), parts(8)], ORDINARY_BYTES),
             records: Pool::new([parts(4), parts(2), parts(1)], ORDINARY_RECORDS_BYTES),
             decompressors: Semaphore::new((total_bytes >> 28).clamp(2, 8)),
+            searchers: Semaphore::new(SEARCHERS),
             total_bytes,
         }
     }

@@ -7,6 +7,7 @@ use kafka_protocol::messages::alter_share_group_offsets_request::{
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 use trunkline::unstable::batch::{Builder, Codec};
@@ -276,6 +277,30 @@ fn a_batch_may_decompress_to_a_sixteenth_of_the_budget() {
     let request = topic.produce([(0, zeros(4 * MIB)), (1, zeros(5 * MIB)), (2, batch_of(&["plain"]))]);
     let errors = produced(client.call(12, &request)).into_iter().map(|answer| error(answer.error_code));
     assert_eq!(Vec::from_iter(errors), [None, Some(MessageTooLarge), None]);
+}
+
+#[test]
+fn searches_through_stored_bombs_leave_threads_for_other_reads() {
+    const EARLIEST: i64 = -2;
+    let broker = Broker::start_with(&["buffered.max.bytes=1073741824"]);
+    let client = &mut broker.connect();
+    let (topic, bomb) = (Topic::create(client, 40, &[]), zeros(12 * MIB));
+    let answers = produced(client.call(12, &topic.produce((0..40).map(|index| (index, bomb.clone())))));
+    assert!(answers.iter().all(|answer| answer.error_code == 0));
+    let search = |timestamp| {
+        let wanted = ListOffsetsPartition::default().with_timestamp(timestamp);
+        let wanted = (0..40).map(|index| wanted.clone().with_partition_index(index));
+        let topic = ListOffsetsTopic::default().with_name(topic_name(&topic.name));
+        ListOffsetsRequest::default().with_topics(vec![topic.with_partitions(wanted.collect())])
+    };
+    let mut searchers = [(); 32].map(|()| broker.connect());
+    searchers.iter_mut().for_each(|searcher| _ = searcher.send(7, &search(1)));
+    (0..10).for_each(|_| _ = client.call(7, &search(EARLIEST)));
+    assert!(!searchers.iter().any(Client::is_readable));
+
+    drop(searchers);
+    let found = client.call(7, &search(1)).topics.remove(0).partitions;
+    assert!(found.iter().map(|it| (it.partition_index, it.timestamp)).eq((0..40).map(|index| (index, 1))));
 }
 
 #[test]
