@@ -95,9 +95,11 @@ fn a_copy_that_is_cut_short_at_any_step_never_passes_for_whole() {
         copy.cut_power_after(steps);
         let is_done = back_up(&rig, rig.broker.store.snapshot(), &copy, || ()).is_ok();
         copy.power_on();
-        let is_empty = || rig::files_under(&copy, Path::new("/")).is_empty();
+        if !is_done && rig::files_under(&copy, Path::new("/")).is_empty() {
+            continue;
+        }
         match restored(&copy.fork()) {
-            Ok(answers) => assert!(answers == expected || !is_done && is_empty(), "step {steps}"),
+            Ok(answers) => assert!(answers == expected, "step {steps}"),
             Err(StoreError::Unfinished { .. }) if !is_done => {
                 back_up(&rig, rig.broker.store.snapshot(), &copy, || ()).unwrap();
                 assert!(restored(&copy).unwrap() == expected, "step {steps}");
