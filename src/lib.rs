@@ -24,6 +24,7 @@ mod broker;
 #[deny(clippy::disallowed_methods)]
 mod catalog;
 mod client;
+mod cluster;
 mod decode;
 #[deny(clippy::disallowed_methods)]
 mod delay;
@@ -68,6 +69,7 @@ pub mod unstable {
         broker,
         catalog,
         client,
+        cluster,
         groups,
         kafka,
         producers,

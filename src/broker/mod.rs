@@ -26,6 +26,7 @@ pub use self::delays::NextDelivery;
 pub use self::groups::OffsetCommit;
 pub use self::state::State;
 use crate::acl::Authorizer;
+use crate::cluster::Peers;
 use crate::memory::Budget;
 use crate::quotas::{Meter, Quotas};
 use crate::settings::Settings;
@@ -55,6 +56,8 @@ impl<T> Pending<T> {
 pub struct Broker {
     pub settings: Settings,
     pub store: Arc<Store<State>>,
+    /// `None` for a lone broker.
+    pub peers: Option<Peers>,
     pub memory: Budget,
     pub clock: Arc<dyn Clock>,
     pub authorizer: Authorizer,

@@ -52,6 +52,7 @@ impl Broker {
         let memory =
             Budget::new(settings.buffered_bytes(), settings.queued_max_request_bytes.unwrap_or(usize::MAX));
         Ok(Self {
+            peers: None,
             memory,
             settings,
             store: Arc::new(store),

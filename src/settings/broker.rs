@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::schema::Kind::{Boolean, Directories, List, Long, OneOf, Path, Short, Text};
 use super::schema::{Setting, int_from, long_from};
 use super::{
-    DEFAULT_ADMIN_LISTENER, authorizer, connections, groups, kafka_only, security, shares, topic,
+    DEFAULT_ADMIN_LISTENER, authorizer, cluster, connections, groups, kafka_only, security, shares, topic,
     transactions,
 };
 
@@ -31,6 +31,7 @@ pub(super) const SECTIONS: &[(&str, &[Setting])] = &[
     ("Transactions", transactions::ROWS),
     ("Consumer groups", groups::ROWS),
     ("Share groups", shares::ROWS),
+    ("Cluster", cluster::ROWS),
     ("Copies", COPIES),
 ];
 
@@ -55,7 +56,7 @@ const NETWORK: &[Setting] = &[
          A protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.",
     ),
     Setting::optional("controller.listener.names", List)
-        .help("Listeners of a KRaft controller. They are not opened."),
+        .help("Entries of listeners that are not for clients. In a cluster, the first is the cluster listener."),
     Setting::new("admin.listener", Text, DEFAULT_ADMIN_LISTENER).help(
         "Where to serve HTTP for trunkline find, as HOST:PORT. Empty means nowhere. If this is not set and the \
          port is taken, a free one is used, and logged.",

@@ -39,10 +39,10 @@ pub struct AdminListener {
 }
 
 /// One `NAME://HOST:PORT`.
-struct Endpoint {
+pub(super) struct Endpoint {
     name: String,
-    host: String,
-    port: u16,
+    pub host: String,
+    pub port: u16,
 }
 
 pub(super) fn read(values: &Values) -> Result<Vec<Listener>, SettingsError> {
@@ -72,7 +72,7 @@ pub(super) fn read(values: &Values) -> Result<Vec<Listener>, SettingsError> {
             name: listener.name.clone(),
             host: listener.host.clone(),
             port: listener.port,
-            advertised_host: if host.is_empty() || is_unspecified(host) { host_name() } else { host.clone() },
+            advertised_host: public_host(host),
             advertised_port: public.map(|endpoint| endpoint.port).filter(|port| *port != 0),
             security: Security::read(values, &listener.name, protocol)?,
         })
@@ -85,7 +85,7 @@ pub(super) fn read_admin(
     listeners: &[Listener],
 ) -> Result<Option<AdminListener>, SettingsError> {
     let Some(text) = values.text(ADMIN).filter(|text| !text.is_empty()) else { return Ok(None) };
-    let Some(Endpoint { host, port, .. }) = Endpoint::parse(&format!("HTTP://{text}")) else {
+    let Some(Endpoint { host, port, .. }) = Endpoint::unnamed(text) else {
         return Err(
             values.invalid(ADMIN, "expected HOST:PORT with a port up to 65535, or nothing for no listener")
         );
@@ -94,9 +94,17 @@ pub(super) fn read_admin(
     Ok(Some(AdminListener { host, port, is_default: values.given(ADMIN).is_none(), access }))
 }
 
+/// The first entry of `listeners` that is a controller's.
+pub(super) fn of_controller(values: &Values) -> Result<Option<Endpoint>, SettingsError> {
+    Ok(endpoints(values, LISTENERS)?.into_iter().find(|it| it.is_of_controller(values)))
+}
+
 /// The entries of `key`, less those of a controller.
 fn client_endpoints(values: &Values, key: &str) -> Result<Vec<Endpoint>, SettingsError> {
-    let controllers = values.text("controller.listener.names").unwrap_or_default();
+    Ok(endpoints(values, key)?.into_iter().filter(|it| !it.is_of_controller(values)).collect())
+}
+
+fn endpoints(values: &Values, key: &str) -> Result<Vec<Endpoint>, SettingsError> {
     let mut endpoints: Vec<Endpoint> = Vec::new();
     for item in items(values.text(key).unwrap_or_default()) {
         let Some(endpoint) = Endpoint::parse(item) else {
@@ -106,9 +114,7 @@ fn client_endpoints(values: &Values, key: &str) -> Result<Vec<Endpoint>, Setting
         if endpoints.iter().any(|earlier| scoped::fold(&earlier.name) == scoped::fold(&endpoint.name)) {
             return Err(values.invalid(key, &format!("two entries are named {}", endpoint.name)));
         }
-        if !items(controllers).any(|name| name.eq_ignore_ascii_case(&endpoint.name)) {
-            endpoints.push(endpoint);
-        }
+        endpoints.push(endpoint);
     }
     Ok(endpoints)
 }
@@ -144,6 +150,24 @@ fn protocols(values: &Values, listeners: &[Endpoint]) -> Result<Vec<Protocol>, S
 }
 
 impl Endpoint {
+    /// From `HOST:PORT`.
+    pub fn unnamed(text: &str) -> Option<Self> {
+        Self::parse(&format!("ANY://{text}"))
+    }
+
+    /// As `HOST:PORT`, with this machine's name in place of a wildcard.
+    pub fn public_address(&self) -> String {
+        match public_host(&self.host) {
+            host if host.contains(':') => format!("[{host}]:{}", self.port),
+            host => format!("{host}:{}", self.port),
+        }
+    }
+
+    fn is_of_controller(&self, values: &Values) -> bool {
+        let controllers = values.text("controller.listener.names").unwrap_or_default();
+        items(controllers).any(|name| name.eq_ignore_ascii_case(&self.name))
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let is_word =
             |text: &str, marks: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
@@ -160,6 +184,10 @@ impl Endpoint {
             port,
         })
     }
+}
+
+fn public_host(host: &str) -> String {
+    if host.is_empty() || is_unspecified(host) { host_name() } else { host.to_owned() }
 }
 
 fn is_unspecified(host: &str) -> bool {

@@ -7,6 +7,7 @@ mod authorizer;
 mod broker;
 mod broker_config;
 mod builder;
+mod cluster;
 mod connections;
 mod describe;
 mod edit;
@@ -40,6 +41,7 @@ mod warnings;
 pub use authorizer::AuthorizerSettings;
 pub use broker_config::{BrokerConfig, Scope};
 pub use builder::SettingsBuilder;
+pub use cluster::{Ack, Addresses, Authority, ClusterSettings, MAX_MEMBERS};
 pub use connections::{ConnectionLimit, ConnectionLimits};
 pub use describe::{Described, Source, Synonym};
 pub use edit::Edit;
@@ -74,7 +76,9 @@ pub struct Settings {
     pub(crate) rack: Option<String>,
     /// The id that a new data directory adopts.
     pub(crate) cluster_id: Option<String>,
-    /// Never empty. Controller listeners are left out.
+    /// `None` for a lone broker.
+    pub(crate) cluster: Option<ClusterSettings>,
+    /// Those for clients. Only a controller that is no broker has none.
     pub(crate) listeners: Vec<Listener>,
     pub(crate) admin_listener: Option<AdminListener>,
     pub(crate) first_users: Vec<FirstUser>,
@@ -137,7 +141,9 @@ impl Settings {
     }
 
     fn read(values: Values, warnings: Vec<String>) -> Result<Self, SettingsError> {
-        let listeners = listeners::read(&values)?;
+        let cluster = ClusterSettings::read(&values)?;
+        let is_broker = cluster.as_ref().is_none_or(|it| it.is_broker);
+        let listeners = if is_broker { listeners::read(&values)? } else { Vec::new() };
         let admin_listener = listeners::read_admin(&values, &listeners)?;
         let with_tls = securities(&listeners, admin_listener.as_ref()).filter(|it| it.tls.is_some());
         let tls_listeners = with_tls.map(|it| it.listener.clone()).collect();
@@ -145,6 +151,7 @@ impl Settings {
             node_id: values.get("node.id"),
             rack: values.optional("broker.rack"),
             cluster_id: values.optional("cluster.id"),
+            cluster,
             listeners,
             admin_listener,
             first_users: security::first_users(&values)?,

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::layers::Given;
 use super::schema::{Effect, Overrides, Setting, typed};
-use super::{SettingsError, broker, scoped, security};
+use super::{SettingsError, broker, cluster, scoped, security};
 
 /// Holds only keys of the table, so that a password under some other key goes no further.
 #[derive(Clone, Debug, Default)]
@@ -16,16 +16,17 @@ pub(super) struct Values {
 }
 
 impl Values {
-    /// Checks the keys that the table knows, and caps counts of copies.
+    /// Checks the keys that the table knows, and caps a lone broker's counts of copies.
     pub fn check(merged: &BTreeMap<String, Given>) -> Result<Self, SettingsError> {
         let mut values = Self::default();
+        let is_alone = !cluster::is_wanted(|key| merged.get(key).map(|given| given.text.clone()));
         for (name, given) in merged {
             let Some(setting) = scoped::row(name) else { continue };
             given.refuse_shell_syntax()?;
             let Some(mut text) = setting.kind.normalize(&given.text) else {
                 return Err(given.invalid(&format!("expected {}", setting.kind.expected())));
             };
-            if setting.effect == Effect::Capped {
+            if setting.effect == Effect::Capped && is_alone {
                 text = "1".to_owned();
             }
             let given = Given { text, ..given.clone() };

@@ -20,7 +20,7 @@ pub(super) fn collect(merged: &BTreeMap<String, Given>, values: &Values) -> Vec<
                 None => key,
             }),
             Some(Effect::Inert) => without_effect.push(key),
-            Some(Effect::Capped) if given.text.parse() != Ok(1) => {
+            Some(Effect::Capped) if given.text.parse() != Ok(1) && values.lookup(name) == Some("1") => {
                 capped.push(format!("{key}={}", given.text))
             }
             Some(_) => without_effect
