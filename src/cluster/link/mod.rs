@@ -53,6 +53,10 @@ pub struct Dialer {
     node: i32,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the cluster listener: {0}")]
+pub struct SetupError(String);
+
 pub struct Link {
     /// The node at the other end.
     pub peer: i32,
@@ -69,8 +73,8 @@ fn invalid(why: impl ToString) -> io::Error {
 }
 
 impl Dialer {
-    pub fn new(settings: &crate::settings::Settings) -> Self {
-        Self { cluster_id: settings.cluster_id.clone().unwrap_or_default(), node: settings.node_id }
+    pub fn new(settings: &crate::settings::Settings) -> Result<Self, SetupError> {
+        Ok(Self { cluster_id: settings.cluster_id.clone().unwrap_or_default(), node: settings.node_id })
     }
 
     /// Takes `HOST:PORT`.
