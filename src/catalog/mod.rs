@@ -1,4 +1,4 @@
-//! The catalog: topics and their queues, configs, ACLs, users, quotas, the id counters and the current epoch.
+//! The catalog: topics and their queues, configs, ACLs, users, quotas, the id counters and the epoch table.
 //!
 //! It has no I/O, clock or source of ids. A [`Plan`] decides and returns records; state changes only in
 //! [`Catalog::apply`], for live traffic and recovery alike. The state is a function of the latest record
@@ -6,6 +6,7 @@
 //! record may rely on an earlier one.
 
 mod configs;
+mod epochs;
 mod features;
 mod links;
 mod name;
@@ -39,6 +40,7 @@ use crate::quotas::Quotas;
 use crate::settings::{BrokerConfig, Overrides, TopicConfig};
 use crate::store::QueueId;
 use configs::Configs;
+use epochs::Epochs;
 use links::Links;
 use name::Folded;
 use record::TopicRecord;
@@ -51,7 +53,7 @@ pub struct Catalog {
     configs: Configs,
     /// The number of group queues and of transaction queues.
     coordinator_queues: Option<(u32, u32)>,
-    epoch: Option<Epoch>,
+    epochs: Epochs,
     producer_ids_reserved_end: i64,
     next_queue: QueueId,
     user_partitions: u64,
@@ -74,7 +76,7 @@ impl Catalog {
             quotas: Quotas::default(),
             configs: Configs::new(broker_config),
             coordinator_queues: None,
-            epoch: None,
+            epochs: Epochs::default(),
             producer_ids_reserved_end: 0,
             next_queue: QueueId::FIRST_USER,
             user_partitions: 0,
@@ -116,7 +118,11 @@ impl Catalog {
 
     /// The latest epoch to have started.
     pub fn epoch(&self) -> Option<Epoch> {
-        self.epoch
+        self.epochs.latest()
+    }
+
+    pub fn epochs(&self) -> &Epochs {
+        &self.epochs
     }
 
     /// Producer ids below this one may have been handed out.
@@ -213,7 +219,7 @@ impl Catalog {
             Some(CatalogRecord::ProducerIds { reserved_end }) => {
                 self.producer_ids_reserved_end = reserved_end
             }
-            Some(CatalogRecord::EpochStart { epoch, .. }) => self.epoch = self.epoch.max(Some(epoch)),
+            Some(CatalogRecord::EpochStart { epoch, id, position }) => self.epochs.insert(epoch, id, position),
             Some(CatalogRecord::Configs(resource, overrides)) => self.put_configs(resource, overrides),
             Some(CatalogRecord::Scram { hash, user, credential }) => {
                 self.scram_users.apply(hash, user, credential)

@@ -1,13 +1,12 @@
 //! Group commit: write what has formed, sync it, then publish it and wake those who wait.
 //!
-//! Three positions trail the end of the log: written, synced and committed. Under `SYNC_FLUSH` the
-//! committed one follows the synced one, and under `ASYNC_FLUSH` the written one. The steps here may be
-//! called from any thread at any time; [`super::threads`] calls them in production, and tests in whatever
-//! order a seed says.
+//! Four positions trail the end of the log: written, synced, flushed and committed. Under `SYNC_FLUSH` the
+//! flushed one follows the synced one, and under `ASYNC_FLUSH` the written one. The committed one follows that,
+//! and in a replica set only up to the limit that the set has granted. The steps here may be called from any
+//! thread at any time; [`super::threads`] calls them in production, and tests in whatever order a seed says.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::task::{Poll, Waker};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -18,6 +17,7 @@ use super::error::Result;
 use super::machine::Machine;
 use super::purpose::Purpose;
 use super::sequencer::State;
+use super::watermark::{Awaited, Watermark};
 use super::{Position, Store};
 use crate::settings::FlushMode;
 
@@ -28,18 +28,6 @@ const MAX_UNSEALED_SEGMENTS: usize = 4;
 /// While a sync runs, this much of the next group is worth writing ahead of it.
 const WRITE_AHEAD_BYTES: u64 = 256 << 10;
 
-struct Watermark(AtomicU64);
-
-impl Watermark {
-    fn get(&self) -> Position {
-        Position(self.0.load(SeqCst))
-    }
-
-    fn advance(&self, position: Position) {
-        self.0.fetch_max(position.0, SeqCst);
-    }
-}
-
 pub(super) struct Commits {
     /// The writer, and the chunks that it wrote last, whose buffers are reused.
     writer: Mutex<(Writer, Vec<Chunk>)>,
@@ -48,25 +36,33 @@ pub(super) struct Commits {
     rolled: Watermark,
     written: Watermark,
     synced: Watermark,
-    committed: Watermark,
-    waiters: Mutex<Vec<(Position, Waker)>>,
+    flushed: Awaited,
+    committed: Awaited,
+    limit: AtomicU64,
     has_room: watch::Sender<bool>,
+    /// Is told when more is written, flushed or sealed.
+    observer: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Commits {
     /// All that `writer` has written must be durable.
-    pub fn new(writer: Writer) -> Self {
-        let at = |position: Position| Watermark(AtomicU64::new(position.0));
+    pub fn new(writer: Writer, limit: Position) -> Self {
         Self {
-            rolled: at(writer.base()),
-            written: at(writer.written()),
-            synced: at(writer.written()),
-            committed: at(writer.written()),
+            rolled: Watermark::at(writer.base()),
+            written: Watermark::at(writer.written()),
+            synced: Watermark::at(writer.written()),
+            flushed: Awaited::at(writer.written()),
+            committed: Awaited::at(writer.written().min(limit)),
+            limit: AtomicU64::new(limit.0),
             writer: Mutex::new((writer, Vec::new())),
             gate: SyncGate::default(),
-            waiters: Mutex::default(),
             has_room: watch::Sender::new(true),
+            observer: OnceLock::new(),
         }
+    }
+
+    pub fn limit(&self) -> Position {
+        Position(self.limit.load(SeqCst))
     }
 
     pub fn rolled(&self) -> Position {
@@ -85,45 +81,63 @@ impl Commits {
         self.writer.lock().0.release_space()
     }
 
-    fn wake_waiters(&self) {
-        let committed = self.committed.get();
-        let due: Vec<_> =
-            self.waiters.lock().extract_if(.., |(position, _)| *position <= committed).collect();
-        due.into_iter().for_each(|(_, waker)| waker.wake());
+    pub fn tell_observer(&self) {
+        self.observer.get().inspect(|observer| observer());
     }
 }
 
 impl<M: Machine> Store<M> {
+    pub fn written_position(&self) -> Position {
+        self.commits.written()
+    }
+
     pub fn synced_position(&self) -> Position {
         self.commits.synced.get()
     }
 
-    pub(super) fn committed_position(&self) -> Position {
-        self.commits.committed.get()
+    pub fn flushed_position(&self) -> Position {
+        self.commits.flushed.mark.get()
+    }
+
+    pub fn committed_position(&self) -> Position {
+        self.commits.committed.mark.get()
     }
 
     pub fn is_committed(&self, position: Position) -> bool {
-        position <= self.commits.committed.get()
+        position <= self.committed_position()
     }
 
     /// Waits until the log is committed up to `position`.
     pub async fn committed(&self, position: Position) {
-        std::future::poll_fn(|context| {
-            if !self.is_committed(position) {
-                let mut waiters = self.commits.waiters.lock();
-                // Checked again under the lock, which a commit takes after it has moved the position.
-                if !self.is_committed(position) {
-                    let is_known =
-                        |(at, waker): &(Position, Waker)| *at == position && waker.will_wake(context.waker());
-                    if !waiters.last().is_some_and(is_known) {
-                        waiters.push((position, context.waker().clone()));
-                    }
-                    return Poll::Pending;
-                }
-            }
-            Poll::Ready(())
-        })
-        .await;
+        self.commits.committed.reached(position).await;
+    }
+
+    /// Waits until this node has the log up to `position` as safely as its flush mode asks.
+    pub async fn flushed(&self, position: Position) {
+        self.commits.flushed.reached(position).await;
+    }
+
+    /// Says how far the set allows the log to be committed. Once this returns, no commit goes further, but none is
+    /// taken back.
+    pub fn limit_commits(&self, limit: Position) {
+        if self.commits.limit.swap(limit.0, SeqCst) != limit.0 {
+            self.commit();
+        }
+    }
+
+    /// `observer` is called on the store's threads, and must not wait. There can be only one.
+    pub fn observe(&self, observer: impl Fn() + Send + Sync + 'static) {
+        self.commits.observer.get_or_init(|| Box::new(observer));
+    }
+
+    /// Whether a replica can take more of its master's log. What is not committed does not count: a commit may be
+    /// waiting for just that.
+    pub fn has_room_to_follow(&self) -> bool {
+        let state = self.state.lock();
+        let sealable = state.log.unsealed.iter().filter(|it| self.is_committed(it.data.header.base));
+        state.tail.end.since(self.flushed_position()) < MAX_UNCOMMITTED_BYTES
+            && sealable.count() < MAX_UNSEALED_SEGMENTS
+            && self.has_space_for_records()
     }
 
     /// Whether the buffers behind the sequencer can take more. An append never blocks, so those who
@@ -137,7 +151,7 @@ impl<M: Machine> Store<M> {
     }
 
     pub(super) fn update_room(&self, state: &State<M>) {
-        let has_room = state.tail.end.since(self.commits.committed.get()) < MAX_UNCOMMITTED_BYTES
+        let has_room = state.tail.end.since(self.committed_position()) < MAX_UNCOMMITTED_BYTES
             && state.log.unsealed.len() < MAX_UNSEALED_SEGMENTS;
         if has_room != self.has_room() {
             self.commits.has_room.send_replace(has_room);
@@ -192,7 +206,10 @@ impl<M: Machine> Store<M> {
         let (writer, chunks) = &mut *self.commits.writer.lock();
         self.state.lock().tail.exchange(chunks);
         writer.write(chunks, &self.commits.gate)?;
-        self.commits.written.advance(writer.written());
+        if writer.written() > self.commits.written() {
+            self.commits.written.advance(writer.written());
+            self.commits.tell_observer();
+        }
         if writer.base() > self.commits.rolled() {
             self.commits.rolled.advance(writer.base());
             self.bells.upkeep.ring();
@@ -206,18 +223,21 @@ impl<M: Machine> Store<M> {
         let State { derived, tail, watchers, .. } = &mut *guard;
         let (written, synced) = (self.commits.written.get(), self.synced_position());
         while tail.need_sync.pop_front_if(|unit| unit.end <= synced).is_some() {}
-        let committed = match self.settings.flush {
+        let flushed = match self.settings.flush {
             FlushMode::Sync => synced,
             FlushMode::Async => tail.need_sync.front().map_or(written, |unit| unit.start.min(written)),
         };
+        let has_flushed_more = flushed > self.flushed_position();
+        self.commits.flushed.mark.advance(flushed);
+        let committed = flushed.min(self.commits.limit());
         while let Some(publication) = tail.publications.pop_front_if(|next| next.after <= committed) {
             if let Some(head) = derived.queues.head_mut(publication.queue) {
                 (head.committed_end, head.committed_stable) = (publication.end, publication.stable);
                 watchers.notify(publication.queue);
             }
         }
-        let newly_committed = self.commits.committed.get().plus(1)..=committed;
-        self.commits.committed.advance(committed);
+        let newly_committed = self.committed_position().plus(1)..=committed;
+        self.commits.committed.mark.advance(committed);
         if guard.log.unsealed[1..]
             .iter()
             .any(|successor| newly_committed.contains(&successor.data.header.base))
@@ -226,6 +246,10 @@ impl<M: Machine> Store<M> {
         }
         self.update_room(&guard);
         drop(guard);
-        self.commits.wake_waiters();
+        self.commits.committed.wake();
+        if has_flushed_more {
+            self.commits.flushed.wake();
+            self.commits.tell_observer();
+        }
     }
 }

@@ -14,6 +14,7 @@ use super::files::{Files, NamedFile, parent_of, segment_path};
 use super::fs::Access;
 use super::meta::Meta;
 use super::purpose::Purpose;
+use super::replica::Membership;
 use crate::settings::StoreSettings;
 
 const LOCK: Format = Format { magic: *b"TRNKlock", version: 1, name: "lock" };
@@ -70,7 +71,15 @@ pub fn require_store(files: &Files, settings: &StoreSettings) -> Result<()> {
     if !has_meta && files.list_segments(&settings.commit_log_dir)?.is_empty() {
         return Err(StoreError::Absent { path: settings.root.clone() });
     }
-    Ok(())
+    match membership(files, settings) {
+        Some(Membership { order: Some(_), .. }) => Err(StoreError::Unsettled { path: settings.root.clone() }),
+        _ => Ok(()),
+    }
+}
+
+/// `None` also if `meta` cannot be read, which is for the caller to find and report.
+pub fn membership(files: &Files, settings: &StoreSettings) -> Option<Membership> {
+    Meta::open(files, &settings.root).ok()??.membership()
 }
 
 /// Refuses a backup that was never finished, and one whose log the settings would pass over for another.

@@ -56,14 +56,23 @@ pub enum StoreError {
     )]
     SnapshotEnded,
 
+    #[error(
+        "{path:?} belongs to a member of a replica set. Start it with that set's settings; or, to take its log out of \
+         the set for good, run `trunkline store detach`"
+    )]
+    Member { path: PathBuf },
+
+    #[error("{path:?} was stopped while it changed its log to follow a master; start the broker, which finishes that")]
+    Unsettled { path: PathBuf },
+
     #[error("an earlier write or sync of the log failed")]
     Poisoned,
 
-    /// The cleaner gave up a piece of work, and left nothing of it behind.
+    /// Background work was given up, and left nothing of it behind.
     #[error("the work was interrupted")]
     Interrupted,
 
-    /// The commit of a rewrite failed midway. Only recovery can tell which files now make up the log.
+    /// The commit of a rewrite or an order failed midway. Only recovery can tell which files now make up the log.
     #[error(transparent)]
     Undecided(Box<StoreError>),
 }

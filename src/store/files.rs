@@ -41,7 +41,7 @@ pub fn segment_path(dir: &Path, base: Position) -> PathBuf {
     dir.join(format!("{:020}", base.0))
 }
 
-fn segment_base(name: &str) -> Option<Position> {
+pub fn segment_base(name: &str) -> Option<Position> {
     let is_ours = name.len() == 20 && name.bytes().all(|byte| byte.is_ascii_digit());
     name.parse().ok().filter(|_| is_ours).map(Position)
 }
@@ -78,6 +78,15 @@ impl Files {
     /// Returns whether there was such a file.
     pub fn remove(&self, path: &Path) -> Result<bool> {
         Ok(if_found(self.0.remove(path).map_err(failed("remove", path)))?.is_some())
+    }
+
+    /// Within one directory.
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.0.rename(from, to).map_err(failed("rename", from))
+    }
+
+    pub fn has_dir(&self, dir: &Path) -> Result<bool> {
+        Ok(if_found(self.0.list(dir).map_err(failed("list", dir)))?.is_some())
     }
 
     pub fn remove_draft_of(&self, path: &Path) -> Result<bool> {
@@ -277,7 +286,7 @@ impl Finished {
     /// Gives the file its final name, durably.
     pub fn install(self, purpose: Purpose) -> Result<NamedFile> {
         let Draft { file, mut name, target } = self.0;
-        file.files.0.rename(&file.path, &target).map_err(failed("rename", &file.path))?;
+        file.files.rename(&file.path, &target)?;
         name.path = None;
         file.files.sync_dir(parent_of(&target), purpose)?;
         Ok(NamedFile { path: target, ..file })

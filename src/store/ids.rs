@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::batch::Epoch;
+
 /// Whether a position, an offset or a generation that was read from a file can have been reached by counting.
 /// Sums of such numbers do not overflow.
 pub fn is_possible_count(count: u64) -> bool {
@@ -30,6 +32,15 @@ impl fmt::Display for Position {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(formatter)
     }
+}
+
+/// Where a master began to write. Two logs that have the same one are the same up to there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EpochStart {
+    pub epoch: Epoch,
+    /// Random, so that two masters who took the same number are told apart.
+    pub id: u128,
+    pub position: Position,
 }
 
 /// The ConsumeQueue of one partition. An id is never reused.

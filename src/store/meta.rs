@@ -1,4 +1,4 @@
-//! The `meta` file: whose disk this is, and how far its log is known to be on it.
+//! The `meta` file: whose disk this is, how far its log is known to be on it, and what it owes its replica set.
 //!
 //! The identity is written once. The synced mark alternates between two slots, so a torn update leaves
 //! the previous one. The mark may lag the truth, and is never ahead of it.
@@ -13,6 +13,7 @@ use super::error::{Result, StoreError};
 use super::files::{Files, NamedFile};
 use super::fs::Access;
 use super::purpose::Purpose;
+use super::replica::Membership;
 use crate::batch::Epoch;
 
 const IDENTITY: Format = Format { magic: *b"TRNKmeta", version: 1, name: "identity" };
@@ -48,9 +49,9 @@ pub struct Identity {
 #[derive(Clone, Copy)]
 struct Slot {
     sequence: u64,
-    /// No master of an earlier epoch may write here. A lone broker is never fenced.
-    fenced_epoch: Epoch,
     synced: Position,
+    /// `None` for a lone broker.
+    membership: Option<Membership>,
 }
 
 impl Slot {
@@ -61,19 +62,18 @@ impl Slot {
     fn write(&self, file: &NamedFile) -> Result<()> {
         let block = SLOT.encode(|body| {
             body.put_u64_le(self.sequence);
-            body.put_i32_le(self.fenced_epoch.0);
+            body.put_i32_le(Membership::fenced_epoch(self.membership).0);
             body.put_u64_le(self.synced.0);
+            Membership::put(self.membership, body);
         });
         file.write_at(&block, Self::block_number(self.sequence) * BLOCK_BYTES)
     }
 
     fn read(file: &NamedFile, number: u64) -> Result<Self> {
         SLOT.read(file, number, |body| {
-            Ok(Self {
-                sequence: block::get_count(body)?,
-                fenced_epoch: Epoch(body.try_get_i32_le()?),
-                synced: Position(block::get_count(body)?),
-            })
+            let (sequence, fenced_epoch) = (block::get_count(body)?, Epoch(body.try_get_i32_le()?));
+            let synced = Position(block::get_count(body)?);
+            Ok(Self { sequence, synced, membership: Membership::get(fenced_epoch, body)? })
         })
     }
 }
@@ -82,6 +82,8 @@ pub struct Meta {
     file: NamedFile,
     identity: Identity,
     slot: Slot,
+    /// An update failed, so either slot may be the one that a start finds.
+    has_failed: bool,
 }
 
 impl Meta {
@@ -97,10 +99,11 @@ impl Meta {
             body.put_u128_le(identity.disk_id);
         });
         draft.write_at(&block, 0)?;
-        let slot = Slot { sequence: 1, fenced_epoch: Epoch(0), synced };
+        let slot = Slot { sequence: 1, synced, membership: None };
         Slot { sequence: 0, ..slot }.write(&draft)?;
         slot.write(&draft)?;
-        Ok(Self { file: draft.finish(Purpose::MetaBytes)?.install(Purpose::MetaName)?, identity, slot })
+        let file = draft.finish(Purpose::MetaBytes)?.install(Purpose::MetaName)?;
+        Ok(Self { file, identity, slot, has_failed: false })
     }
 
     pub fn open(files: &Files, root: &Path) -> Result<Option<Self>> {
@@ -112,7 +115,7 @@ impl Meta {
         let slots =
             [block::unless_damaged(Slot::read(&file, 1))?, block::unless_damaged(Slot::read(&file, 2))?];
         match slots.into_iter().flatten().max_by_key(|slot| slot.sequence) {
-            Some(slot) => Ok(Some(Self { file, identity, slot })),
+            Some(slot) => Ok(Some(Self { file, identity, slot, has_failed: false })),
             None => Err(StoreError::damaged(file.path(), None, "both copies of its synced mark are bad")),
         }
     }
@@ -147,12 +150,33 @@ impl Meta {
     }
 
     pub fn advance_mark(&mut self, synced: Position) -> Result<()> {
-        if synced > self.slot.synced {
-            let slot = Slot { sequence: self.slot.sequence + 1, synced, ..self.slot };
-            slot.write(&self.file)?;
-            self.file.sync(Purpose::Mark)?;
-            self.slot = slot;
+        if synced > self.slot.synced { self.put(Slot { synced, ..self.slot }, Purpose::Mark) } else { Ok(()) }
+    }
+
+    pub fn membership(&self) -> Option<Membership> {
+        self.slot.membership
+    }
+
+    pub fn set_membership(&mut self, membership: Membership) -> Result<()> {
+        if Some(membership) == self.slot.membership { Ok(()) } else { self.replace(membership, self.slot.synced) }
+    }
+
+    /// Writes both slots, since a start takes damage to one for a torn update, and goes by the other.
+    pub fn replace(&mut self, membership: Membership, synced: Position) -> Result<()> {
+        let slot = Slot { synced, membership: Some(membership), ..self.slot };
+        let written = (0..2).try_for_each(|_| self.put(slot, Purpose::Membership));
+        self.has_failed |= written.is_err();
+        written.map_err(|error| StoreError::Undecided(Box::new(error)))
+    }
+
+    fn put(&mut self, slot: Slot, purpose: Purpose) -> Result<()> {
+        if self.has_failed {
+            return Err(StoreError::Poisoned);
         }
+        let slot = Slot { sequence: self.slot.sequence + 1, ..slot };
+        slot.write(&self.file)?;
+        self.file.sync(purpose)?;
+        self.slot = slot;
         Ok(())
     }
 }

@@ -27,6 +27,7 @@ mod purpose;
 pub mod read;
 mod recovery;
 pub mod repair;
+mod replica;
 mod segments;
 mod sequencer;
 mod space;
@@ -35,6 +36,7 @@ mod tail;
 mod threads;
 mod upkeep;
 mod watch;
+mod watermark;
 
 use std::sync::Arc;
 
@@ -43,16 +45,17 @@ use parking_lot::Mutex;
 pub use self::aborts::Aborted;
 pub use self::consume_queue::lookup::QueueView;
 pub use self::error::StoreError;
-pub use self::ids::{Position, QueueId};
+pub use self::ids::{EpochStart, Position, QueueId};
 pub use self::index::keys::KeySearch;
 pub use self::index::timers::{SeenTimers, Timer};
 pub use self::machine::{Lens, Machine, QueueState, Record};
 pub use self::meta::{Identity, LogId};
 pub use self::outgoing::{Notes, Outgoing};
 pub use self::purpose::Purpose;
+pub use self::replica::{Inbound, Pledge, Sparing, Staging, Wound, detach};
 pub use self::segments::LogView;
 pub use self::sequencer::Sequencer;
-pub use self::threads::Threads;
+pub use self::threads::{Threads, stop_process};
 pub use self::watch::Watch;
 use crate::settings::StoreSettings;
 
@@ -69,7 +72,7 @@ pub const fn max_open_files(readers: usize) -> usize {
         + OTHERS
 }
 
-/// Its locks are taken in this order: `cleaner`, `upkeep`, the writer in `commits`, `state`.
+/// Its locks are taken in this order: `cleaner`, `upkeep`, the writer in `commits`, `state`. None is taken under `meta`.
 pub struct Store<M: Machine> {
     settings: StoreSettings,
     identity: Identity,
@@ -80,7 +83,9 @@ pub struct Store<M: Machine> {
     cleaner: Mutex<cleaner::Cleaner>,
     eraser: cleaner::Eraser,
     snapshots: backup::Snapshots,
-    upkeep: Mutex<upkeep::Upkeep>,
+    upkeep: Mutex<checkpoint::Checkpointer>,
+    meta: Mutex<meta::Meta>,
+    sharing: replica::Sharing,
     commits: commit::Commits,
     state: Mutex<sequencer::State<M>>,
     allowance: space::Allowance,

@@ -99,6 +99,24 @@ purposes! {
     /// The removal of the other files that it covers, before they are shortened.
     CoveredRemoved,
 
+    // A member of a replica set.
+    /// Its fence before it votes, and an order before the log is changed on it.
+    Membership,
+    /// Its log, before it votes with its length.
+    LogBeforeVote,
+    /// The segment that a cut ends in, before the order goes.
+    CutBytes,
+    /// The removal of files on an order, before the order goes.
+    CutNames,
+    /// Each file of a copy of the master's log, before the order to switch to it.
+    StagedBytes,
+    /// Their names, before that order.
+    StagedNames,
+    /// Their final names, before the order goes.
+    AdoptedNames,
+    /// Not for durability: a peer's bytes over damaged ones. If they are lost, the damage is met and mended again.
+    Mended,
+
     // A repair.
     /// The segment that makes up for what is lost, before it has its name.
     SuccessorBytes,

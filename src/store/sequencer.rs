@@ -36,6 +36,8 @@ pub(super) struct State<M: Machine> {
     pub watchers: Watchers,
     pub noted_keys: NotedKeys,
     pub epoch: Epoch,
+    /// Whether it makes entries of its own, as a lone broker or a master.
+    pub is_leading: bool,
     /// The first position of the segment before the open one.
     pub neighbour: Position,
 }
@@ -98,7 +100,7 @@ impl<M: Machine> Sequencer<'_, M> {
 
     /// Stamps all later entries. The first of them must be the record that starts the epoch.
     pub fn begin_epoch(&mut self, epoch: Epoch) {
-        self.state.epoch = epoch;
+        (self.state.epoch, self.state.is_leading) = (epoch, true);
     }
 
     pub fn log(&self) -> Arc<LogView> {
@@ -179,7 +181,12 @@ impl<M: Machine> Sequencer<'_, M> {
         for (number, Outgoing { queue, batch, marks }) in batches.iter().enumerate() {
             self.append_entry(*queue, batch, *marks, now_ms, number + 1 < batches.len());
         }
-        if batches.iter().any(|it| matches!(it.queue, QueueId::CATALOG | QueueId::STARTS)) {
+        self.note_unit(start, batches.iter().map(|it| it.queue));
+    }
+
+    /// Of the unit that has just ended.
+    pub(super) fn note_unit(&mut self, start: Position, mut queues: impl Iterator<Item = QueueId>) {
+        if queues.any(|queue| matches!(queue, QueueId::CATALOG | QueueId::STARTS)) {
             let end = self.end();
             self.state.tail.need_sync.push_back(start..end);
         }
@@ -217,7 +224,7 @@ impl<M: Machine> Sequencer<'_, M> {
     }
 
     /// Rolls if a unit does not fit. One that is larger than a segment gets a segment to itself.
-    fn make_room(&mut self, bytes: usize, entries: usize) {
+    pub(super) fn make_room(&mut self, bytes: usize, entries: usize) {
         assert!(
             FIRST_PLACE + bytes as u64 <= MAX_FILE_BYTES && entries <= MAX_UNIT_ENTRIES,
             "a unit is too large"
@@ -255,34 +262,55 @@ impl<M: Machine> Sequencer<'_, M> {
         now_ms: i64,
         unit_continues: bool,
     ) -> Offset {
+        assert!(self.state.is_leading, "a replica makes no entries of its own");
         let _whole = AbortOnPanic;
         let time_ms = self.time_ms(now_ms);
-        let State { derived, log, tail, watchers, epoch, neighbour, .. } = &mut *self.state;
-        let (segment, position, size) =
-            (log.open_segment(), tail.end, ENVELOPE_BYTES + marks.size_bytes() + batch.len());
+        let State { derived, log, tail, epoch, .. } = &mut *self.state;
+        let (position, size) = (tail.end, ENVELOPE_BYTES + marks.size_bytes() + batch.len());
         let marks = marks.appended_at(time_ms);
         let envelope = Envelope { position, queue, epoch: *epoch, time_ms, unit_continues, marks };
         // The note of an abort takes the offset of the marker that follows it.
         let base_offset = derived.queues.get(queue.owner()).head.end;
-
-        let buffer = tail.buffer(&segment.data, size);
+        let buffer = tail.buffer(&log.open_segment().data, size);
         envelope.encode(batch, Stamp { base_offset, epoch: *epoch }, buffer);
-        let batch = Batch::parse(&buffer[buffer.len() - batch.len()..])
-            .expect("a batch is validated before its append");
-        let end = batch.last_offset().next();
-        let entry = Entry { envelope, batch, place: segment.data.header.place_of(position), size };
-        let affected = derived.apply(&entry, Site { neighbour: *neighbour, index: Some(&segment.index) });
-        for queues in affected.expect("the state accepts the records that it made") {
-            watchers.notify_range(queues);
-        }
-
-        segment.note_time(time_ms);
-        tail.end = position.plus(size as u64);
-        tail.unsaved_entries += 1;
-        let stable = derived.queues.get(queue).stable();
-        tail.publications.push_back(Publication { after: tail.end, queue, end, stable });
-        self.appended = true;
+        self.apply_last(envelope, size, Some(batch.len())).expect("the state accepts the records that it made");
         base_offset
+    }
+
+    /// Appends an entry that a master made. After an error, the process must end.
+    pub(super) fn append_copy(
+        &mut self,
+        envelope: Envelope,
+        entry: &[u8],
+        batch_bytes: Option<usize>,
+    ) -> Result<(), String> {
+        let _whole = AbortOnPanic;
+        let State { log, tail, epoch, .. } = &mut *self.state;
+        tail.buffer(&log.open_segment().data, entry.len()).extend_from_slice(entry);
+        *epoch = envelope.epoch;
+        self.apply_last(envelope, entry.len(), batch_bytes)
+    }
+
+    /// Applies the entry that the tail's bytes end with. One without a batch only takes up its positions.
+    fn apply_last(&mut self, envelope: Envelope, size: usize, batch_bytes: Option<usize>) -> Result<(), String> {
+        let State { derived, log, tail, watchers, neighbour, .. } = &mut *self.state;
+        let (segment, queue) = (log.open_segment(), envelope.queue);
+        let after = envelope.position.plus(size as u64);
+        if let Some(batch_bytes) = batch_bytes {
+            let batch = Batch::parse(tail.last_bytes(batch_bytes)).expect("a batch is validated before its append");
+            let end = batch.last_offset().next();
+            let entry = Entry { envelope, batch, place: segment.data.header.place_of(envelope.position), size };
+            for queues in derived.apply(&entry, Site { neighbour: *neighbour, index: Some(&segment.index) })? {
+                watchers.notify_range(queues);
+            }
+            segment.note_time(envelope.time_ms);
+            let stable = derived.queues.get(queue).stable();
+            tail.publications.push_back(Publication { after, queue, end, stable });
+        }
+        tail.end = after;
+        tail.unsaved_entries += 1;
+        self.appended = true;
+        Ok(())
     }
 }
 

@@ -52,6 +52,12 @@ impl Tail {
         &mut self.forming.last_mut().expect("one was just ensured").bytes
     }
 
+    /// Of the buffer that was last asked for.
+    pub fn last_bytes(&self, count: usize) -> &[u8] {
+        let bytes = &self.forming.last().expect("a buffer was asked for").bytes;
+        &bytes[bytes.len() - count..]
+    }
+
     pub fn unwritten_bytes(&self) -> u64 {
         self.forming.first().map_or(0, |chunk| self.end.since(chunk.position))
     }

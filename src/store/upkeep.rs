@@ -3,41 +3,43 @@
 
 use std::sync::Arc;
 
-use super::checkpoint::Checkpointer;
 use super::commit_log::header::Seal;
-use super::error::Result;
+use super::error::{Result, StoreError};
 use super::machine::Machine;
-use super::meta::Meta;
 use super::purpose::Purpose;
 use super::segments::SealedSegment;
 use super::{Position, Store, directory};
 
-pub(super) struct Upkeep {
-    pub meta: Meta,
-    pub checkpointer: Checkpointer,
+/// A checkpoint has to wait while the set commits nothing.
+fn unless_postponed(result: Result<()>) -> Result<()> {
+    match result {
+        Err(StoreError::Interrupted) => Ok(()),
+        other => other,
+    }
 }
 
 impl<M: Machine> Store<M> {
     /// Does whatever is due.
     pub fn upkeep(&self) -> Result<()> {
-        let upkeep = &mut *self.upkeep.lock();
+        let checkpointer = &mut *self.upkeep.lock();
         self.measure_space()?;
-        self.data_files.review_traffic(!self.is_committed(self.commits.written()));
-        upkeep.meta.advance_mark(self.synced_position())?;
+        self.data_files.review_traffic(self.flushed_position() < self.commits.written());
+        self.advance_mark()?;
         self.seal_closed_segments()?;
-        if upkeep.checkpointer.is_due(self) {
-            upkeep.checkpointer.take(self)?;
-        }
-        Ok(())
+        if checkpointer.is_due(self) { unless_postponed(checkpointer.take(self)) } else { Ok(()) }
     }
 
     /// Syncs and seals all there is, and takes a checkpoint at the end of the log.
     pub fn checkpoint(&self) -> Result<()> {
-        let upkeep = &mut *self.upkeep.lock();
+        let checkpointer = &mut *self.upkeep.lock();
         self.sync_for(Purpose::LogBeforeSealing)?;
         self.seal_closed_segments()?;
-        upkeep.checkpointer.take(self)?;
-        upkeep.meta.advance_mark(self.synced_position())
+        checkpointer.take(self)?;
+        self.advance_mark()
+    }
+
+    fn advance_mark(&self) -> Result<()> {
+        self.meta.lock().advance_mark(self.synced_position())
     }
 
     /// Ends the segment that starts at `base`, if it is still the open one, and seals it.
@@ -53,7 +55,8 @@ impl<M: Machine> Store<M> {
 
     /// Leaves the files so that the next start has nothing to replay. Nothing may be appended after it.
     pub fn close(&self) -> Result<()> {
-        self.checkpoint()?;
+        unless_postponed(self.checkpoint())?;
+        self.advance_mark()?;
         self.commits.release_space()?;
         directory::mark_stopped(&self.files, &self.settings)
     }
@@ -80,6 +83,7 @@ impl<M: Machine> Store<M> {
             log.sealed.push(SealedSegment::new(segment.data.clone(), seal, &self.indexes, index));
             self.update_room(&state);
             self.bells.index.ring();
+            self.commits.tell_observer();
         }
         Ok(())
     }

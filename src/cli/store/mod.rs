@@ -10,6 +10,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use uuid::Uuid;
+
 use self::progress::Meter;
 use super::Failure;
 use super::arguments::SettingsArguments;
@@ -46,6 +48,9 @@ pub(super) enum Command {
     /// It first says what would be lost, and asks. What it removes is kept in set-aside/ in the data directory.
     Repair(repair::Arguments),
 
+    /// Take a stopped member's log out of its replica set for good, so that a lone broker can serve or repair it
+    Detach(SettingsArguments),
+
     /// Make a consistent copy of a running broker
     ///
     /// The copy holds every record that was acknowledged before the command began. To restore it, start a broker
@@ -63,6 +68,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode, Failure> {
             unless_unread(writeln!(io::stdout(), "Rebuilt the indexes and the checkpoint from the log."))?;
         }
         Command::Repair(arguments) => repair::run(arguments)?,
+        Command::Detach(arguments) => detach(&settings(arguments)?)?,
         Command::Backup(arguments) => backup::run(arguments)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -83,6 +89,14 @@ fn open(settings: &Settings) -> Result<Stopped, Failure> {
 /// A reader that has seen enough, such as `head`, is no failure.
 fn unless_unread(printed: io::Result<()>) -> io::Result<()> {
     printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+fn detach(settings: &Settings) -> Result<(), Failure> {
+    let outcome = match crate::store::detach(&settings.store, Arc::new(DiskFs), Uuid::new_v4().as_u128())? {
+        true => "This is now a lone broker's directory. Start it without the settings of its set.",
+        false => "This is a lone broker's directory already.",
+    };
+    Ok(unless_unread(writeln!(io::stdout(), "{outcome}"))?)
 }
 
 fn export(settings: &Settings) -> Result<(), Failure> {

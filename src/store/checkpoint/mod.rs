@@ -92,6 +92,9 @@ impl Checkpointer {
                 .as_ref()
                 .is_none_or(|current| current.whole_bytes > 2 * current.full_bytes + slack);
 
+        // To give up later would cost a whole checkpoint.
+        store.require_commit(store.lock_then(|log| log.end()))?;
+
         let mut state = store.state.lock();
         let commit = Commit { position: state.tail.end, time_ms: state.derived.time_ms };
         if commit.position == self.saved.position && !state.derived.queues.has_changes() {
@@ -214,6 +217,7 @@ impl<S: QueueState> Frozen<S> {
         if store.synced_position() < self.commit.position || store.commits.rolled() < base {
             store.sync_for(Purpose::LogBeforeCheckpoint)?;
         }
+        store.rely_on_synced(self.commit.position)?;
         payload.clear();
         put(&mut payload, &self.commit);
         write(Kind::Commit, &payload)?;

@@ -96,6 +96,8 @@ pub(super) struct Cleaner {
     retention: Retention,
     compactor: Compactor,
     was_disk_low: bool,
+    /// Where the segments that it may rewrite ended.
+    cleanable_end: Position,
     /// The state's revision that all of the above hold for.
     revision: u64,
 }
@@ -112,11 +114,17 @@ impl Cleaner {
 impl<M: Machine> Store<M> {
     /// Moves the start of every queue whose policy asks for it, and returns how many moved.
     pub fn enforce_retention(&self, now_ms: i64, pace: &mut dyn Pace) -> Result<usize> {
+        if !self.state.lock().is_leading {
+            return Ok(0);
+        }
         let cleaner = &mut *self.cleaner.lock();
         cleaner.catch_up(self.lock().revision());
         let moves = cleaner.retention.decide(self, now_ms, pace)?;
         for moves in moves.chunks(MOVES_A_UNIT) {
             let mut log = self.lock();
+            if !log.state.is_leading {
+                return Err(StoreError::Interrupted);
+            }
             cleaner.catch_up(log.revision());
             // A retention that was raised meanwhile has been acknowledged, and must hold.
             let standing = moves.iter().filter(|it| log.machine().policy(it.queue) == Some(it.policy));
@@ -152,7 +160,10 @@ impl Cleaner {
         self.catch_up(revision);
         let is_disk_low = store.is_disk_low();
         let ran_low = std::mem::replace(&mut self.was_disk_low, is_disk_low) != is_disk_low;
-        if self.censuses.refresh(store, &log, now_ms, pace)? || ran_low {
+        let cleanable = &log.sealed[..store.cleanable_segments(&log, now_ms)];
+        let cleanable_end = cleanable.last().map_or(Position(0), |last| last.seal.end);
+        let may_clean_more = std::mem::replace(&mut self.cleanable_end, cleanable_end) < cleanable_end;
+        if self.censuses.refresh(store, &log, now_ms, pace)? || ran_low || may_clean_more {
             self.compactor.due_ms = i64::MIN;
         }
 
@@ -163,7 +174,7 @@ impl Cleaner {
             has_spare_time: pace.has_spare_time(),
             free_bytes: store.rewrite_space()?,
         };
-        let candidates = log.sealed.iter().map(|segment| Candidate {
+        let candidates = cleanable.iter().map(|segment| Candidate {
             census: self.censuses.of(segment.data.header.base),
             times: segment.summary().times,
             is_clustered: !segment.data.header.is_original(),
@@ -173,7 +184,7 @@ impl Cleaner {
         let open = Segment::Unsealed(log.open_segment());
         let roll =
             Some(open.base()).filter(|&base| conditions.should_roll(self.censuses.of(base), open.times()));
-        let covered = (log.sealed.len(), policy_revision);
+        let covered = (cleanable.len(), policy_revision);
         // A view keeps every file in it on the disk. Only the cleaner renumbers sealed segments.
         drop(log);
 

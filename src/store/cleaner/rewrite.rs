@@ -82,9 +82,10 @@ pub fn rewrite<M: Machine>(
     mut decide: impl FnMut(&Entry<'_>) -> Result<Fate>,
 ) -> Result<u64> {
     let (first, last) = (&sources[0], &sources[sources.len() - 1]);
+    store.require_commit(store.lock_then(|log| log.end()))?;
     store.admit_rewrite(sources)?;
     // Recovery replays from the checkpoint in the order of positions, which a rewritten file has lost.
-    if store.upkeep.lock().checkpointer.position() < last.seal.end {
+    if store.upkeep.lock().position() < last.seal.end {
         store.checkpoint()?;
     }
     let draft = store.files.draft(&first.data.path)?;
@@ -190,8 +191,8 @@ fn install<M: Machine>(
     pace: &mut dyn Pace,
 ) -> Result<()> {
     let finished = output.draft.finish(Purpose::RewriteBytes)?;
-    // Whatever made a batch dead may not have been durable when it was seen.
-    store.sync_for(Purpose::LogBeforeRewrite)?;
+    // Whatever made a batch dead may not have been committed when it was seen.
+    store.rely_on_all(Purpose::LogBeforeRewrite)?;
     sources.iter().try_for_each(|source| source.data.pin())?;
 
     let writing = store.indexes.writing.lock();

@@ -13,6 +13,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::header::{Header, MAX_FILE_BYTES, Seal};
+use crate::store::Position;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Files, NamedFile, segment_path};
 use crate::store::fs::{Access, Buffers, Mapping};
@@ -66,8 +67,8 @@ impl DataFiles {
     /// Names a data file, which need not exist yet.
     pub fn name(self: &Arc<Self>, header: Header) -> Arc<DataFile> {
         let path = segment_path(&self.dir, header.base);
-        let reported_place = AtomicU64::new(0);
-        Arc::new(DataFile { header, path, home: self.clone(), state: Mutex::default(), reported_place })
+        let (state, reported_place, damaged_place) = Default::default();
+        Arc::new(DataFile { header, path, home: self.clone(), state, reported_place, damaged_place })
     }
 
     fn admit(&self, file: &Arc<DataFile>) {
@@ -107,6 +108,8 @@ pub struct DataFile {
     home: Arc<DataFiles>,
     state: Mutex<State>,
     reported_place: AtomicU64,
+    /// Of the latest damage that nobody has seen to. No entry is at zero.
+    damaged_place: AtomicU64,
 }
 
 impl DataFile {
@@ -173,7 +176,13 @@ impl DataFile {
         Ok(open)
     }
 
+    pub fn take_damage(&self) -> Option<Position> {
+        let place = self.damaged_place.swap(0, Ordering::Relaxed);
+        (place > 0).then(|| self.header.position_near(place))
+    }
+
     pub fn damage(&self, place: u64, reason: impl ToString) -> StoreError {
+        self.damaged_place.store(place, Ordering::Relaxed);
         let reason = format!("{} at byte {place} of the file", reason.to_string());
         StoreError::damaged(&self.path, Some(self.header.position_near(place)), reason)
     }

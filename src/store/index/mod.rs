@@ -259,6 +259,7 @@ impl<K: Kind> Index<K> {
         segment: &Arc<SealedSegment>,
         pace: &mut dyn Pace,
     ) -> Result<Part<K::Item>> {
+        store.require_commit(store.lock_then(|log| log.end()))?;
         let header = &segment.data.header;
         let begun = self.parts.lock().of(header).map(Part::fork);
         // Old data is read at the cleaner's pace. New data must be kept up with.

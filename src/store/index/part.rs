@@ -226,7 +226,7 @@ impl<K: Kind> Index<K> {
         });
         draft.write_at(&block, 0)?;
         // It leaves out deleted queues and delivered records, which may not have been so durably.
-        store.sync_for(Purpose::LogBeforeRecordIndex)?;
+        store.rely_on_all(Purpose::LogBeforeRecordIndex)?;
         draft.finish(Purpose::RecordIndexBytes)?.install(Purpose::RecordIndexName)?;
         Ok(Part::finished(segment, Some(Run::Paged(Home::Named(store.files.clone(), path), tree))))
     }

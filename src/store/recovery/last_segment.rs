@@ -71,7 +71,7 @@ pub fn first_time_ms(file: &NamedFile) -> Result<Option<i64>> {
     Ok(Checked::read(&start).ok().map(|checked| checked.envelope.time_ms))
 }
 
-/// Makes the file hold exactly the entries up to `end`, durably.
+/// Makes the file hold exactly the entries up to `end`, durably. Returns whether it cut off a torn write.
 pub fn settle(
     files: &Files,
     root: &Path,
@@ -79,7 +79,7 @@ pub fn settle(
     file: &NamedFile,
     mark: Position,
     end: Position,
-) -> Result<()> {
+) -> Result<bool> {
     let end_place = data.header.place_of(end);
     let torn_end = end_of_data(file, end_place)?;
     if torn_end > end_place {
@@ -92,7 +92,7 @@ pub fn settle(
     // After a failed sync the page cache holds bytes that the disk lacks, and no longer counts them as
     // dirty. Only writing them again makes the next sync mean something.
     file.read_pieces(data.header.place_of(mark)..end_place, |bytes, at| file.write_at(bytes, at))?;
-    file.sync(Purpose::RecoveredTail)
+    file.sync(Purpose::RecoveredTail).map(|()| torn_end > end_place)
 }
 
 /// Where the bytes from `place` on end, not counting the zeros of space that was reserved ahead.

@@ -34,10 +34,10 @@ use super::fs::{Access, Fs};
 use super::index::RecordIndexes;
 use super::machine::Machine;
 use super::meta::{Identity, Meta};
+use super::replica::{self, Sharing};
 use super::segments::{Indexes, LogView, SealedSegment, UnsealedSegment};
 use super::sequencer::{MAX_UNIT_ENTRIES, State, max_segment_entries};
 use super::tail::Tail;
-use super::upkeep::Upkeep;
 use super::{Position, Store, block, directory, space};
 use crate::batch::{self, Epoch};
 use crate::settings::StoreSettings;
@@ -57,7 +57,8 @@ impl<M: Machine> Store<M> {
         let files = Files::new(fs);
         let claim = directory::claim(&files, settings)?;
         let mut meta = open_meta(&files, settings, identity)?;
-        let identity = meta.identity().clone();
+        replica::orders::carry_out(&files, settings, &mut meta)?;
+        let (identity, membership) = (meta.identity().clone(), meta.membership());
         let survey = survey::survey(&files, &settings.commit_log_dir, &identity.log)?;
         let checkpoint = open_checkpoint(&files, settings, &identity, &survey)?;
         let mark = meta.synced_mark().max(checkpoint.as_ref().map_or(Position(0), Verified::position));
@@ -109,7 +110,7 @@ impl<M: Machine> Store<M> {
         if directory::mark_running(&files, settings)? {
             tracing::info!(replayed_entries = entries, "recovered from an unclean stop");
         }
-        last_segment::settle(&files, &settings.root, &data, &open.file, mark, end)?;
+        let was_cut = last_segment::settle(&files, &settings.root, &data, &open.file, mark, end)?;
         tidy(&files, settings, &survey)?;
         if survey.last.is_some() {
             meta.settle()?;
@@ -127,11 +128,17 @@ impl<M: Machine> Store<M> {
                 watchers: Default::default(),
                 noted_keys: Default::default(),
                 epoch: Epoch(0),
+                is_leading: membership.is_none(),
                 neighbour,
             }),
             record_indexes: RecordIndexes::new(settings, data.header.base),
-            commits: Commits::new(Writer::new(data, open, end, settings.segment_bytes)),
-            upkeep: Mutex::new(Upkeep { meta, checkpointer }),
+            commits: Commits::new(
+                Writer::new(data, open, end, settings.segment_bytes),
+                membership.map_or(Position(u64::MAX), |it| it.relied),
+            ),
+            upkeep: Mutex::new(checkpointer),
+            meta: Mutex::new(meta),
+            sharing: Sharing::new(was_cut),
             cleaner: Mutex::default(),
             eraser: Default::default(),
             snapshots: Default::default(),

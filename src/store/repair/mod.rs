@@ -28,7 +28,7 @@ pub use self::remains::Remains;
 pub use self::report::{Damage, Ending, LostOffsets, MendedTransaction, Report};
 pub use self::transactions::{Stage, TransactionStatus};
 use super::commit_log::header::Header;
-use super::error::Result;
+use super::error::{Result, StoreError};
 use super::files::{Files, parent_of, segment_path};
 use super::fs::{Access, Fs};
 use super::meta::Meta;
@@ -60,6 +60,10 @@ impl Repair {
     ) -> Result<Self> {
         let (files, salvage) = (Files::new(fs.clone()), ReadOnly::files(fs));
         let _claim = directory::claim_existing(&files, settings)?;
+        // What a repair writes would make this log differ from the other members'.
+        if directory::membership(&files, settings).is_some() {
+            return Err(StoreError::Member { path: settings.root.clone() });
+        }
         let mut inspection = Inspection::of(&salvage, settings, mender.new_identity()?, &mut (), progress)?;
         let (report, mending) = inspection.plan(&salvage, settings, mender, progress)?;
         Ok(Self { report, settings: settings.clone(), files, salvage, inspection, mending, _claim })

@@ -28,6 +28,8 @@ use crate::settings::FlushMode;
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(200);
 const FULL_DISK_PAUSE: Duration = Duration::from_secs(1);
 const FAILURE_PAUSE: Duration = Duration::from_secs(5);
+const COMMIT_POLL: Duration = Duration::from_millis(5);
+const COMMIT_POLLS: u32 = 400;
 const PAGE_BYTES: u64 = 4096;
 
 /// Wakes one thread. A ring while it works is remembered.
@@ -59,7 +61,21 @@ pub(super) struct Bells {
     pub upkeep: Bell,
     pub clean: Bell,
     pub index: Bell,
+    has_threads: AtomicBool,
     stopping: AtomicBool,
+}
+
+impl Bells {
+    /// Gives the other threads, if there are any, a while to bring something about.
+    pub fn wait_until(&self, condition: impl Fn() -> bool) -> bool {
+        for _ in 0..COMMIT_POLLS {
+            if condition() || !self.has_threads.load(SeqCst) || self.stopping.load(SeqCst) {
+                break;
+            }
+            std::thread::sleep(COMMIT_POLL);
+        }
+        condition()
+    }
 }
 
 /// Dropping it stops the threads and closes the store.
@@ -71,6 +87,7 @@ pub struct Threads<M: Machine> {
 impl<M: Machine> Threads<M> {
     pub fn start(store: &Arc<Store<M>>, wall_ms: impl Fn() -> i64 + Send + 'static) -> io::Result<Self> {
         let mut threads = Self { store: store.clone(), handles: Vec::new() };
+        store.bells.has_threads.store(true, SeqCst);
         threads.spawn("log-write", Urgency::Awaited, |store| {
             store.bells.write.wait(Duration::MAX);
             store.write()
@@ -148,7 +165,7 @@ fn sync_when_due<M: Machine>(store: &Store<M>, last_sync: &mut Instant) -> Resul
 }
 
 /// After a failed write or sync, nobody knows what the disk holds. Recovery finds out.
-fn stop_process(error: &StoreError) -> ! {
+pub fn stop_process(error: &StoreError) -> ! {
     tracing::error!("stopping, because nothing more can be made durable: {error}");
     std::process::exit(1)
 }
