@@ -54,8 +54,8 @@ impl Broker {
         store::refuse_bad_restore(&fs, &settings.store)?;
         let store =
             Store::open(fs, &settings.store, |found| identity(&settings, found), State::new(&settings))?;
-        let (acls, quotas) =
-            store.lock_then(|log| (log.machine().catalog.acls().clone(), log.machine().catalog.quotas().clone()));
+        let (acls, quotas) = store
+            .lock_then(|log| (log.machine().catalog.acls().clone(), log.machine().catalog.quotas().clone()));
         let authorizer = Authorizer::new(acls, settings.authorizer.clone());
         let meter = Meter::new(settings.quota_burst_ms);
         let (coordinator, delays, shares, transaction_timer) = Default::default();

@@ -219,7 +219,9 @@ impl Catalog {
             Some(CatalogRecord::ProducerIds { reserved_end }) => {
                 self.producer_ids_reserved_end = reserved_end
             }
-            Some(CatalogRecord::EpochStart { epoch, id, position }) => self.epochs.insert(epoch, id, position),
+            Some(CatalogRecord::EpochStart { epoch, id, position }) => {
+                self.epochs.insert(epoch, id, position)
+            }
             Some(CatalogRecord::Configs(resource, overrides)) => self.put_configs(resource, overrides),
             Some(CatalogRecord::Scram { hash, user, credential }) => {
                 self.scram_users.apply(hash, user, credential)

@@ -74,7 +74,8 @@ impl Logged {
 fn observe(catalog: &Catalog) -> String {
     let topics: BTreeMap<_, _> = catalog.topics().map(|topic| (&topic.name, topic)).collect();
     let by_id: BTreeMap<_, _> = catalog.by_id.iter().collect();
-    let Catalog { coordinator_queues, epoch, next_queue, user_partitions, by_queue, .. } = catalog;
+    let epoch = catalog.epoch();
+    let Catalog { coordinator_queues, next_queue, user_partitions, by_queue, .. } = catalog;
     let counters =
         (coordinator_queues, epoch, next_queue, user_partitions, catalog.producer_ids_reserved_end);
     let names = Vec::from_iter(catalog.topics_from("").map(|topic| &topic.name));

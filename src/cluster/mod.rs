@@ -5,6 +5,7 @@
 
 pub mod controller;
 pub mod link;
+pub mod member;
 mod report;
 mod roster;
 mod routes;

@@ -17,7 +17,7 @@ pub struct Report {
     pub set_size: usize,
     pub ballot: Ballot,
     pub stance: Stance,
-    /// It has been told to stop.
+    /// It has been told to stop, or its log is damaged. Either way, another had better be the master.
     pub is_leaving: bool,
 }
 

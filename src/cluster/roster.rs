@@ -54,6 +54,11 @@ impl Roster {
         }
     }
 
+    /// Whether these are enough to commit, if need be once the others are out of the in-sync set.
+    pub fn can_commit_with(&self, keeping: &Members) -> bool {
+        self.members.intersection(keeping).count() >= self.quorum_size()
+    }
+
     /// How far a quorum holds the log. It takes the master's own copy for granted.
     pub fn held_up_to(&self, end_of: impl Fn(MemberId) -> Position) -> Position {
         let all = Position(u64::MAX);

@@ -21,8 +21,8 @@ pub struct Routes {
     pub view: Arc<View>,
     /// Set while this node serves as the master of its set. Only then may it append, or read for a client.
     ///
-    /// It is never taken back from a running broker: a master that steps down is closed and opened again. So a
-    /// request that found it set may rely on it to its end.
+    /// A request that found it set may rely on it to its end: a master that steps down answers or drops every request
+    /// before its store stops taking appends, and is then closed and opened again.
     pub mastery: Option<Mastery>,
 }
 

@@ -63,6 +63,12 @@ impl View {
         Some((master.node, self.nodes.get(&master.node)?))
     }
 
+    /// Those of the cluster listeners of the other nodes in a node's set.
+    pub fn addresses_beside(&self, own: i32, set: u32) -> Vec<String> {
+        let others = self.nodes.iter().filter(|(id, node)| **id != own && node.set == set);
+        others.map(|(_, node)| node.address.clone()).collect()
+    }
+
     /// Whether this is the disk that its node is known by.
     pub fn knows(&self, member: MemberId) -> bool {
         self.nodes.get(&member.node).is_some_and(|node| node.disk == member.disk)

@@ -135,6 +135,13 @@ impl Settings {
         &mut self.store
     }
 
+    /// For tests, which run a member without a node around it.
+    #[cfg(feature = "unstable")]
+    #[doc(hidden)]
+    pub fn cluster(&self) -> Option<&ClusterSettings> {
+        self.cluster.as_ref()
+    }
+
     /// Those of the listeners, and then that of the admin listener.
     pub(crate) fn securities(&self) -> impl Iterator<Item = &Security> {
         securities(&self.listeners, self.admin_listener.as_ref())

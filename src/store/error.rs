@@ -62,7 +62,9 @@ pub enum StoreError {
     )]
     Member { path: PathBuf },
 
-    #[error("{path:?} was stopped while it changed its log to follow a master; start the broker, which finishes that")]
+    #[error(
+        "{path:?} was stopped while it changed its log to follow a master; start the broker, which finishes that"
+    )]
     Unsettled { path: PathBuf },
 
     #[error("an earlier write or sync of the log failed")]

@@ -158,7 +158,11 @@ impl Meta {
     }
 
     pub fn set_membership(&mut self, membership: Membership) -> Result<()> {
-        if Some(membership) == self.slot.membership { Ok(()) } else { self.replace(membership, self.slot.synced) }
+        if Some(membership) == self.slot.membership {
+            Ok(())
+        } else {
+            self.replace(membership, self.slot.synced)
+        }
     }
 
     /// Writes both slots, since a start takes damage to one for a torn update, and goes by the other.

@@ -273,7 +273,8 @@ impl<M: Machine> Sequencer<'_, M> {
         let base_offset = derived.queues.get(queue.owner()).head.end;
         let buffer = tail.buffer(&log.open_segment().data, size);
         envelope.encode(batch, Stamp { base_offset, epoch: *epoch }, buffer);
-        self.apply_last(envelope, size, Some(batch.len())).expect("the state accepts the records that it made");
+        self.apply_last(envelope, size, Some(batch.len()))
+            .expect("the state accepts the records that it made");
         base_offset
     }
 
@@ -292,15 +293,24 @@ impl<M: Machine> Sequencer<'_, M> {
     }
 
     /// Applies the entry that the tail's bytes end with. One without a batch only takes up its positions.
-    fn apply_last(&mut self, envelope: Envelope, size: usize, batch_bytes: Option<usize>) -> Result<(), String> {
+    fn apply_last(
+        &mut self,
+        envelope: Envelope,
+        size: usize,
+        batch_bytes: Option<usize>,
+    ) -> Result<(), String> {
         let State { derived, log, tail, watchers, neighbour, .. } = &mut *self.state;
         let (segment, queue) = (log.open_segment(), envelope.queue);
         let after = envelope.position.plus(size as u64);
         if let Some(batch_bytes) = batch_bytes {
-            let batch = Batch::parse(tail.last_bytes(batch_bytes)).expect("a batch is validated before its append");
+            let batch =
+                Batch::parse(tail.last_bytes(batch_bytes)).expect("a batch is validated before its append");
             let end = batch.last_offset().next();
-            let entry = Entry { envelope, batch, place: segment.data.header.place_of(envelope.position), size };
-            for queues in derived.apply(&entry, Site { neighbour: *neighbour, index: Some(&segment.index) })? {
+            let entry =
+                Entry { envelope, batch, place: segment.data.header.place_of(envelope.position), size };
+            for queues in
+                derived.apply(&entry, Site { neighbour: *neighbour, index: Some(&segment.index) })?
+            {
                 watchers.notify_range(queues);
             }
             segment.note_time(envelope.time_ms);

@@ -24,6 +24,12 @@ pub(super) struct Election {
 
 impl Conductor {
     pub(super) fn hold_election(&mut self, number: u32, set: &ReplicaSet, now_ms: i64) -> Option<ReplicaSet> {
+        let fences = set.wanted.iter().filter_map(|it| self.report(*it)?.ballot.fence);
+        if let Some(fence) = fences.max().filter(|fence| *fence > set.epoch) {
+            // Such as one from before the set had a controller. Its member would follow nobody.
+            let (epoch, former) = (fence.next(), set.master.or(set.former));
+            return Some(ReplicaSet { epoch, master: None, former, ..set.clone() });
+        }
         let Some(master) = set.master else { return self.count_votes(number, set, now_ms) };
         let (why, shunned) = self.grounds(set, master)?;
         let epoch = set.epoch.next();
@@ -50,8 +56,11 @@ impl Conductor {
         match report {
             None => (can_elect || accepts_loss(&set.roster) && !forsaken.is_empty())
                 .then_some(("has fallen silent", None)),
-            Some(_) => (can_elect && forsaken.len() >= set.roster.quorum_size())
-                .then_some(("is cut off from its replicas", Some(master))),
+            Some(_) => {
+                let can_go_on = set.roster.can_commit_with(&(&set.roster.members - &forsaken));
+                (can_elect && !can_go_on && forsaken.len() >= set.roster.quorum_size())
+                    .then_some(("is cut off from its replicas", Some(master)))
+            }
         }
     }
 

@@ -45,10 +45,10 @@ impl Inbound {
             joined.extend_from_slice(piece);
         }
         let bytes = if joined.is_empty() { piece } else { &joined };
-        self.verify(bytes)
-            .map_err(|fault| (self.end.plus(self.verified_bytes as u64), fault.to_string()))?;
+        self.verify(bytes).map_err(|fault| (self.end.plus(self.verified_bytes as u64), fault.to_string()))?;
 
-        let whole = self.verified.iter().rposition(|it| !it.envelope.unit_continues).map_or(0, |last| last + 1);
+        let whole =
+            self.verified.iter().rposition(|it| !it.envelope.unit_continues).map_or(0, |last| last + 1);
         let mut taken = 0;
         if whole > 0 {
             let mut log = store.lock();

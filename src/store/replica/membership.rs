@@ -58,7 +58,8 @@ impl Membership {
     /// A lone broker's is all zeros.
     pub fn put(membership: Option<Self>, body: &mut Vec<u8>) {
         let Some(Self { pledge, joined_at, relied, order }) = membership else { return };
-        let flags = [true, pledge.fence.is_some(), pledge.was_current, pledge.is_chosen, pledge.has_used_role];
+        let flags =
+            [true, pledge.fence.is_some(), pledge.was_current, pledge.is_chosen, pledge.has_used_role];
         let ack = ACKS.iter().position(|it| *it == pledge.ack).expect("all are listed") as u8;
         body.put_u8(flags.into_iter().rev().fold(ack, |bits, flag| bits << 1 | u8::from(flag)));
         body.put_u8(pledge.quorum_size);

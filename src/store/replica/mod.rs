@@ -11,8 +11,8 @@ mod outbound;
 mod staging;
 mod wound;
 
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 pub use self::inbound::Inbound;
 pub use self::membership::Pledge;
@@ -169,7 +169,12 @@ pub fn detach(settings: &StoreSettings, fs: Arc<dyn Fs>, disk_id: u128) -> Resul
     let Some(meta) = Meta::open(&files, &settings.root)?.filter(|meta| meta.membership().is_some()) else {
         return Ok(false);
     };
-    Meta::create(&files, &settings.root, Identity { disk_id, ..meta.identity().clone() }, meta.synced_mark())?;
+    Meta::create(
+        &files,
+        &settings.root,
+        Identity { disk_id, ..meta.identity().clone() },
+        meta.synced_mark(),
+    )?;
     Ok(true)
 }
 

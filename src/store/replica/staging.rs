@@ -102,7 +102,12 @@ impl Staging {
 
     /// Orders the next start to take the whole copy, which ends at `end`, for the log. The master's rewrites rest on
     /// what lies before `relied`.
-    pub fn order_switch<M: Machine>(mut self, store: &Store<M>, end: Position, relied: Position) -> Result<()> {
+    pub fn order_switch<M: Machine>(
+        mut self,
+        store: &Store<M>,
+        end: Position,
+        relied: Position,
+    ) -> Result<()> {
         self.files.sync_dir(&self.dir, Purpose::StagedNames)?;
         // Even an order that failed may be found by the next start.
         self.is_ordered = true;

@@ -65,7 +65,8 @@ impl<M: Machine> Store<M> {
     pub fn take_wounds(&self) -> Vec<Wound> {
         let log = self.lock().log();
         let files = log.sealed.iter().map(|it| &it.data).chain(log.unsealed.iter().map(|it| &it.data));
-        let wounds = files.filter_map(|data| Some(Wound { position: data.take_damage()?, path: data.path.clone() }));
+        let wounds =
+            files.filter_map(|data| Some(Wound { position: data.take_damage()?, path: data.path.clone() }));
         wounds.collect()
     }
 
