@@ -5,6 +5,7 @@
 //! and prints what it did; `MODEL_SEEDS=0..100000` runs a range.
 
 mod cleaning;
+mod cluster;
 mod config;
 mod directed;
 mod expected;

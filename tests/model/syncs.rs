@@ -10,6 +10,7 @@ use trunkline::unstable::broker::Broker;
 use trunkline::unstable::settings::FlushMode;
 use trunkline::unstable::store::Purpose;
 
+use super::cluster::directed::{self as member, BROKEN_PROMISE};
 use super::offline::{self, CHANGED_BY_A_CUT};
 use super::recovered::{COPY_LOST, RECORDS_LOST};
 use super::run::Run;
@@ -41,7 +42,11 @@ fn proof(purpose: Purpose) -> Option<(Scenario, &'static str)> {
         }
         BackupBegun => (offline::interrupted_backup, "neither"),
         BackupDirectory | BackupBytes | BackupFinished => (offline::interrupted_backup, CHANGED_BY_A_CUT),
-        Seal | CleanerRoll | IndexBytes | IndexName => return None,
+        Membership => (member::pledge_and_a_cut, BROKEN_PROMISE),
+        LogBeforeVote => (member::vote_and_a_cut, BROKEN_PROMISE),
+        CutBytes | CutNames => (member::truncation_and_a_cut, BROKEN_PROMISE),
+        StagedBytes | StagedNames | AdoptedNames => (member::copy_and_a_cut, BROKEN_PROMISE),
+        Seal | Mended | CleanerRoll | IndexBytes | IndexName => return None,
         RecordIndexDirectory | RecordIndexBytes | RecordIndexName => return None,
         CheckpointBytes | CheckpointName | CheckpointIncrement => return None,
     })
