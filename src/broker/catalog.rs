@@ -43,14 +43,16 @@ impl Broker {
         validate_only: bool,
         decide: impl FnOnce(&Catalog, &mut Plan<'_>) -> T,
     ) -> Pending<T> {
+        let sets = self.open_sets();
         self.change_catalog_under(|log| {
             let usage = |queue| match log.queue_end(queue) {
+                _ if self.is_elsewhere(log, queue) => Usage::Unknown,
                 Offset(0) => Usage::Unwritten,
                 _ if log.has_pending(queue) => Usage::Pending,
                 _ => Usage::Written,
             };
             let catalog = &log.machine().catalog;
-            let plan = catalog.plan(self.settings.max_partitions).with_usage(&usage);
+            let plan = catalog.plan(self.settings.max_partitions).with_usage(&usage).with_sets(&sets);
             let mut plan = plan.with_full_disk(!self.store.has_space_for_records());
             (decide(catalog, &mut plan), if validate_only { Vec::new() } else { plan.into_records() })
         })
@@ -107,10 +109,9 @@ impl Broker {
         pending(&log, value)
     }
 
-    /// Makes the group queues visible as `__consumer_offsets`, if they are not yet.
+    /// Makes the group queues visible as `__consumer_offsets`, if they are not yet. That also places all
+    /// coordinators.
     pub fn ensure_offsets_topic(&self) -> Pending<()> {
-        self.change_catalog(|catalog| {
-            ((), catalog.create_offsets_topic(Uuid::new_v4()).into_iter().collect())
-        })
+        self.plan_catalog(false, |_, plan| plan.ensure_offsets_topic(Uuid::new_v4()))
     }
 }

@@ -12,6 +12,7 @@ pub mod find;
 mod first_users;
 pub mod groups;
 pub mod offline;
+pub mod sets;
 pub mod shares;
 mod start;
 mod state;

@@ -6,10 +6,12 @@
 //! record may rely on an earlier one.
 
 mod configs;
+mod cursor;
 mod epochs;
 mod features;
 mod links;
 mod name;
+mod placement;
 mod plan;
 mod record;
 mod scram_users;
@@ -26,6 +28,7 @@ use indexmap::IndexMap;
 use uuid::Uuid;
 
 pub use configs::{Resource, ResourceKind, check_config_sizes};
+pub use cursor::Cursor;
 pub use features::{FEATURES, feature_level};
 pub use links::{Destination, MAX_LINKS};
 pub use name::{METADATA_LOG, OFFSETS_TOPIC, check_topic_name, is_internal_name};
@@ -43,6 +46,7 @@ use configs::Configs;
 use epochs::Epochs;
 use links::Links;
 use name::Folded;
+use placement::Load;
 use record::TopicRecord;
 use topic::QueueRanges;
 
@@ -65,6 +69,8 @@ pub struct Catalog {
     /// Keyed by the first id of each range.
     by_queue: BTreeMap<QueueId, Arc<Topic>>,
     links: Links,
+    load: Load,
+    copied: Option<Cursor>,
 }
 
 impl Catalog {
@@ -86,6 +92,8 @@ impl Catalog {
             by_id: foldhash::HashMap::default(),
             by_queue: BTreeMap::new(),
             links: Links::default(),
+            load: Load::default(),
+            copied: None,
         }
     }
 
@@ -123,6 +131,11 @@ impl Catalog {
 
     pub fn epochs(&self) -> &Epochs {
         &self.epochs
+    }
+
+    /// How far this set has copied the first one's catalog.
+    pub fn copied(&self) -> Option<Cursor> {
+        self.copied
     }
 
     /// Producer ids below this one may have been handed out.
@@ -179,18 +192,16 @@ impl Catalog {
         Plan::new(self, max_partitions)
     }
 
-    /// The record that makes the group queues visible as a topic, unless they already are.
-    pub fn create_offsets_topic(&self, id: Uuid) -> Option<CatalogRecord> {
-        (self.is_initialised() && self.topic(OFFSETS_TOPIC).is_none())
-            .then(|| CatalogRecord::Topic(self.offsets_topic(id)))
-    }
-
-    fn offsets_topic(&self, id: Uuid) -> TopicRecord {
+    /// Takes the sets of the group queues, each with how many it gets.
+    fn offsets_topic(&self, id: Uuid, runs: &[(u32, u32)]) -> TopicRecord {
         // What Kafka shows for this topic.
         let overrides =
             [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", "104857600")];
         let mut ranges = QueueRanges::default();
-        ranges.push(QueueId::FIRST_GROUP, self.group_queues()).expect("the cluster record was checked");
+        for &(set, count) in runs {
+            let first = QueueId::FIRST_GROUP.plus(ranges.partition_count() as u64);
+            ranges.push(first, count, set).expect("the cluster record was checked");
+        }
         TopicRecord {
             id,
             name: OFFSETS_TOPIC.into(),
@@ -230,6 +241,7 @@ impl Catalog {
                 self.quotas.apply(entity, rate, value.map(f64::from_bits))
             }
             Some(CatalogRecord::Acl { acl, is_in_force }) => self.acls.apply(acl, is_in_force),
+            Some(CatalogRecord::Copied(cursor)) => self.copied = Some(cursor),
         }
         Ok(Vec::new())
     }
@@ -241,7 +253,7 @@ impl Catalog {
         let (mut known_ranges, mut known_partitions) = (0, 0);
         if let Some(old) = self.by_id.get(&id) {
             (known_ranges, known_partitions) = (old.queue_ranges().count(), old.user_partitions());
-            if old.name != name || !old.queue_ranges().eq(ranges.iter().take(known_ranges)) {
+            if old.name != name || !ranges.starts_with(&old.ranges) {
                 return Err(invalid("its name or its queues changed".into()));
             }
         } else if self.by_name.contains_key(&Folded(&*name)) {
@@ -261,6 +273,8 @@ impl Catalog {
         let old = self.by_id.insert(id, topic.clone());
         old.iter().for_each(|old| self.links.set(old, false));
         self.links.set(&topic, true);
+        old.iter().for_each(|old| self.load.count(old, false));
+        self.load.count(&topic, true);
         // Internal queues hold records before their topic appears.
         self.revision += u64::from(old.is_some() || topic.is_internal());
         Ok(())
@@ -273,6 +287,7 @@ impl Catalog {
         self.by_name.swap_remove(&Folded(&*topic.name));
         self.sorted_names.remove(&topic.name);
         self.links.set(&topic, false);
+        self.load.count(&topic, false);
         for range in topic.queue_ranges() {
             self.by_queue.remove(&range.start);
         }

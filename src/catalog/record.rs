@@ -11,9 +11,10 @@ use bytes::{Buf, BufMut, TryGetError};
 use uuid::Uuid;
 
 use super::configs::{Resource, ResourceKind};
+use super::cursor::Cursor;
 use super::topic::QueueRanges;
 use crate::acl::{Acl, Kind, Operation, PatternType, Permission};
-use crate::batch::Epoch;
+use crate::batch::{Epoch, Offset};
 use crate::quotas::{Entity, Rate};
 use crate::scram::{Credential, Hash};
 use crate::settings::Overrides;
@@ -28,6 +29,7 @@ const CONFIGS: u8 = 6;
 const ACL: u8 = 7;
 const SCRAM: u8 = 8;
 const QUOTA: u8 = 9;
+const COPIED: u8 = 10;
 
 /// The flag that lets a reader skip a record whose type or version it does not know.
 const IGNORABLE: u8 = 1;
@@ -42,12 +44,10 @@ const FORMAT_LEVEL: u32 = 1;
 const COORDINATOR_HASH: &str = "java-string-hash";
 /// Kafka's default for `transaction.state.log.num.partitions`.
 const TRANSACTION_QUEUES: u32 = 50;
-/// The replica set whose log holds the catalog. A lone broker is that set.
-const FIRST_SET: u32 = 0;
 
 /// Whether the value of a record with this key must not be shown. That holds for any type not known to be harmless.
 pub fn may_hold_secrets(key: &[u8]) -> bool {
-    !key.first().is_some_and(|kind| (CLUSTER..=EPOCH_START).contains(kind))
+    !key.first().is_some_and(|kind| (CLUSTER..=EPOCH_START).contains(kind) || *kind == COPIED)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,6 +91,8 @@ pub enum CatalogRecord {
         acl: Acl,
         is_in_force: bool,
     },
+    /// On any set but the first: how far the records before it have been copied from there.
+    Copied(Cursor),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -186,6 +188,13 @@ impl CatalogRecord {
                 [&acl.name, &acl.principal, &acl.host].into_iter().for_each(|text| put_text(&mut key, text));
                 return (key, is_in_force.then_some(value));
             }
+            Self::Copied(Cursor { offset, epoch, epoch_id, position }) => {
+                value.put_i64(offset.0);
+                value.put_i32(epoch.0);
+                value.put_u128(*epoch_id);
+                value.put_u64(position.0);
+                key(COPIED, &[])
+            }
         };
         (key, Some(value))
     }
@@ -200,7 +209,7 @@ impl CatalogRecord {
     }
 
     fn decode_known(kind: u8, flags: u8, mut key: &[u8], value: Option<&[u8]>) -> Result<Self, RecordError> {
-        if !(CLUSTER..=QUOTA).contains(&kind) || flags & !IGNORABLE != 0 {
+        if !(CLUSTER..=COPIED).contains(&kind) || flags & !IGNORABLE != 0 {
             return Err(RecordError::Unsupported(format!("type {kind} and flags {flags}")));
         }
         let is_tombstone = value.is_none();
@@ -231,6 +240,12 @@ impl CatalogRecord {
                 require((0..=MAX_RESERVED_END).contains(&reserved_end), "no such producer id")?;
                 Self::ProducerIds { reserved_end }
             }
+            COPIED => Self::Copied(Cursor {
+                offset: Offset(value.try_get_i64()?),
+                epoch: Epoch(value.try_get_i32()?),
+                epoch_id: value.try_get_u128()?,
+                position: Position(value.try_get_u64()?),
+            }),
             _ => Self::EpochStart {
                 epoch: Epoch(key.try_get_i32()?),
                 id: value.try_get_u128()?,
@@ -262,10 +277,10 @@ impl TopicRecord {
     fn encode(&self, value: &mut Vec<u8>) {
         put_text(value, &self.name);
         value.put_u32(self.ranges.iter().len() as u32);
-        for range in self.ranges.iter() {
+        for (range, (set, count)) in self.ranges.iter().zip(self.ranges.runs()) {
             value.put_u64(range.start.0);
-            value.put_u32((range.end.0 - range.start.0) as u32);
-            value.put_u32(FIRST_SET);
+            value.put_u32(count);
+            value.put_u32(set);
         }
         put_overrides(value, &self.overrides);
     }
@@ -275,10 +290,7 @@ impl TopicRecord {
         let mut ranges = QueueRanges::default();
         for _ in 0..value.try_get_u32()? {
             let (first, count, set) = (value.try_get_u64()?, value.try_get_u32()?, value.try_get_u32()?);
-            if set != FIRST_SET {
-                return Err(RecordError::Unsupported(format!("partitions on replica set {set}")));
-            }
-            require(ranges.push(QueueId(first), count).is_some(), "a bad range of queues")?;
+            require(ranges.push(QueueId(first), count, set).is_some(), "a bad range of queues")?;
         }
         require(ranges.partition_count() > 0, "a topic without partitions")?;
         Ok(TopicRecord { id, name, ranges, overrides: get_overrides(value)? })

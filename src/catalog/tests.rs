@@ -1,3 +1,5 @@
+mod placement;
+
 use kafka_protocol::ResponseError as Error;
 
 use super::*;
@@ -21,11 +23,13 @@ struct Logged {
     catalog: Catalog,
     log: Vec<Encoded>,
     max_partitions: usize,
+    sets: Vec<u32>,
 }
 
 impl Logged {
     fn new() -> Logged {
-        let mut logged = Logged { catalog: empty(), log: Vec::new(), max_partitions: usize::MAX };
+        let mut logged =
+            Logged { catalog: empty(), log: Vec::new(), max_partitions: usize::MAX, sets: vec![0] };
         logged.append(CatalogRecord::cluster(50));
         logged
     }
@@ -41,7 +45,7 @@ impl Logged {
         &mut self,
         decide: impl FnOnce(&mut Plan) -> Result<(), Refusal>,
     ) -> Result<Vec<Range<QueueId>>, Error> {
-        let mut plan = self.catalog.plan(self.max_partitions);
+        let mut plan = self.catalog.plan(self.max_partitions).with_sets(&self.sets);
         decide(&mut plan).map_err(|refusal| refusal.error)?;
         Ok(plan.into_records().into_iter().flat_map(|record| self.append(record)).collect())
     }
@@ -86,8 +90,8 @@ fn observe(catalog: &Catalog) -> String {
 fn pinned_records() -> Vec<(CatalogRecord, &'static str, Option<&'static str>)> {
     let id = Uuid::from_u128(0x000102030405060708090a0b0c0d0e0f);
     let mut ranges = QueueRanges::default();
-    ranges.push(FIRST, 3).unwrap();
-    ranges.push(FIRST.plus(16), 2).unwrap();
+    ranges.push(FIRST, 3, 0).unwrap();
+    ranges.push(FIRST.plus(16), 2, 0).unwrap();
     let topic = TopicRecord { id, name: "ab".into(), ranges, overrides: overrides(&[("retention.ms", "1")]) };
     let group = Resource { kind: ResourceKind::Group, name: "g".into() };
     let credential = Credential { salt: vec![1], iterations: 4096, stored_key: vec![2], server_key: vec![3] };
@@ -125,6 +129,16 @@ fn pinned_records() -> Vec<(CatalogRecord, &'static str, Option<&'static str>)> 
             user(Some(credential)),
             "08 00 02 00000001 75",
             Some("00 00001000 00000001 01 00000001 02 00000001 03"),
+        ),
+        (
+            CatalogRecord::Copied(Cursor {
+                offset: crate::batch::Offset(7),
+                epoch: Epoch(9),
+                epoch_id: 0xabcd,
+                position: Position(0x1234),
+            }),
+            "0a 00",
+            Some("00 0000000000000007 00000009 0000000000000000000000000000abcd 0000000000001234"),
         ),
         (user(None), "08 00 02 00000001 75", None),
     ]
@@ -213,7 +227,7 @@ fn records_that_contradict_the_catalog_are_refused() {
         [(new, "a_b", 9, 1), (new, "c", 5, 1), (new, "c", 0, 3), (id, "c", 2, 4), (id, "a.b", 2, 3)]
     {
         let mut ranges = QueueRanges::default();
-        ranges.push(FIRST.plus(first), count).unwrap();
+        ranges.push(FIRST.plus(first), count, 0).unwrap();
         let topic = TopicRecord { id, name: name.into(), ranges, overrides: BTreeMap::new() };
         assert!(matches!(apply(CatalogRecord::Topic(topic)), Err(RecordError::Topic { .. })));
     }
@@ -326,10 +340,15 @@ fn the_offsets_topic_has_one_shape() {
     assert_eq!(logged.create(OFFSETS_TOPIC, 3), Err(Error::InvalidPartitions));
     let deleting = [("cleanup.policy", "delete")];
     assert_eq!(logged.create_with(OFFSETS_TOPIC, 50, &deleting), Err(Error::InvalidConfig));
-    let lazy = logged.catalog.create_offsets_topic(Uuid::from_u128(1)).unwrap();
+    let ensure = |catalog: &Catalog| {
+        let mut plan = catalog.plan(0);
+        plan.ensure_offsets_topic(Uuid::from_u128(1));
+        plan.into_records().pop()
+    };
+    let lazy = ensure(&logged.catalog).unwrap();
     logged.create(OFFSETS_TOPIC, 50).unwrap();
     assert_eq!(logged.log.last(), Some(&lazy.encode()));
-    assert_eq!(logged.catalog.create_offsets_topic(Uuid::max()), None);
+    assert_eq!(ensure(&logged.catalog), None);
 
     let topic = logged.topic(OFFSETS_TOPIC);
     assert!(topic.is_internal());

@@ -40,7 +40,7 @@ impl Topic {
         queue.0.checked_sub(span.first_queue.0).map(|index| span.partitions.start + index as i32)
     }
 
-    /// The topic's queues in partition order: one range for its creation and one for each growth.
+    /// The topic's queues in partition order: one range for its creation and one for each growth, on each set.
     pub fn queue_ranges(&self) -> impl Iterator<Item = Range<QueueId>> {
         self.ranges.iter()
     }
@@ -73,6 +73,7 @@ pub(super) struct QueueRanges(SmallVec<[Span; 1]>);
 struct Span {
     first_queue: QueueId,
     partitions: Range<i32>,
+    set: u32,
 }
 
 impl Span {
@@ -83,12 +84,12 @@ impl Span {
 
 impl QueueRanges {
     /// Adds `count` partitions, or returns `None` if that would break the invariant or Kafka's numbering.
-    pub fn push(&mut self, first_queue: QueueId, count: u32) -> Option<()> {
+    pub fn push(&mut self, first_queue: QueueId, count: u32, set: u32) -> Option<()> {
         let floor = self.0.last().map_or(QueueId::FIRST_GROUP, |span| span.queues().end);
         let ceiling = QueueId(QueueId::LIMIT.0 - u64::from(count));
         let partitions = self.partition_count()..self.partition_count().checked_add_unsigned(count)?;
         (count > 0 && (floor..=ceiling).contains(&first_queue))
-            .then(|| self.0.push(Span { first_queue, partitions }))
+            .then(|| self.0.push(Span { first_queue, partitions, set }))
     }
 
     pub fn partition_count(&self) -> i32 {
@@ -97,5 +98,18 @@ impl QueueRanges {
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Range<QueueId>> {
         self.0.iter().map(Span::queues)
+    }
+
+    /// The set of each range, and how many partitions it has.
+    pub fn runs(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.0.iter().map(|span| (span.set, span.partitions.len() as u32))
+    }
+
+    pub fn set_of(&self, partition: i32) -> Option<u32> {
+        self.0.get(self.0.partition_point(|span| span.partitions.end <= partition)).map(|span| span.set)
+    }
+
+    pub fn starts_with(&self, earlier: &QueueRanges) -> bool {
+        self.0.starts_with(&earlier.0)
     }
 }

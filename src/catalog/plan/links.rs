@@ -68,15 +68,23 @@ impl Plan<'_> {
             None if self.usage_of(topic) == Usage::Pending => invalid(format!(
                 "Topic '{name}' has records that are not yet due, so it must keep a delay.target."
             )),
-            _ => Ok(0),
+            None if self.usage_of(topic) == Usage::Unknown => invalid(format!(
+                "Topic '{name}' has partitions on other replica sets than the first, which may hold records that \
+                 are not yet due. So it must keep a delay.target."
+            )),
+            _ => self.check_place(topic, role).map(|()| 0),
         }
     }
 
     /// `kafka-topics.sh` refuses configs that it does not know, so its users make a view in two steps.
     fn check_new_view(&self, topic: &Topic, source: &Topic) -> Result<u32, Refusal> {
         let refuse = |why| invalid(format!("Topic '{}' cannot become a view: {why}.", topic.name));
-        if self.usage_of(topic) != Usage::Unwritten {
-            return refuse("it has been written to");
+        match self.usage_of(topic) {
+            Usage::Unwritten => {}
+            Usage::Unknown => {
+                return refuse("it has partitions on other replica sets than the first; create it as one");
+            }
+            _ => return refuse("it has been written to"),
         }
         if self.dependants(&topic.name).next().is_some() {
             return refuse("a view or a delay topic depends on it");
@@ -100,7 +108,11 @@ impl Plan<'_> {
                 view.name
             ));
         }
-        match self.upstream(topic, false).into_iter().find(|it| self.usage_of(it) == Usage::Pending) {
+        match self.upstream(topic, false).into_iter().find(|it| self.usage_of(it) >= Usage::Pending) {
+            Some(delay) if self.usage_of(&delay) == Usage::Unknown => refuse(format!(
+                "The delay topic '{}' may hold records for '{name}' on another replica set. Delete that topic first.",
+                delay.name
+            )),
             Some(delay) => refuse(format!(
                 "Records in the delay topic '{}' are still to be delivered to '{name}'. Wait for them, or delete \
                  that topic first.",
@@ -127,7 +139,7 @@ impl Plan<'_> {
     }
 
     /// As they will be.
-    fn dependants<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Arc<Topic>> {
+    pub(super) fn dependants<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Arc<Topic>> {
         let present =
             self.catalog.dependants(name).filter(|it| !self.changed.contains_key(&Folded(&*it.name)));
         present.chain(

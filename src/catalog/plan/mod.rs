@@ -6,8 +6,10 @@
 
 mod acls;
 mod links;
+mod placement;
 mod quotas;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -16,6 +18,7 @@ use uuid::Uuid;
 
 use super::configs::{MAX_STORED_BYTES, check_size, stored_bytes};
 use super::name::{Folded, INTERNAL_TOPICS, METADATA_LOG, OFFSETS_TOPIC, check_topic_name, collide};
+use super::placement::{FIRST_SET, Load};
 use super::record::TopicRecord;
 use super::topic::QueueRanges;
 use super::{Catalog, CatalogRecord, Resource, Topic};
@@ -44,6 +47,8 @@ pub enum Usage {
     Written,
     /// It has delayed records that are yet to be delivered.
     Pending,
+    /// It is in another set's log, and may be any of those.
+    Unknown,
 }
 
 pub struct Plan<'a> {
@@ -60,6 +65,9 @@ pub struct Plan<'a> {
     added_acl_bytes: usize,
     is_disk_full: bool,
     usage: &'a dyn Fn(QueueId) -> Usage,
+    /// Never empty.
+    sets: &'a [u32],
+    load: Cow<'a, Load>,
 }
 
 impl<'a> Plan<'a> {
@@ -77,6 +85,8 @@ impl<'a> Plan<'a> {
             added_acl_bytes: 0,
             is_disk_full: false,
             usage: &|_| Usage::Unwritten,
+            sets: &[FIRST_SET],
+            load: Cow::Borrowed(&catalog.load),
         }
     }
 
@@ -90,6 +100,13 @@ impl<'a> Plan<'a> {
     #[must_use]
     pub fn with_usage(self, usage: &'a dyn Fn(QueueId) -> Usage) -> Plan<'a> {
         Plan { usage, ..self }
+    }
+
+    /// Tells it which replica sets take new partitions.
+    #[must_use]
+    pub fn with_sets(self, sets: &'a [u32]) -> Plan<'a> {
+        assert!(!sets.is_empty(), "partitions need a set");
+        Plan { sets, ..self }
     }
 
     /// A topic as it will be.
@@ -138,7 +155,8 @@ impl<'a> Plan<'a> {
         Ok(config)
     }
 
-    /// `id` must be one that no topic has had. A view gets its source's partitions, whatever it asks for.
+    /// `id` must be one that no topic has had. A view gets its source's partitions, whatever it asks for, and so
+    /// does a delay topic whose target is on several sets.
     pub fn create_topic(
         &mut self,
         id: Uuid,
@@ -157,14 +175,24 @@ impl<'a> Plan<'a> {
         let topic = if name == OFFSETS_TOPIC {
             self.offsets_topic(id, partitions, &overrides)?
         } else {
-            let ranges = self.allocate(QueueRanges::default(), partitions as u32)?;
+            let ranges = self
+                .allocate(QueueRanges::default(), &self.place_new(name, &config.role, partitions as u32)?)?;
             TopicRecord { id, name: name.into(), ranges, overrides }
         };
         self.put(topic, config);
         Ok(())
     }
 
-    /// Gives `topic` and its views a total of `partitions`.
+    /// Makes the group queues visible as a topic, unless they already are.
+    pub fn ensure_offsets_topic(&mut self, id: Uuid) {
+        if self.catalog.is_initialised() && self.topic(OFFSETS_TOPIC).is_none() {
+            let topic = self.catalog.offsets_topic(id, &self.place_coordinators());
+            let config = self.catalog.config_with(&topic.overrides).expect("its overrides are fixed");
+            self.put(topic, config);
+        }
+    }
+
+    /// Gives `topic` a total of `partitions`, and so its views and any delay topics that must match it.
     pub fn grow_topic(&mut self, topic: &Topic, partitions: i32) -> Result<(), Refusal> {
         if let Some(source) = topic.config.role.link().filter(|_| topic.config.role.is_view()) {
             let message = format!("Topic '{}' is a view, and grows with its source '{source}'.", topic.name);
@@ -180,14 +208,18 @@ impl<'a> Plan<'a> {
             let message = format!("Partitions can be added to a topic {MAX_GROWTHS} times at most.");
             return Err(Refusal::new(ResponseError::PolicyViolation, message));
         }
-        let views = self.upstream(topic, true);
+        let (runs, delays) = self.place_more(topic, (partitions - present) as u32)?;
+        delays.iter().try_for_each(|delay| self.check_unchanged(delay))?;
+        let holders = delays.iter().map(|delay| &**delay).chain([topic]);
+        let views: Vec<_> = holders.clone().flat_map(|holder| self.upstream(holder, true)).collect();
         let growing =
-            views.iter().map(|view| &**view).chain([topic]).filter(|it| it.partition_count() < partitions);
+            views.iter().map(|view| &**view).chain(holders).filter(|it| it.partition_count() < partitions);
         let added = |topic: &Topic| (partitions - topic.partition_count()) as u32;
         self.check_room(growing.clone().map(|topic| u64::from(added(topic))).sum())?;
         for topic in growing {
             let Topic { id, name, overrides, ranges, config } = topic.clone();
-            let ranges = self.allocate(ranges, added(topic))?;
+            let runs = if config.role.is_view() { &placement::of_view(added(topic)) } else { &runs };
+            let ranges = self.allocate(ranges, runs)?;
             self.put(TopicRecord { id, name, ranges, overrides }, config);
         }
         Ok(())
@@ -205,7 +237,11 @@ impl<'a> Plan<'a> {
         // Tools that reconcile configs send the same ones again and again.
         if overrides != topic.overrides {
             let Topic { id, name, ranges, .. } = topic;
-            let ranges = if added > 0 { self.allocate(ranges.clone(), added)? } else { ranges.clone() };
+            let ranges = if added > 0 {
+                self.allocate(ranges.clone(), &placement::of_view(added))?
+            } else {
+                ranges.clone()
+            };
             let changed = TopicRecord { id: *id, name: name.clone(), ranges, overrides };
             self.put(changed, config);
         }
@@ -255,6 +291,11 @@ impl<'a> Plan<'a> {
         let TopicRecord { id, name, ranges, overrides } = record.clone();
         let topic = Arc::new(Topic { id, name: name.clone(), config, overrides, ranges });
         self.linked.extend(topic.config.role.link().map(|_| topic.clone()));
+        if self.sets.len() > 1 {
+            let old = self.topic(&name).cloned();
+            old.iter().for_each(|old| self.load.to_mut().count(old, false));
+            self.load.to_mut().count(&topic, true);
+        }
         self.changed.insert(Folded(name), Some(topic));
         self.records.push(CatalogRecord::Topic(record));
     }
@@ -291,13 +332,17 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// Adds `count` unused queues to `ranges`.
-    fn allocate(&mut self, mut ranges: QueueRanges, count: u32) -> Result<QueueRanges, Refusal> {
-        self.check_room(count.into())?;
-        ranges.push(self.next_queue, count).ok_or_else(|| {
-            Refusal::new(ResponseError::PolicyViolation, "The cluster is out of queue ids.")
-        })?;
-        self.next_queue = self.next_queue.plus(count.into());
+    /// Adds unused queues to `ranges`: for each of these sets, so many.
+    fn allocate(&mut self, mut ranges: QueueRanges, runs: &[(u32, u32)]) -> Result<QueueRanges, Refusal> {
+        self.check_room(runs.iter().map(|(_, count)| u64::from(*count)).sum())?;
+        let mut next = self.next_queue;
+        for &(set, count) in runs {
+            ranges.push(next, count, set).ok_or_else(|| {
+                Refusal::new(ResponseError::PolicyViolation, "The cluster is out of queue ids.")
+            })?;
+            next = next.plus(count.into());
+        }
+        self.next_queue = next;
         Ok(ranges)
     }
 
@@ -313,7 +358,7 @@ impl<'a> Plan<'a> {
             let message = format!("In this cluster '{OFFSETS_TOPIC}' has {fixed} partitions.");
             return Err(Refusal::new(ResponseError::InvalidPartitions, message));
         }
-        let topic = self.catalog.offsets_topic(id);
+        let topic = self.catalog.offsets_topic(id, &self.place_coordinators());
         match overrides.iter().find(|&(key, value)| topic.overrides.get(key) != Some(value)) {
             None => Ok(topic),
             Some((key, _)) => {
