@@ -12,6 +12,7 @@ pub mod find;
 mod first_users;
 pub mod groups;
 pub mod offline;
+mod routing;
 pub mod sets;
 pub mod shares;
 mod start;
@@ -25,6 +26,7 @@ pub use self::clock::{Clock, SystemClock};
 #[cfg(feature = "unstable")]
 pub use self::delays::NextDelivery;
 pub use self::groups::OffsetCommit;
+pub use self::routing::{Coordinated, Leadership, Routing};
 pub use self::state::State;
 use crate::acl::Authorizer;
 use crate::cluster::Peers;
@@ -77,13 +79,13 @@ impl Broker {
         &self.store.identity().log.cluster_id
     }
 
-    /// Starts the broker's timers on the current runtime.
+    /// Starts the broker's timers on the current runtime. Those that append run only on a master.
     pub fn spawn_timers(self: &Arc<Self>) {
         tokio::spawn(self.clone().expire_producers());
-        tokio::spawn(self.clone().deliver_delayed());
-        tokio::spawn(self.clone().expire_groups());
-        tokio::spawn(self.clone().expire_shares());
-        tokio::spawn(self.clone().expire_transactions());
+        self.spawn_as_master(Self::deliver_delayed);
+        self.spawn_as_master(Self::expire_groups);
+        self.spawn_as_master(Self::expire_shares);
+        self.spawn_as_master(Self::expire_transactions);
     }
 
     /// Waits until the result may be told.

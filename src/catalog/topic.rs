@@ -40,6 +40,11 @@ impl Topic {
         queue.0.checked_sub(span.first_queue.0).map(|index| span.partitions.start + index as i32)
     }
 
+    /// The replica set of a partition. That of a view's is its source's: see [`super::Catalog::holder`].
+    pub fn set_of(&self, partition: i32) -> Option<u32> {
+        self.ranges.set_of(partition)
+    }
+
     /// The topic's queues in partition order: one range for its creation and one for each growth, on each set.
     pub fn queue_ranges(&self) -> impl Iterator<Item = Range<QueueId>> {
         self.ranges.iter()

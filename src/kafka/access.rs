@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use kafka_protocol::ResponseError;
 
-use super::reply::Work;
+use super::reply::{Awaiting, Work};
 use super::{Call, Client, Reply};
 use crate::acl::{Kind, Operation, Resource};
 use crate::catalog::Refusal;
@@ -28,12 +28,12 @@ impl Call {
     pub fn has_right(&self, operation: Operation, resource: Resource<'_>) -> bool {
         let right = (operation, resource.kind());
         debug_assert!(self.check.0.contains(&right), "the request's CHECK lacks {right:?}");
-        self.client.rights().allow(operation, resource)
+        self.refusal.is_none() && self.client.rights().allow(operation, resource)
     }
 
     pub fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
         let is_allowed = self.has_right(operation, resource);
-        if !is_allowed {
+        if !is_allowed && self.refusal.is_none() {
             let (client, now_ms) = (&self.client, self.broker().clock.steady_ms());
             client.session.gate.denials.note(
                 (client.principal(), client.address),
@@ -45,8 +45,13 @@ impl Call {
         is_allowed
     }
 
+    /// It also fails for a group or a transactional id that the request should have gone elsewhere for.
     pub fn require(&self, operation: Operation, resource: Resource<'_>) -> Result<(), ResponseError> {
-        if self.may(operation, resource) { Ok(()) } else { Err(resource.denial()) }
+        if self.may(operation, resource) {
+            self.require_venue(resource)
+        } else {
+            Err(self.refusal.unwrap_or_else(|| resource.denial()))
+        }
     }
 
     /// Either right will do. It is the lack of the second that is logged and told.
@@ -61,8 +66,21 @@ impl Call {
     /// Like [`Call::require`], for a reply that has room to say which right is lacking.
     pub fn require_telling(&self, operation: Operation, resource: Resource<'_>) -> Result<(), Refusal> {
         self.require(operation, resource).map_err(|error| {
-            Refusal::new(error, format!("{} may not {operation:?} the {resource}.", self.client.principal()))
+            self.explain(error, || {
+                format!("{} may not {operation:?} the {resource}.", self.client.principal())
+            })
         })
+    }
+
+    /// Puts words to an error of [`Call::require`]. `denial` has those for a lack of rights.
+    pub fn explain(&self, error: ResponseError, denial: impl FnOnce() -> String) -> Refusal {
+        match error {
+            ResponseError::NotCoordinator => Refusal::new(error, "This broker is not the coordinator."),
+            _ if self.refusal.is_some() => {
+                Refusal::new(error, "The replica set has no master, or too few replicas to commit a change.")
+            }
+            _ => Refusal::new(error, denial()),
+        }
     }
 }
 
@@ -81,6 +99,9 @@ pub(super) fn after_acls(client: &Arc<Client>, reply: Reply) -> Reply {
     };
     match reply {
         Reply::After(position, frame) => Reply::After(position.max(acls_changed_at(client)), frame),
+        Reply::Awaiting(reply) => {
+            Reply::Awaiting(Awaiting { committed: reply.committed.max(acls_changed_at(client)), ..reply })
+        }
         Reply::Later(work) => Reply::Later(wait(work)),
         Reply::Writing(work) => Reply::Writing(wait(work)),
     }

@@ -3,23 +3,35 @@
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{self, RequestHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, VersionRange};
 
+use super::cluster::{self, Venue};
 use super::costs::{cover_reply, decode_body};
 use super::reply::encode;
 use super::{
     Call, Check, Client, Reply, Violation, access, admin, api_versions, groups, login, shares, transactions,
 };
-use crate::broker::Pending;
+use crate::broker::{Pending, Routing};
 use crate::decode::decode_within;
 use crate::memory::{FREE_BYTES, PASSING_BYTES};
+
+/// A request's key, version and correlation id.
+pub const MIN_REQUEST_BYTES: usize = 8;
 
 pub(super) struct Api {
     pub key: i16,
     pub versions: VersionRange,
     pub effect: Effect,
-    pub serve: fn(Arc<Client>, Bytes, i16) -> Result<Reply, Violation>,
+    pub venue: Venue,
+    pub serve: fn(Arc<Client>, Bytes, Terms) -> Result<Reply, Violation>,
+}
+
+/// What a request is served under. See the fields of [`Call`].
+pub(super) struct Terms {
+    pub routing: Routing,
+    pub refusal: Option<ResponseError>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,21 +48,30 @@ impl Api {
     fn is_repeatable(&self) -> bool {
         self.effect == Effect::Reads || self.key == messages::ApiKey::Metadata as i16
     }
+
+    pub fn run(&self, client: &Arc<Client>, frame: Bytes, terms: Terms) -> Result<Reply, Violation> {
+        let is_refused = terms.refusal.is_some();
+        let reply = (self.serve)(client.clone(), frame, terms)?;
+        let reply = if self.is_repeatable() { cover_reply(client, reply)? } else { reply };
+        Ok(if is_refused { reply } else { access::after_acls(client, reply) })
+    }
 }
 
-/// Makes a module's table. A row names the request's module, its key and type, how its handler is called, and
-/// its effect. The module must have `VERSIONS`, `CHECK` and `handle`.
+/// Makes a module's table. A row names the request's module, its key and type, how its handler is called, its
+/// effect, and where in a cluster it is served. The module must have `VERSIONS`, `CHECK` and `handle`.
 /// A type is one of the generated messages, unless the calling module imports its own of that name.
 macro_rules! apis {
-    ($($module:ident: $key:ident, $request:ident, $style:ident, $effect:ident;)*) => {
+    ($($module:ident: $key:ident, $request:ident, $style:ident, $effect:ident, $venue:ident;)*) => {
         #[allow(unused_imports, reason = "a table may name only its own types")]
         use kafka_protocol::messages::*;
         pub(in crate::kafka) const APIS: &[$crate::kafka::apis::Api] = &[$($crate::kafka::apis::Api {
             key: ApiKey::$key as i16,
             versions: $module::VERSIONS,
             effect: $crate::kafka::apis::Effect::$effect,
-            serve: |client, frame, version| {
-                let (call, request) = $crate::kafka::apis::open::<$request>(client, frame, version, $module::CHECK)?;
+            venue: $crate::kafka::cluster::Venue::$venue,
+            serve: |client, frame, terms| {
+                let declared = ($module::CHECK, $crate::kafka::cluster::Venue::$venue);
+                let (call, request) = $crate::kafka::apis::open::<$request>(client, frame, declared, terms)?;
                 $crate::kafka::apis::$style(call, request, $module::handle)
             },
         }),*];
@@ -102,9 +123,10 @@ pub(super) fn custom<Q>(
 pub(super) fn open<Q: Decodable + HeaderVersion>(
     client: Arc<Client>,
     mut frame: Bytes,
-    version: i16,
-    check: Check,
+    (check, venue): (Check, Venue),
+    Terms { routing, refusal }: Terms,
 ) -> Result<(Call, Q), Violation> {
+    let version = (&frame[2..]).get_i16();
     let header_version = Q::header_version(version);
     let (flexible, frame_bytes) = (header_version >= 2, frame.len());
     let (header, _): (RequestHeader, _) =
@@ -128,6 +150,9 @@ pub(super) fn open<Q: Decodable + HeaderVersion>(
             correlation_id: header.correlation_id,
             client_id,
             check,
+            venue,
+            routing,
+            refusal,
             frame_bytes,
             cost_bytes,
         },
@@ -135,7 +160,7 @@ pub(super) fn open<Q: Decodable + HeaderVersion>(
     ))
 }
 
-fn find(key: i16) -> Option<&'static Api> {
+pub(super) fn find(key: i16) -> Option<&'static Api> {
     all().find(|api| api.key == key)
 }
 
@@ -144,16 +169,17 @@ pub fn needs_room(mut frame: &[u8]) -> bool {
     frame.try_get_i16().ok().and_then(find).is_some_and(|api| api.effect == Effect::Appends)
 }
 
-/// Serves a request of at least 8 bytes, given without its length.
+/// Serves a request of at least [`MIN_REQUEST_BYTES`], given without its length.
 pub fn dispatch(client: &Arc<Client>, frame: Bytes) -> Result<Reply, Violation> {
     let mut start = &frame[..];
     let (key, version, correlation_id) = (start.get_i16(), start.get_i16(), start.get_i32());
     client.session.permit(key, &*client.service.broker.clock)?;
     match find(key) {
         Some(api) if (api.versions.min..=api.versions.max).contains(&version) => {
-            (api.serve)(client.clone(), frame, version)
-                .and_then(|reply| if api.is_repeatable() { cover_reply(client, reply) } else { Ok(reply) })
-                .map(|reply| access::after_acls(client, reply))
+            match client.service.broker.routing() {
+                routing if routing.is_alone() => api.run(client, frame, Terms { routing, refusal: None }),
+                routing => cluster::route(api, client, frame, routing),
+            }
         }
         _ if key == messages::ApiKey::ApiVersions as i16 => api_versions::refuse(correlation_id),
         _ => Err(Violation::Unsupported { key, version }),

@@ -4,42 +4,24 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 
+use super::Service;
 use super::access::Check;
-use super::fetch::Sessions;
+use super::cluster::{Origin, Venue};
 use super::login::{LoginProgress, Session};
 use super::refusals::Refusals;
 use super::throttle::Throttle;
 use crate::acl::{Principal, Rights};
-use crate::broker::Broker;
 use crate::broker::shares::ShareSession;
+use crate::broker::{Broker, Routing};
 use crate::memory::{Holding, Records};
 use crate::security::Gate;
 
 /// About how much a connection may decompress on a runtime thread before others get their turn.
 pub(super) const TURN_BYTES: usize = 4 << 20;
-
-/// What all connections share.
-pub struct Service {
-    pub broker: Arc<Broker>,
-    pub(super) fetch_sessions: Sessions,
-    is_stopping: AtomicBool,
-}
-
-impl Service {
-    pub fn new(broker: Arc<Broker>) -> Self {
-        let fetch_sessions =
-            Sessions::new(broker.settings.fetch_session_slots, broker.memory.max_session_partitions());
-        Self { broker, fetch_sessions, is_stopping: AtomicBool::new(false) }
-    }
-
-    /// From now on it is the broker that ends connections, which must not count against their deliveries.
-    pub fn begin_to_stop(&self) {
-        self.is_stopping.store(true, Relaxed);
-    }
-}
 
 /// One connection.
 pub struct Client {
@@ -48,6 +30,8 @@ pub struct Client {
     /// The advertised address of the listener that it came in on.
     pub advertised_host: StrBytes,
     pub advertised_port: u16,
+    /// Set if another node has passed its request on.
+    pub(super) origin: Option<Box<Origin>>,
     pub(super) session: Session,
     /// Set once it is known who the client is.
     rights: OnceLock<Rights>,
@@ -84,6 +68,7 @@ impl Client {
             address,
             advertised_host,
             advertised_port,
+            origin: None,
             session: Session::new(gate),
             rights: OnceLock::new(),
             anonymous_rights,
@@ -97,6 +82,11 @@ impl Client {
             share_sessions,
             turn_bytes,
         }
+    }
+
+    /// The name of the listener that it came in on.
+    pub(super) fn listener(&self) -> &str {
+        self.origin.as_ref().map_or(&self.session.gate.listener, |origin| &origin.listener)
     }
 
     pub fn login_progress(&self) -> LoginProgress {
@@ -156,7 +146,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        if self.service.is_stopping.load(Relaxed) {
+        if self.service.is_stopping() {
             return;
         }
         for session in self.share_sessions.get_mut().iter().filter_map(Weak::upgrade) {
@@ -175,6 +165,11 @@ pub struct Call {
     /// It shares the request's frame, so copy it to keep it.
     pub client_id: StrBytes,
     pub(super) check: Check,
+    pub(super) venue: Venue,
+    /// The cluster as the request found it.
+    pub(super) routing: Routing,
+    /// If set, it is the answer to every question of rights, so the request has no effect.
+    pub(super) refusal: Option<ResponseError>,
     pub(super) frame_bytes: usize,
     /// About what it takes in memory, decoded.
     pub(super) cost_bytes: usize,

@@ -1,4 +1,6 @@
-//! FindCoordinator. This broker coordinates every group, transaction and share partition.
+//! FindCoordinator. A group or a transactional id is coordinated by the leader of the queue that holds its records.
+//!
+//! In a cluster those queues are placed when the offsets topic is made, so no coordinator is named before that.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -7,11 +9,14 @@ use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
-use super::{Call, Check};
+use super::cluster::Address;
+use super::reply::encode;
+use super::{Call, Check, Reply, Violation};
 use crate::acl::Operation::{ClusterAction, Describe};
 use crate::acl::{Kind, Resource};
-use crate::broker::Pending;
-use crate::catalog::Refusal;
+use crate::broker::Coordinated;
+use crate::catalog::{Catalog, OFFSETS_TOPIC, Refusal};
+use crate::store::Position;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 6 };
 pub const CHECK: Check =
@@ -23,13 +28,44 @@ const SHARE: i8 = 2;
 const FIRST_WITH_MANY_KEYS: i16 = 4;
 const FIRST_WITH_SHARES: i16 = 6;
 
-pub fn handle(call: &Call, request: FindCoordinatorRequest) -> Pending<FindCoordinatorResponse> {
-    let has_many = call.version >= FIRST_WITH_MANY_KEYS;
-    let keys = if has_many { request.coordinator_keys } else { vec![request.key] };
-    let mut found: Vec<_> = keys.into_iter().map(|key| coordinator(call, request.key_type, key)).collect();
-    let is_for_group = request.key_type == GROUP && found.iter().any(|it| it.error_code == 0);
-    let ready = if is_for_group { call.broker().ensure_offsets_topic() } else { Pending::now(()) };
-    ready.map(|()| match found.pop_if(|_| !has_many) {
+pub fn handle(call: Call, request: FindCoordinatorRequest) -> Result<Reply, Violation> {
+    let keys = match call.version {
+        FIRST_WITH_MANY_KEYS.. => &request.coordinator_keys[..],
+        _ => std::slice::from_ref(&request.key),
+    };
+    let checked: Vec<_> = keys.iter().map(|key| (key.clone(), check(&call, request.key_type, key))).collect();
+    let (broker, key_type) = (call.broker(), request.key_type);
+    let needs_topic =
+        (key_type == GROUP || !call.routing.is_alone()) && checked.iter().any(|it| it.1.is_ok());
+    if needs_topic && broker.read_catalog(|catalog| catalog.topic(OFFSETS_TOPIC).is_none()).value {
+        if !call.routing.leads_catalog() {
+            return call.after_master(&request, move |call, _| respond(call, key_type, checked));
+        }
+        if call.routing.can_commit() {
+            // The reply reads the catalog again, and waits for that.
+            let _ = broker.ensure_offsets_topic();
+        }
+    }
+    respond(&call, key_type, checked)
+}
+
+fn respond(
+    call: &Call,
+    key_type: i8,
+    checked: Vec<(StrBytes, Result<(), Refusal>)>,
+) -> Result<Reply, Violation> {
+    let mut after = Position(0);
+    let found = checked.into_iter().map(|(key, verdict)| {
+        let address = verdict.and_then(|()| {
+            let found = call.broker().read_catalog(|catalog| locate(call, catalog, key_type, &key));
+            after = found.after;
+            let message = "The coordinator's replica set has no master at present.";
+            found.value.ok_or_else(|| Refusal::new(ResponseError::CoordinatorNotAvailable, message))
+        });
+        coordinator(key, address)
+    });
+    let mut found: Vec<_> = found.collect();
+    let response = match found.pop_if(|_| call.version < FIRST_WITH_MANY_KEYS) {
         None => FindCoordinatorResponse::default().with_coordinators(found),
         Some(found) => FindCoordinatorResponse::default()
             .with_error_code(found.error_code)
@@ -37,7 +73,21 @@ pub fn handle(call: &Call, request: FindCoordinatorRequest) -> Pending<FindCoord
             .with_node_id(found.node_id)
             .with_host(found.host)
             .with_port(found.port),
-    })
+    };
+    Ok(Reply::After(after, encode(&response, call.version, call.correlation_id)?))
+}
+
+fn locate(call: &Call, catalog: &Catalog, key_type: i8, key: &str) -> Option<Address> {
+    if call.routing.is_alone() {
+        return call.address_of(call.routing.node());
+    }
+    catalog.topic(OFFSETS_TOPIC)?;
+    let what = match key_type {
+        GROUP => Coordinated::Group(key),
+        TRANSACTION => Coordinated::Transaction(key),
+        _ => Coordinated::Group(key.rsplitn(3, ':').last()?),
+    };
+    call.leader_of(catalog, what.queue(catalog)).map(|(address, _)| address)
 }
 
 fn check(call: &Call, key_type: i8, key: &str) -> Result<(), Refusal> {
@@ -57,14 +107,10 @@ fn check(call: &Call, key_type: i8, key: &str) -> Result<(), Refusal> {
     }
 }
 
-fn coordinator(call: &Call, key_type: i8, key: StrBytes) -> Coordinator {
-    let verdict = check(call, key_type, &key);
+fn coordinator(key: StrBytes, address: Result<Address, Refusal>) -> Coordinator {
     let answer = Coordinator::default().with_key(key);
-    match verdict {
-        Ok(()) => answer
-            .with_node_id(BrokerId(call.broker().settings.node_id))
-            .with_host(call.client.advertised_host.clone())
-            .with_port(call.client.advertised_port.into()),
+    match address {
+        Ok(Address { id, host, port, .. }) => answer.with_node_id(id).with_host(host).with_port(port),
         Err(Refusal { error, message }) => answer
             .with_node_id(BrokerId(-1))
             .with_port(-1)

@@ -65,7 +65,7 @@ pub async fn handle(call: Call, request: ListOffsetsRequest) -> ListOffsetsRespo
         })
         .await;
     }
-    call.broker().settle(listing.answers).await
+    call.settle(listing.answers).await
 }
 
 fn opens_batches(request: &ListOffsetsRequest) -> bool {
@@ -129,7 +129,7 @@ impl Listing {
                     *after = queues_changed_at(&log);
                     let topic = log.machine().catalog.topic(name);
                     let queue = open_queue(
-                        &log,
+                        (&log, &call.routing),
                         (topic, index),
                         wanted.current_leader_epoch,
                         broker.clock.wall_ms(),

@@ -8,6 +8,7 @@ mod admin;
 mod api_versions;
 mod apis;
 mod call;
+mod cluster;
 mod costs;
 mod fetch;
 mod find_coordinator;
@@ -20,21 +21,23 @@ mod partition;
 mod produce;
 mod refusals;
 mod reply;
+mod service;
 mod shares;
 mod throttle;
 mod transactions;
 
 use access::Check;
-pub use apis::{dispatch, needs_room};
-pub use call::{Call, Client, Service};
+pub use apis::{MIN_REQUEST_BYTES, dispatch, needs_room};
+pub use call::{Call, Client};
 pub use login::{LoginProgress, serve_bare_token};
 pub use reply::{Frame, Reply, Violation, tls_hint};
+pub use service::{Duty, Service};
 
 apis::apis! {
-    produce: Produce, ProduceRequest, custom, Appends;
-    fetch: Fetch, FetchRequest, custom, Reads;
-    list_offsets: ListOffsets, ListOffsetsRequest, waiting, Reads;
-    api_versions: ApiVersions, ApiVersionsRequest, immediate, Reads;
-    find_coordinator: FindCoordinator, FindCoordinatorRequest, immediate, Urgent;
-    offset_for_leader_epoch: OffsetForLeaderEpoch, OffsetForLeaderEpochRequest, waiting, Reads;
+    produce: Produce, ProduceRequest, custom, Appends, Leader;
+    fetch: Fetch, FetchRequest, custom, Reads, Leader;
+    list_offsets: ListOffsets, ListOffsetsRequest, waiting, Reads, Leader;
+    api_versions: ApiVersions, ApiVersionsRequest, immediate, Reads, AnyNode;
+    find_coordinator: FindCoordinator, FindCoordinatorRequest, custom, Urgent, AnyNode;
+    offset_for_leader_epoch: OffsetForLeaderEpoch, OffsetForLeaderEpochRequest, waiting, Reads, Leader;
 }

@@ -14,7 +14,7 @@ use super::{Call, Check};
 use crate::acl::Operation::{ClusterAction, Describe};
 use crate::acl::{Kind, Resource};
 use crate::batch::{Epoch, Offset};
-use crate::broker::{Broker, queues_changed_at};
+use crate::broker::{Broker, Pending, queues_changed_at};
 use crate::store::read::search;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 2, max: 4 };
@@ -30,7 +30,7 @@ pub async fn handle(call: Call, request: OffsetForLeaderEpochRequest) -> OffsetF
             );
             let answers = topic.partitions.iter().map(|wanted| {
                 let answer = EpochEndOffset::default().with_partition(wanted.partition);
-                match verdict.and_then(|()| end_of_epoch(asker.broker(), &topic.topic, wanted)) {
+                match verdict.and_then(|()| end_of_epoch(&asker, &topic.topic, wanted)) {
                     Ok(Some(end)) => answer.with_leader_epoch(wanted.leader_epoch).with_end_offset(end.0),
                     Ok(None) => answer,
                     Err(error) => answer.with_error_code(error.code()),
@@ -42,19 +42,20 @@ pub async fn handle(call: Call, request: OffsetForLeaderEpochRequest) -> OffsetF
     });
     let response = OffsetForLeaderEpochResponse::default().with_topics(topics.await);
     let after = queues_changed_at(&call.broker().store.lock());
-    call.broker().store.committed(after).await;
-    response
+    call.settle(Pending { value: response, after }).await
 }
 
 /// `None` for no epoch, or one that is yet to come.
 fn end_of_epoch(
-    broker: &Broker,
+    call: &Call,
     topic: &str,
     wanted: &OffsetForLeaderPartition,
 ) -> Result<Option<Offset>, ResponseError> {
+    let broker = call.broker();
     let log = broker.store.lock();
     let partition = (log.machine().catalog.topic(topic), wanted.partition);
-    let queue = open_queue(&log, partition, wanted.current_leader_epoch, broker.clock.wall_ms())?;
+    let queue =
+        open_queue((&log, &call.routing), partition, wanted.current_leader_epoch, broker.clock.wall_ms())?;
     let (view, epoch) = (log.log(), Epoch(wanted.leader_epoch));
     let is_known = epoch != Epoch(NO_EPOCH) && epoch <= log.epoch();
     drop(log);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError;
 
 use crate::batch::Epoch;
-use crate::broker::Sequencer;
+use crate::broker::{Routing, Sequencer};
 use crate::catalog::Topic;
 use crate::store::{QueueView, StoreError};
 
@@ -21,19 +21,30 @@ pub fn is_read_committed(isolation_level: i8) -> Result<bool, ResponseError> {
     }
 }
 
-/// Finds a partition's queue, if the client's idea of the leader epoch is current or it has none.
+/// Finds a partition's queue, if this node leads it, and the client's idea of the epoch is current or it has none.
 pub fn open_queue(
-    log: &Sequencer<'_>,
+    (log, routing): (&Sequencer<'_>, &Routing),
     (topic, partition): (Option<&Arc<Topic>>, i32),
     leader_epoch: i32,
     now_ms: i64,
 ) -> Result<QueueView, ResponseError> {
     let queue =
         topic.and_then(|topic| topic.queue(partition)).ok_or(ResponseError::UnknownTopicOrPartition)?;
-    match Epoch(leader_epoch).cmp(&log.epoch()) {
-        Ordering::Less if leader_epoch != NO_EPOCH => Err(ResponseError::FencedLeaderEpoch),
+    let catalog = &log.machine().catalog;
+    if routing.leads(catalog, queue) {
+        return check_epoch(leader_epoch, log.epoch()).map(|()| log.served_queue(queue, now_ms));
+    }
+    // As in Kafka, a replica looks at the epoch first.
+    let own_master = routing.leader_of(routing.set()).filter(|_| catalog.set_of(queue) == routing.set());
+    own_master.map_or(Ok(()), |(_, epoch)| check_epoch(leader_epoch, epoch))?;
+    Err(ResponseError::NotLeaderOrFollower)
+}
+
+fn check_epoch(claimed: i32, current: Epoch) -> Result<(), ResponseError> {
+    match Epoch(claimed).cmp(&current) {
+        Ordering::Less if claimed != NO_EPOCH => Err(ResponseError::FencedLeaderEpoch),
         Ordering::Greater => Err(ResponseError::UnknownLeaderEpoch),
-        _ => Ok(log.served_queue(queue, now_ms)),
+        _ => Ok(()),
     }
 }
 

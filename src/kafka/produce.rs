@@ -4,6 +4,7 @@
 
 mod admission;
 mod destination;
+mod replication;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,6 +34,7 @@ use crate::store::{Notes, Position, QueueId};
 pub const VERSIONS: VersionRange = VersionRange { min: 3, max: 13 };
 pub const CHECK: Check = Check(&[(Write, Kind::Topic), (Write, Kind::TransactionalId)]);
 
+const ACKS_ALL: i16 = -1;
 const FIRST_WITH_ZSTD: i16 = 7;
 /// The most that all the batches of one request may decompress to. Those beyond it are too large.
 const MAX_REQUEST_DECOMPRESSED_BYTES: usize = 1 << 30;
@@ -54,7 +56,8 @@ struct Offer {
 /// A request on its way to the log.
 struct Production {
     call: Call,
-    wants_answer: bool,
+    acks: i16,
+    timeout_ms: i32,
     transactional_id: Option<TransactionalId>,
     now_ms: i64,
     topics: Pending<Vec<Result<Destination, Rejection>>>,
@@ -75,22 +78,25 @@ pub fn handle(call: Call, request: ProduceRequest) -> Result<Reply, Violation> {
         production.call.client.turn_bytes.fetch_add(spent_bytes, Relaxed);
     }
     if production.validated == production.offers.len() {
-        return production.append().map(|(after, frame)| Reply::After(after, frame));
+        return production.finish();
     }
     production.call.afford_waiting()?;
     let broker = production.call.client.service.broker.clone();
     Ok(Reply::Writing(Box::pin(async move {
         let turn = production.call.client.in_slow_lane(broker.memory.decompressors.acquire()).await;
-        let mut production = Broker::off_runtime(move || {
+        let production = Broker::off_runtime(move || {
             production.validate(MAX_REQUEST_DECOMPRESSED_BYTES - spent_bytes, true);
             production
         })
         .await;
-        broker.store.room().await;
-        let (after, frame) = production.append()?;
-        drop((production, turn));
-        broker.store.committed(after).await;
-        Ok(frame)
+        let production = tokio::select! {
+            biased;
+            () = broker.store.room() => production,
+            () = broker.unable_to_commit() => production.in_present_cluster(),
+        };
+        let reply = production.finish()?;
+        drop(turn);
+        reply.finish(&broker.store).await
     })))
 }
 
@@ -139,11 +145,11 @@ impl Production {
             let named = TopicProduceResponse::default().with_name(data.name).with_topic_id(data.topic_id);
             response.responses.push(named.with_partition_responses(answers));
         }
-        let (wants_answer, transactional_id) = (request.acks != 0, request.transactional_id);
         Self {
             call,
-            wants_answer,
-            transactional_id,
+            acks: request.acks,
+            timeout_ms: request.timeout_ms,
+            transactional_id: request.transactional_id,
             now_ms,
             topics,
             offers,
@@ -188,6 +194,19 @@ impl Production {
             self.validated += 1;
         }
         allowance_bytes - left_bytes
+    }
+
+    fn in_present_cluster(mut self) -> Self {
+        self.call.routing = self.call.broker().routing();
+        self
+    }
+
+    fn finish(mut self) -> Result<Reply, Violation> {
+        if self.call.routing.is_alone() {
+            return self.append().map(|(end, frame)| Reply::After(end, frame));
+        }
+        self.turn_away();
+        self.append().map(|(end, frame)| self.await_replicas(end, frame))
     }
 
     fn append(&mut self) -> Result<(Position, Frame), Violation> {
@@ -237,7 +256,7 @@ impl Production {
         refusals.check_bound()?;
         response.throttle_time_ms = call.spend(Rate::Produce, || call.frame_bytes);
 
-        if self.wants_answer {
+        if self.acks != 0 {
             return Ok((after, encode(response, call.version, call.correlation_id)?));
         }
         let mut answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);

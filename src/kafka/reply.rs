@@ -7,9 +7,10 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use smallvec::{SmallVec, smallvec};
 
 use super::Call;
+use crate::broker::State;
 use crate::decode::DecodeError;
 use crate::security::TLS_HANDSHAKE;
-use crate::store::Position;
+use crate::store::{Position, Store};
 
 /// A response with its length prefix, in parts that are written one after the other.
 pub type Frame = SmallVec<[Bytes; 1]>;
@@ -19,13 +20,67 @@ pub(super) type Work = Pin<Box<dyn Future<Output = Result<Frame, Violation>> + S
 pub enum Reply {
     /// The request has had its effect, so the next may start at once. The frame is empty for `acks=0`.
     After(Position, Frame),
+    /// Like `After`, in a replica set, where a commit may never come.
+    Awaiting(Awaiting),
     /// The request starts when this is first polled, and no later one may start before it ends.
     Later(Work),
     /// Like `Later`, for a write that waits for no other client. It is finished even if its own has gone.
     Writing(Work),
 }
 
+pub struct Awaiting {
+    /// How far this node must have the log, and how far its set.
+    pub(super) flushed: Position,
+    pub(super) committed: Position,
+    pub(super) frame: Frame,
+    /// If this ends first, it is the reply instead. It is first polled once the earlier replies have left.
+    pub(super) late: Work,
+}
+
 impl Reply {
+    /// The frame, if it has been made.
+    pub fn frame(&self) -> Option<&Frame> {
+        match self {
+            Self::After(_, frame) | Self::Awaiting(Awaiting { frame, .. }) => Some(frame),
+            Self::Later(_) | Self::Writing(_) => None,
+        }
+    }
+
+    pub fn into_frame(self) -> Option<Frame> {
+        match self {
+            Self::After(_, frame) | Self::Awaiting(Awaiting { frame, .. }) => Some(frame),
+            Self::Later(_) | Self::Writing(_) => None,
+        }
+    }
+
+    /// Whether its frame may leave.
+    pub fn is_free(&self, store: &Store<State>) -> bool {
+        match self {
+            Self::After(position, _) => store.is_committed(*position),
+            Self::Awaiting(it) => it.flushed <= store.flushed_position() && store.is_committed(it.committed),
+            Self::Later(_) | Self::Writing(_) => false,
+        }
+    }
+
+    /// Waits until it is free, or returns what is to be sent in its place. It may be cancelled.
+    pub async fn wait(&mut self, store: &Store<State>) -> Option<Result<Frame, Violation>> {
+        match self {
+            Self::After(position, _) => store.committed(*position).await,
+            Self::Awaiting(Awaiting { flushed, committed, late, .. }) => tokio::select! {
+                biased;
+                () = async { store.flushed(*flushed).await; store.committed(*committed).await } => {}
+                frame = late => return Some(frame),
+            },
+            Self::Later(work) | Self::Writing(work) => return Some(work.await),
+        }
+        None
+    }
+
+    /// Waits until there is something to send.
+    pub async fn finish(mut self, store: &Store<State>) -> Result<Frame, Violation> {
+        self.wait(store).await.unwrap_or_else(|| Ok(self.into_frame().expect("a free reply has its frame")))
+    }
+
     /// A response that need not wait for the log.
     pub(super) fn now<R: Encodable + HeaderVersion>(call: &Call, response: &R) -> Result<Reply, Violation> {
         Ok(Reply::After(Position(0), encode(response, call.version, call.correlation_id)?))
@@ -61,6 +116,15 @@ pub enum Violation {
     /// Not the end: the connection waits for so many bytes, and starts the request again.
     #[error("there is no memory for a request that takes {0} bytes")]
     ShortOfMemory(usize),
+    #[error("its request waits for a commit, and the replica set has no master or too few replicas")]
+    Uncommitted,
+    #[error("its request is for the first set's master, and this node is stepping down or stopping")]
+    SteppingDown,
+    #[error("the first set's master says: {0}")]
+    AtMaster(String),
+    /// Not the end: the node that passed the request on looks for the master again.
+    #[error("this node is not the first set's master")]
+    NotMaster,
     #[error("the response could not be encoded: {0:?}")]
     Unencodable(String),
 }

@@ -12,13 +12,12 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::transport::{Reader, Transport};
-use crate::kafka::{self, Client, LoginProgress, Reply};
+use crate::kafka::{self, Client, LoginProgress};
 use crate::security::Gate;
 
 /// ApiVersions twice, a handshake and two steps make five.
 const MAX_REQUESTS: usize = 8;
 /// A key, a version and a correlation id.
-const MIN_REQUEST_BYTES: usize = 8;
 /// Only a token with very many claims is larger.
 const SMALL_REQUEST_BYTES: usize = 16 << 10;
 /// What larger requests share, so that strangers cannot fill the memory. It holds the largest that can be allowed.
@@ -84,14 +83,13 @@ impl Admission {
             let (request, _share) = self.read(&mut reader).await?;
             let reply = match progress {
                 LoginProgress::WantsBareToken => kafka::serve_bare_token(client, &request).await,
-                _ if request.len() < MIN_REQUEST_BYTES => return Err(refuse("a request is too short")),
-                _ => match kafka::dispatch(client, request).map_err(refuse)? {
-                    Reply::After(position, frame) => {
-                        client.service.broker.store.committed(position).await;
-                        frame
-                    }
-                    Reply::Later(frame) | Reply::Writing(frame) => frame.await.map_err(refuse)?,
-                },
+                _ if request.len() < kafka::MIN_REQUEST_BYTES => {
+                    return Err(refuse("a request is too short"));
+                }
+                _ => {
+                    let reply = kafka::dispatch(client, request).map_err(refuse)?;
+                    reply.finish(&client.service.broker.store).await.map_err(refuse)?
+                }
             };
             writer.write_all(&reply.concat()).await?;
         }

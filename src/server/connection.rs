@@ -22,7 +22,7 @@ use super::outbox::{Outbox, frame_bytes};
 use super::seats::Seat;
 use super::transport::{Transport, Writer};
 use crate::broker::State;
-use crate::kafka::{self, Client, Frame, Reply, Violation};
+use crate::kafka::{self, Client, Duty, Frame, Reply, Violation};
 use crate::memory::{Progress, TICK};
 use crate::store::Store;
 
@@ -50,6 +50,8 @@ pub async fn serve(
         parking: Progress::default(),
         outbox: Outbox::default(),
         violation: None,
+        duty: None,
+        owed_replies: 0,
         store: &broker.store,
         client: &client,
     };
@@ -85,6 +87,9 @@ struct Connection<'a> {
     outbox: Outbox,
     /// The connection closes once the requests before this one are answered.
     violation: Option<Violation>,
+    /// A drain waits for so many of the first `replies`, and then for the outbox.
+    duty: Option<Duty>,
+    owed_replies: usize,
 }
 
 /// What keeps the next request from starting.
@@ -111,6 +116,9 @@ impl Connection<'_> {
             if written_bytes > 0 {
                 active_at = Instant::now();
                 self.client.records.holding.credit(written_bytes);
+            }
+            if self.owed_replies == 0 && self.outbox.bytes() == 0 {
+                self.duty = None;
             }
             self.settle_memory()?;
             let blocker = self.start_requests()?;
@@ -146,6 +154,7 @@ impl Connection<'_> {
                     timer.as_mut().reset(Instant::now() + CLOSED_GRACE);
                 }
                 () = self.store.room(), if blocker == Blocker::FullLog => {}
+                () = self.client.service.broker.unable_to_commit(), if blocker == Blocker::FullLog => {}
                 () = async { self.pause.as_mut().expect("it is paused").await }, if blocker == Blocker::Pause => {
                     (self.pause, active_at) = (None, Instant::now());
                 }
@@ -208,7 +217,7 @@ impl Connection<'_> {
                 Ok(None) if is_held && self.inbox.needs_share() && !self.inbox.is_claiming() => break,
                 Ok(None) => return Ok(Blocker::NotArrived),
                 Ok(Some(_)) if is_held => break,
-                Ok(Some(frame)) if !self.store.has_room() && kafka::needs_room(frame) => {
+                Ok(Some(frame)) if is_log_full(self.client) && kafka::needs_room(frame) => {
                     return Ok(Blocker::FullLog);
                 }
                 Ok(Some(_)) => self.start_next(),
@@ -222,12 +231,14 @@ impl Connection<'_> {
     fn start_next(&mut self) {
         self.parking.note_end();
         let frame = self.deferred.take().map_or_else(|| self.inbox.take(), |(frame, _)| frame);
+        let duty = self.client.service.duty();
         match kafka::dispatch(self.client, frame.clone()) {
             Ok(reply) => {
-                if let Reply::After(_, frame) = &reply {
-                    self.waiting_bytes += frame_bytes(frame);
-                }
+                self.waiting_bytes += reply.frame().map_or(0, frame_bytes);
                 self.replies.push_back(reply);
+                if duty.is_some() {
+                    (self.duty, self.owed_replies) = (duty, self.replies.len());
+                }
             }
             Err(Violation::ShortOfMemory(bytes)) => self.deferred = Some((frame, Some(bytes))),
             Err(violation) => self.violation = Some(violation),
@@ -236,24 +247,40 @@ impl Connection<'_> {
 
     /// Moves all the replies that one commit has freed, so that they leave in one write.
     fn release_committed(&mut self) {
-        let is_free = |reply: &mut Reply| matches!(reply, Reply::After(position, _) if self.store.is_committed(*position));
-        while let Some(Reply::After(_, frame)) = self.replies.pop_front_if(is_free) {
-            self.waiting_bytes -= frame_bytes(&frame);
+        while self.replies.front().is_some_and(|reply| reply.is_free(self.store)) {
+            let frame = self.take_first().expect("a free reply has its frame");
             self.outbox.push(frame);
         }
     }
 
+    /// Returns its frame, if it has one.
+    fn take_first(&mut self) -> Option<Frame> {
+        self.owed_replies = self.owed_replies.saturating_sub(1);
+        self.replies.pop_front()?.into_frame().inspect(|frame| self.waiting_bytes -= frame_bytes(frame))
+    }
+
     fn finish_first(&mut self, frame: Option<Result<Frame, Violation>>) {
         let Some(frame) = frame else { return };
-        self.replies.pop_front();
+        let was_pipelined = self.take_first().is_some();
         match frame {
             Ok(frame) => self.outbox.push(frame),
+            // The replies behind it would be taken for its own.
+            Err(violation) if was_pipelined => {
+                self.replies.clear();
+                (self.violation, self.waiting_bytes, self.owed_replies) = (Some(violation), 0, 0);
+            }
             Err(violation) => self.violation = Some(violation),
         }
         if self.client.login_progress() == kafka::LoginProgress::Failed {
             self.violation = Some(Violation::LoginFailed);
         }
     }
+}
+
+/// Where no commit can make room, a request is started all the same, to be turned away.
+fn is_log_full(client: &Client) -> bool {
+    let broker = &client.service.broker;
+    !broker.store.has_room() && broker.routing().can_commit()
 }
 
 /// Waits until the client has closed its end, without reading what it sent before that.
@@ -271,11 +298,7 @@ async fn first_reply(
     replies: &mut VecDeque<Reply>,
 ) -> Option<Result<Frame, Violation>> {
     match replies.front_mut() {
-        Some(Reply::After(position, _)) => {
-            store.committed(*position).await;
-            None
-        }
-        Some(Reply::Later(frame) | Reply::Writing(frame)) => Some(frame.await),
+        Some(reply) => reply.wait(store).await,
         None => std::future::pending().await,
     }
 }

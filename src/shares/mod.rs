@@ -50,7 +50,13 @@ pub struct Refusal(pub ResponseError, pub &'static str);
 
 impl Refusal {
     pub fn denied(error: ResponseError) -> Refusal {
-        Refusal(error, "No ACL allows this.")
+        match error {
+            ResponseError::NotCoordinator => Refusal(error, "This broker is not the group's coordinator."),
+            _ if error.is_retriable() => {
+                Refusal(error, "Too few replicas keep up for a write to be committed.")
+            }
+            _ => Refusal(error, "No ACL allows this."),
+        }
     }
 }
 

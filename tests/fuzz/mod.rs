@@ -13,6 +13,8 @@ mod filter;
 mod fixture;
 mod index;
 mod login;
+#[cfg(test)]
+mod replica;
 mod request;
 #[cfg(test)]
 mod sample;

@@ -37,12 +37,22 @@ pub struct Wire {
 impl Wire {
     pub fn open(disk: &SimulatedFs) -> Wire {
         let clock = Arc::new(ManualClock::default());
-        let broker = Arc::new(fixture::open(disk, clock.clone()).unwrap());
+        Wire::over(fixture::open(disk, clock.clone()).unwrap(), clock)
+    }
+
+    pub fn over(broker: Broker, clock: Arc<ManualClock>) -> Wire {
+        let broker = Arc::new(broker);
         let runtime = runtime::Builder::new_current_thread().max_blocking_threads(1).enable_time().build();
         let service = Arc::new(Service::new(broker.clone()));
         let client = connect(service, Arc::default());
         let (parked, member_uuid) = (Vec::new(), MEMBER_UUID.into());
         Wire { broker, clock, client, logs_in: false, parked, member_uuid, runtime: runtime.unwrap() }
+    }
+
+    /// As if their connections had closed.
+    #[cfg(test)]
+    pub fn forget_parked(&mut self) {
+        self.parked.clear();
     }
 
     /// Goes back to the listener that lets everyone in.
@@ -70,8 +80,8 @@ impl Wire {
             return Ok(Vec::new());
         }
         let work = match encodable(kafka::dispatch(&self.client, frame.clone()))? {
-            Reply::After(_, reply) => Box::pin(async { Ok(reply) }),
             Reply::Later(work) | Reply::Writing(work) => work,
+            made => Box::pin(async { Ok(made.into_frame().unwrap()) }),
         };
         self.parked.push((frame, work));
         let mut last = Ok(Vec::new());

@@ -41,7 +41,15 @@ impl Client {
     pub const ID: &str = "harness";
 
     pub fn connect(address: SocketAddr) -> Client {
-        let stream = TcpStream::connect(address).unwrap();
+        Client::over(TcpStream::connect(address).unwrap())
+    }
+
+    /// `None` if nothing listens there.
+    pub fn try_connect(address: SocketAddr) -> Option<Client> {
+        TcpStream::connect(address).ok().map(Client::over)
+    }
+
+    fn over(stream: TcpStream) -> Client {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();

@@ -34,6 +34,10 @@ impl Launch {
         self.argument("--override").argument(setting)
     }
 
+    pub(super) fn has_setting(&self, key: &str) -> bool {
+        self.arguments.iter().any(|it| it.to_string_lossy().starts_with(&format!("{key}=")))
+    }
+
     pub fn argument(mut self, argument: impl AsRef<OsStr>) -> Launch {
         self.arguments.push(argument.as_ref().into());
         self
@@ -126,7 +130,7 @@ impl Broker {
         settings.iter().fold(Launch::new(), |launch, setting| launch.set(setting)).start()
     }
 
-    fn not_started(launch: Launch) -> Broker {
+    pub(super) fn not_started(launch: Launch) -> Broker {
         // The system's temporary directory may be in memory, where a sync costs nothing.
         let scratch = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         Broker { launch, scratch, process: None, address: None }
@@ -183,9 +187,22 @@ impl Broker {
 
     /// Sends a signal and waits for the exit.
     pub fn end_with(&mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
+        self.wait_for_exit()
+    }
+
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(self.process.as_ref().expect("the broker is not running")), signal)
             .unwrap();
+    }
+
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
         wait_for("the broker to exit", || self.exit_status())
+    }
+
+    /// Whether it was started, and has not been seen to end.
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
     }
 
     /// Starts a stopped or killed broker again on the same directory.
@@ -215,6 +232,12 @@ impl Broker {
     }
 
     fn try_start(&mut self) -> Result<(), ExitStatus> {
+        self.spawn();
+        self.wait_until_ready()
+    }
+
+    /// Starts the process and does not wait for it, since a node of a cluster may be waiting for others.
+    pub fn spawn(&mut self) {
         assert!(self.process.is_none(), "stop or kill the broker first");
         let listen = self.launch.listen.as_deref().unwrap_or("127.0.0.1:0");
         let mut serve = vec!["serve"];
@@ -227,6 +250,10 @@ impl Broker {
         let mut command = self.launch.command(&serve, &self.data_dir());
         command.stdin(Stdio::null()).stderr(File::create(self.log_path()).unwrap());
         self.process = Some(command.spawn().unwrap());
+    }
+
+    /// An error is how it exited instead.
+    pub fn wait_until_ready(&mut self) -> Result<(), ExitStatus> {
         self.address = Some(wait_for("the broker to be ready", || match self.exit_status() {
             Some(status) => Some(Err(status)),
             None => ready_address(&self.log(), "address=").map(Ok),

@@ -1,9 +1,12 @@
 //! Shorthands for making, finding and deleting topics. Each expects success.
 
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
-use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest, MetadataRequest};
+use kafka_protocol::messages::metadata_response::{MetadataResponsePartition, MetadataResponseTopic};
+use kafka_protocol::messages::{
+    CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest, MetadataRequest,
+};
 use uuid::Uuid;
 
 use super::{Client, text, topic_name};
@@ -47,6 +50,26 @@ impl Client {
         let request =
             MetadataRequest::default().with_topics(Some(topics)).with_allow_auto_topic_creation(false);
         self.call(12, &request).topics.remove(0)
+    }
+
+    /// No partitions if there is no such topic, and `None` if the connection is closed.
+    pub fn try_partitions(&mut self, name: &str) -> Option<Vec<MetadataResponsePartition>> {
+        let topics = vec![MetadataRequestTopic::default().with_name(Some(topic_name(name)))];
+        let request =
+            MetadataRequest::default().with_topics(Some(topics)).with_allow_auto_topic_creation(false);
+        Some(self.try_call(12, &request)?.topics.remove(0).partitions)
+    }
+
+    /// Asks for more partitions, or for the topic if it has none. Only its metadata tells what came of that.
+    pub(super) fn try_to_grow(&mut self, name: &str, partitions: i32, more: i32) {
+        if partitions == 0 {
+            let request = CreateTopicsRequest::default().with_topics(vec![new_topic(name, more, &[])]);
+            self.try_call(7, &request);
+        } else {
+            let topic = CreatePartitionsTopic::default().with_name(topic_name(name)).with_assignments(None);
+            let topics = vec![topic.with_count(partitions + more)];
+            self.try_call(3, &CreatePartitionsRequest::default().with_topics(topics));
+        }
     }
 
     /// The metadata of every topic, sorted by name.

@@ -192,6 +192,7 @@ impl Polling<'_> {
             tokio::select! {
                 () = session.watch.changed() => {}
                 _ = epochs.changed() => {}
+                () = self.broker.deposed() => return Ok(()),
                 () = sleep_until(deadline) => {}
             }
         }

@@ -5,25 +5,25 @@ use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceRespon
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-pub(super) use super::config_changes::CHECK;
-use super::config_changes::{Change, alter, null_value, serve};
-use super::config_resource::BROKER;
+use super::config_changes::{Alteration, Change, null_value};
+pub(super) use super::config_changes::{CHECK, serve as handle};
 use super::topic_changes::code_and_message;
-use crate::broker::Pending;
-use crate::kafka::{Call, Reply, Violation};
+use crate::catalog::Refusal;
 use crate::settings::Edit;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
 
-pub fn handle(call: Call, request: AlterConfigsRequest) -> Result<Reply, Violation> {
-    let names_broker = request.resources.iter().any(|it| it.resource_type == BROKER);
-    serve(call, request, names_broker, respond)
-}
+impl Alteration for AlterConfigsRequest {
+    fn changes(&self) -> Vec<Change<'_>> {
+        self.resources.iter().map(change).collect()
+    }
 
-fn respond(call: &Call, request: AlterConfigsRequest) -> Pending<AlterConfigsResponse> {
-    let changes: Vec<_> = request.resources.iter().map(change).collect();
-    alter(call, &changes, request.validate_only).map(|outcomes| {
-        let responses = request.resources.iter().zip(outcomes).map(|(resource, outcome)| {
+    fn only_validates(&self) -> bool {
+        self.validate_only
+    }
+
+    fn respond(&self, outcomes: Vec<Result<(), Refusal>>) -> AlterConfigsResponse {
+        let responses = self.resources.iter().zip(outcomes).map(|(resource, outcome)| {
             let mut response = AlterConfigsResourceResponse::default()
                 .with_resource_type(resource.resource_type)
                 .with_resource_name(resource.resource_name.clone());
@@ -31,7 +31,7 @@ fn respond(call: &Call, request: AlterConfigsRequest) -> Pending<AlterConfigsRes
             response
         });
         AlterConfigsResponse::default().with_responses(responses.collect())
-    })
+    }
 }
 
 fn change(resource: &AlterConfigsResource) -> Change<'_> {

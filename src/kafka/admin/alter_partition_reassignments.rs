@@ -8,11 +8,12 @@ use kafka_protocol::messages::alter_partition_reassignments_response::{
 use kafka_protocol::messages::{AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::topic_changes::{UNKNOWN_PARTITION, check_replicas, code_and_message, partition_counts};
+use super::topic_changes::{UNKNOWN_PARTITION, code_and_message, led_topics};
 use crate::acl::Operation::Alter;
 use crate::acl::{Kind, Resource};
-use crate::broker::{Broker, Pending};
-use crate::catalog::Refusal;
+use crate::broker::Pending;
+use crate::catalog::{Refusal, Topic};
+use crate::kafka::cluster::Leaders;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };
@@ -23,13 +24,14 @@ pub fn handle(
     request: AlterPartitionReassignmentsRequest,
 ) -> Pending<AlterPartitionReassignmentsResponse> {
     let verdict = call.require_telling(Alter, Resource::Cluster);
-    partition_counts(call.broker(), &request.topics, |topic| &topic.name).map(|counts| {
-        let topics = request.topics.iter().zip(counts).map(|(topic, count)| {
+    led_topics(call, &request.topics, |topic| &topic.name).map(|(found, leaders)| {
+        let topics = request.topics.iter().zip(found).map(|(topic, found)| {
             let partitions = topic.partitions.iter().map(|wanted| {
                 let mut result =
                     ReassignablePartitionResponse::default().with_partition_index(wanted.partition_index);
-                (result.error_code, result.error_message) =
-                    code_and_message(verdict.clone().and_then(|()| check(call.broker(), wanted, count)));
+                (result.error_code, result.error_message) = code_and_message(
+                    verdict.clone().and_then(|()| check(&leaders, found.as_deref(), wanted)),
+                );
                 result
             });
             ReassignableTopicResponse::default()
@@ -45,12 +47,17 @@ pub fn handle(
     })
 }
 
-fn check(broker: &Broker, wanted: &ReassignablePartition, count: i32) -> Result<(), Refusal> {
-    match &wanted.replicas {
-        _ if !(0..count).contains(&wanted.partition_index) => {
-            Err(Refusal::new(UNKNOWN_PARTITION.0, UNKNOWN_PARTITION.1))
-        }
-        None => Err(Refusal::new(ResponseError::NoReassignmentInProgress, "There is nothing to cancel.")),
-        Some(replicas) => check_replicas(broker, replicas),
+fn check(leaders: &Leaders, topic: Option<&Topic>, wanted: &ReassignablePartition) -> Result<(), Refusal> {
+    let topic = topic.filter(|topic| topic.queue(wanted.partition_index).is_some());
+    let topic = topic.ok_or_else(|| Refusal::new(UNKNOWN_PARTITION.0, UNKNOWN_PARTITION.1))?;
+    let Some(chosen) = &wanted.replicas else {
+        return Err(Refusal::new(ResponseError::NoReassignmentInProgress, "There is nothing to cancel."));
+    };
+    let present = &leaders.of(topic, wanted.partition_index).replicas;
+    if chosen.len() == present.len() && present.iter().all(|id| chosen.contains(id)) {
+        return Ok(());
     }
+    let present = Vec::from_iter(present.iter().map(|id| id.0));
+    let message = format!("The partition's replicas must be {present:?}, the members of its replica set.");
+    Err(Refusal::new(ResponseError::InvalidReplicaAssignment, message))
 }

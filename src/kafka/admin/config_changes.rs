@@ -4,19 +4,19 @@
 
 use foldhash::{HashMap, HashSet};
 use kafka_protocol::ResponseError;
-use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use kafka_protocol::protocol::Request;
 
-use super::config_resource::{Target, authorize, invalid};
+use super::config_resource::{BROKER, Target, authorize, invalid};
 use super::topic_changes::{authorize_link, decide_each, unknown_topic};
 use crate::acl::Operation::{AlterConfigs, Read, Write};
 use crate::acl::{self, Kind};
 use crate::broker::{Broker, Pending};
 use crate::catalog::{Catalog, Plan, Refusal, Resource, Topic, check_config_sizes};
-use crate::kafka::apis::immediate;
 use crate::kafka::reply::encode;
 use crate::kafka::{Call, Check, Reply, Violation};
 use crate::security::check_stores;
 use crate::settings::{Edit, Overrides, Role, Scope, logger, subscription};
+use crate::store::Position;
 
 pub const CHECK: Check = Check(&[
     (AlterConfigs, Kind::Topic),
@@ -45,41 +45,64 @@ fn invalid_config(message: impl Into<String>) -> Refusal {
     Refusal::new(ResponseError::InvalidConfig, message)
 }
 
+/// What [`serve`] needs of either request.
+pub trait Alteration: Request<Response: Send> + Send + 'static {
+    fn changes(&self) -> Vec<Change<'_>>;
+    fn only_validates(&self) -> bool;
+    fn respond(&self, outcomes: Vec<Result<(), Refusal>>) -> Self::Response;
+}
+
 /// A change to a broker may read its TLS files, so a request that has one is served off the runtime.
-pub fn serve<Q: Send + 'static, R: Encodable + HeaderVersion + Send + 'static>(
-    call: Call,
-    request: Q,
-    names_broker: bool,
-    respond: fn(&Call, Q) -> Pending<R>,
-) -> Result<Reply, Violation> {
-    if !names_broker {
-        return immediate(call, request, respond);
+pub fn serve(call: Call, request: impl Alteration) -> Result<Reply, Violation> {
+    if !request.changes().iter().any(|change| change.kind == BROKER) {
+        return decide(&call, &request);
     }
+    let broker = call.client.service.broker.clone();
     Ok(Reply::Writing(Box::pin(async move {
-        let asker = call.clone();
-        let response =
-            call.broker().settle(Broker::off_runtime(move || respond(&asker, request)).await).await;
-        encode(&response, call.version, call.correlation_id)
+        Broker::off_runtime(move || decide(&call, &request)).await?.finish(&broker.store).await
     })))
 }
 
-/// One outcome for each change.
-pub fn alter(call: &Call, changes: &[Change<'_>], validate_only: bool) -> Pending<Vec<Result<(), Refusal>>> {
-    let broker = call.broker();
+fn decide(call: &Call, request: &impl Alteration) -> Result<Reply, Violation> {
+    let changes = request.changes();
+    let checked = check(call, &changes, request.only_validates());
+    let needs_catalog = checked.iter().flatten().any(|(_, target, _)| !matches!(target, Target::Logger));
+    if needs_catalog && !call.routing.leads_catalog() {
+        let refused = checked.into_iter().enumerate().filter_map(|(number, it)| Some((number, it.err()?)));
+        let findings = refused.map(|(number, it)| (number, it.error.code(), it.message));
+        return call.forward(request, findings.collect());
+    }
+    let Pending { value, after } = alter(call, &checked, request.only_validates());
+    let after = if call.is_turned_away() { Position(0) } else { after };
+    Ok(Reply::After(after, encode(&request.respond(value), call.version, call.correlation_id)?))
+}
+
+type Checked<'a> = Result<(&'a Change<'a>, Target, &'a Edits<'a>), Refusal>;
+
+/// Does what needs no lock. The part that concerns one node is done by the node that was asked, and not again.
+fn check<'a>(call: &Call, changes: &'a [Change<'a>], validate_only: bool) -> Vec<Checked<'a>> {
+    let (broker, origin) = (call.broker(), call.client.origin.as_deref());
     let mut mentions = HashMap::<_, usize>::default();
     for change in changes {
         *mentions.entry((change.kind, change.name)).or_default() += 1;
     }
-    let checked = changes.iter().map(|change| {
+    let mut findings = origin.into_iter().flat_map(|origin| &origin.findings).peekable();
+    let checked = changes.iter().enumerate().map(|(number, change)| {
+        if let Some((_, code, message)) = findings.next_if(|finding| finding.0 == number) {
+            let error = ResponseError::try_from_code(*code).unwrap_or(ResponseError::UnknownServerError);
+            return Err(Refusal::new(error, message));
+        }
         if mentions[&(change.kind, change.name)] > 1 {
             return Err(invalid("The request names this resource more than once."));
         }
         let edits = check_edits(change)?;
         authorize(call, AlterConfigs, change.kind, change.name)?;
-        let target = Target::find(&broker.settings, change.kind, change.name)?;
+        let target =
+            Target::find(origin.map_or(broker.settings.node_id, |it| it.node), change.kind, change.name)?;
         match target {
-            Target::Logger => alter_logger(change, edits, validate_only)?,
             Target::Subscription(_) => check_subscription(edits)?,
+            _ if origin.is_some() => {}
+            Target::Logger => alter_logger(change, edits, validate_only)?,
             Target::Broker(Scope::Node, ref resource) => {
                 check_tls_files(broker, &target, resource, change, edits)?
             }
@@ -87,7 +110,12 @@ pub fn alter(call: &Call, changes: &[Change<'_>], validate_only: bool) -> Pendin
         }
         Ok((change, target, edits))
     });
-    decide_each(broker, &Vec::from_iter(checked), validate_only, |catalog, plan, checked| {
+    checked.collect()
+}
+
+/// One outcome for each change.
+fn alter(call: &Call, checked: &[Checked<'_>], validate_only: bool) -> Pending<Vec<Result<(), Refusal>>> {
+    decide_each(call.broker(), checked, validate_only, |catalog, plan, checked| {
         let (change, target, edits) = checked.as_ref().map_err(Clone::clone)?;
         match target {
             Target::Logger => Ok(()),

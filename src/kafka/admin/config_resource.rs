@@ -5,7 +5,7 @@ use kafka_protocol::ResponseError;
 use crate::acl::{self, Operation};
 use crate::catalog::{Refusal, Resource, ResourceKind, check_topic_name};
 use crate::kafka::Call;
-use crate::settings::{Scope, Settings};
+use crate::settings::Scope;
 
 pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = ResourceKind::Broker as i8;
@@ -27,7 +27,8 @@ pub enum Target {
 }
 
 impl Target {
-    pub fn find(settings: &Settings, kind: i8, name: &str) -> Result<Self, Refusal> {
+    /// `node_id` is that of the broker that was asked.
+    pub fn find(node_id: i32, kind: i8, name: &str) -> Result<Self, Refusal> {
         let resource = |kind, name: &str| Resource { kind, name: name.into() };
         match kind {
             _ if !TYPES.contains(&kind) => Err(invalid(format!("The resource type {kind} is unknown."))),
@@ -37,13 +38,11 @@ impl Target {
             _ if name.len() > MAX_NAME_BYTES => {
                 Err(invalid(format!("A resource's name may have {MAX_NAME_BYTES} bytes at most.")))
             }
-            BROKER | BROKER_LOGGER if name.parse() != Ok(settings.node_id) => {
-                Err(invalid(format!("This is broker {}, not {name:?}.", settings.node_id)))
+            BROKER | BROKER_LOGGER if name.parse() != Ok(node_id) => {
+                Err(invalid(format!("This is broker {node_id}, not {name:?}.")))
             }
             // One spelling is stored, so that "01" and "1" are the same broker.
-            BROKER => {
-                Ok(Self::Broker(Scope::Node, resource(ResourceKind::Broker, &settings.node_id.to_string())))
-            }
+            BROKER => Ok(Self::Broker(Scope::Node, resource(ResourceKind::Broker, &node_id.to_string()))),
             BROKER_LOGGER => Ok(Self::Logger),
             CLIENT_METRICS => Ok(Self::Subscription(resource(ResourceKind::Subscription, name))),
             _ => Ok(Self::Group(resource(ResourceKind::Group, name))),

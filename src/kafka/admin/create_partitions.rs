@@ -9,7 +9,7 @@ use kafka_protocol::protocol::VersionRange;
 use super::topic_changes::{check_replicas, code_and_message, decide_each, refuse_repeats, unknown_topic};
 use crate::acl::Operation::Alter;
 use crate::acl::{Kind, Resource};
-use crate::broker::{Broker, Pending};
+use crate::broker::Pending;
 use crate::catalog::{Catalog, Plan, Refusal};
 use crate::kafka::{Call, Check};
 
@@ -22,7 +22,7 @@ pub fn handle(call: &Call, request: CreatePartitionsRequest) -> Pending<CreatePa
         decide_each(call.broker(), &topics, request.validate_only, |catalog, plan, (topic, verdict)| {
             let verdict =
                 verdict.clone().and_then(|()| call.require_telling(Alter, Resource::Topic(&topic.name)));
-            let outcome = verdict.and_then(|()| grow(call.broker(), catalog, plan, topic));
+            let outcome = verdict.and_then(|()| grow(call, catalog, plan, topic));
             let mut result = CreatePartitionsTopicResult::default().with_name(topic.name.clone());
             (result.error_code, result.error_message) = code_and_message(outcome);
             result
@@ -31,7 +31,7 @@ pub fn handle(call: &Call, request: CreatePartitionsRequest) -> Pending<CreatePa
 }
 
 fn grow(
-    broker: &Broker,
+    call: &Call,
     catalog: &Catalog,
     plan: &mut Plan<'_>,
     wanted: &CreatePartitionsTopic,
@@ -45,7 +45,9 @@ fn grow(
                 format!("{added} new partition(s) need as many assignments, not {}.", assignments.len());
             return Err(Refusal::new(ResponseError::InvalidReplicaAssignment, message));
         }
-        assignments.iter().try_for_each(|assignment| check_replicas(broker, &assignment.broker_ids))?;
+        assignments
+            .iter()
+            .try_for_each(|assignment| check_replicas(&call.routing, &assignment.broker_ids))?;
     }
     plan.grow_topic(topic, wanted.count)
 }

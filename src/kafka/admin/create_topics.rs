@@ -16,10 +16,9 @@ use super::long_reply::LongReply;
 use super::topic_changes::{authorize_link, check_replicas, code_and_message, decide_each, refuse_repeats};
 use crate::acl::Operation::{Create, DescribeConfigs, Read, Write};
 use crate::acl::{Kind, Resource};
-use crate::broker::Broker;
 use crate::catalog::{Catalog, MAX_LINKS, OFFSETS_TOPIC, Plan, Refusal};
 use crate::kafka::{Call, Check, Reply, Violation};
-use crate::settings::{BrokerConfig, Role, Settings};
+use crate::settings::{BrokerConfig, Role};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 2, max: 7 };
 pub const CHECK: Check = Check(&[
@@ -53,12 +52,13 @@ pub fn handle(call: Call, request: CreateTopicsRequest) -> Result<Reply, Violati
         if !call.has_right(Create, Resource::Cluster) {
             call.require_telling(Create, Resource::Topic(&topic.name))?;
         }
-        create(broker, catalog, plan, topic, |role| authorize_link(&call, role))
+        create(&call, catalog, plan, topic, |role| authorize_link(&call, role))
     });
 
     let config = broker.read_catalog(|catalog| catalog.broker_config().clone());
     // Most topics override nothing, so their configs are described once.
     let plain_configs = configs(&config.value, &BTreeMap::new());
+    let copies = call.routing.copies();
     let results = topics.iter().map(|(topic, _)| topic.name.clone()).zip(outcomes.value);
     let frame =
         LongReply::frame(&call, &CreateTopicsResponse::default(), 0, results, |reply, (name, outcome)| {
@@ -69,7 +69,7 @@ pub fn handle(call: Call, request: CreateTopicsRequest) -> Result<Reply, Violati
                 let is_told = call.has_right(DescribeConfigs, Resource::Topic(&result.name));
                 result.topic_id = *id;
                 if is_told {
-                    (result.num_partitions, result.replication_factor) = (*partitions, 1);
+                    (result.num_partitions, result.replication_factor) = (*partitions, copies as i16);
                 }
                 if !is_told {
                     result.topic_config_error_code = ResponseError::TopicAuthorizationFailed.code();
@@ -94,17 +94,17 @@ fn link_of(topic: &CreatableTopic) -> Option<&str> {
 
 /// Creates a topic with the broker's defaults.
 pub fn create_default(
-    broker: &Broker,
+    call: &Call,
     catalog: &Catalog,
     plan: &mut Plan<'_>,
     name: &StrBytes,
 ) -> Result<(), Refusal> {
     let topic = CreatableTopic::default().with_name(name.clone().into()).with_num_partitions(UNSET.into());
-    create(broker, catalog, plan, &topic.with_replication_factor(UNSET), |_| Ok(())).map(drop)
+    create(call, catalog, plan, &topic.with_replication_factor(UNSET), |_| Ok(())).map(drop)
 }
 
 fn create(
-    broker: &Broker,
+    call: &Call,
     catalog: &Catalog,
     plan: &mut Plan<'_>,
     topic: &CreatableTopic,
@@ -114,12 +114,12 @@ fn create(
     let overrides = overrides(topic)?;
     check_role(&plan.check_overrides(&overrides)?.role)?;
     let partitions = if topic.assignments.is_empty() {
-        counted_partitions(&broker.settings, catalog, topic)?
+        counted_partitions(call, catalog, topic)?
     } else if topic.num_partitions != i32::from(UNSET) || topic.replication_factor != UNSET {
         let message = "With an assignment, the number of partitions and the replication factor must be -1.";
         return Err(Refusal::new(ResponseError::InvalidRequest, message));
     } else {
-        assigned_partitions(broker, &topic.assignments)?
+        assigned_partitions(call, &topic.assignments)?
     };
     let id = Uuid::new_v4();
     plan.create_topic(id, &topic.name, partitions, overrides.clone())?;
@@ -138,12 +138,10 @@ fn overrides(topic: &CreatableTopic) -> Result<BTreeMap<String, String>, Refusal
     pairs.collect()
 }
 
-fn counted_partitions(
-    settings: &Settings,
-    catalog: &Catalog,
-    topic: &CreatableTopic,
-) -> Result<i32, Refusal> {
+fn counted_partitions(call: &Call, catalog: &Catalog, topic: &CreatableTopic) -> Result<i32, Refusal> {
+    let (settings, copies) = (&call.broker().settings, call.routing.copies() as i16);
     let factor = match topic.replication_factor {
+        UNSET if !call.routing.is_alone() => copies,
         UNSET => settings.default_replication_factor,
         factor => factor,
     };
@@ -153,18 +151,25 @@ fn counted_partitions(
         partitions => partitions,
     };
     // A count below one is the plan's to refuse, and goes before too large a factor.
-    if factor < 1 || (factor > 1 && partitions >= 1 && !settings.caps_replication_factor) {
-        let message = format!(
-            "The replication factor must be 1, not {factor}: this cluster has one broker. For development, \
-             replication.factor.cap.enable=true accepts a higher one and keeps one copy."
-        );
+    if factor < 1 || (factor > copies && partitions >= 1 && !settings.caps_replication_factor) {
+        let message = if call.routing.is_alone() {
+            format!(
+                "The replication factor must be 1, not {factor}: this cluster has one broker. For development, \
+                 replication.factor.cap.enable=true accepts a higher one and keeps one copy."
+            )
+        } else {
+            format!(
+                "The replication factor must be from 1 to {copies}, not {factor}: each member of a replica set holds \
+                 one copy, and the smallest set has {copies}."
+            )
+        };
         return Err(Refusal::new(ResponseError::InvalidReplicationFactor, message));
     }
     Ok(partitions)
 }
 
-fn assigned_partitions(broker: &Broker, assignments: &[CreatableReplicaAssignment]) -> Result<i32, Refusal> {
-    assignments.iter().try_for_each(|assignment| check_replicas(broker, &assignment.broker_ids))?;
+fn assigned_partitions(call: &Call, assignments: &[CreatableReplicaAssignment]) -> Result<i32, Refusal> {
+    assignments.iter().try_for_each(|assignment| check_replicas(&call.routing, &assignment.broker_ids))?;
     let mut indexes: Vec<_> = assignments.iter().map(|assignment| assignment.partition_index).collect();
     indexes.sort_unstable();
     let partitions = assignments.len() as i32;

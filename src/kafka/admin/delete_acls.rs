@@ -23,7 +23,7 @@ pub fn handle(call: Call, request: DeleteAclsRequest) -> Result<Reply, Violation
     Ok(Reply::Writing(Box::pin(async move {
         let asker = call.clone();
         let deleted = Broker::off_runtime(move || delete(asker, &request)).await?;
-        Ok(call.broker().settle(deleted).await)
+        Ok(call.settle(deleted).await)
     })))
 }
 

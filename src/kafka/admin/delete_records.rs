@@ -1,6 +1,6 @@
 //! DeleteRecords: moves partitions' starts forward. The cleaner gives the space back later.
 //!
-//! It answers once the move is committed and ignores its timeout, as there is no replica to wait for.
+//! It answers once the move is committed, and ignores its timeout.
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -40,7 +40,7 @@ pub fn handle(call: &Call, request: DeleteRecordsRequest) -> Pending<DeleteRecor
             .iter()
             .map(|&((name, index), offset)| {
                 call.require(Delete, Resource::Topic(name))?;
-                new_start(&log, name, index, offset)
+                new_start(call, &log, name, index, offset)
             })
             .collect();
         log.trim(moves.iter().flatten().copied(), broker.clock.wall_ms());
@@ -62,6 +62,7 @@ pub fn handle(call: &Call, request: DeleteRecordsRequest) -> Pending<DeleteRecor
 }
 
 fn new_start(
+    call: &Call,
     log: &Sequencer<'_>,
     name: &str,
     partition: i32,
@@ -69,6 +70,7 @@ fn new_start(
 ) -> Result<(QueueId, Offset), ResponseError> {
     let topic = log.machine().catalog.topic(name).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let queue = topic.queue(partition).ok_or(ResponseError::UnknownTopicOrPartition)?;
+    call.require_leader(&log.machine().catalog, queue)?;
     if topic.is_internal() || topic.config.role.is_view() {
         return Err(ResponseError::InvalidTopicException);
     }

@@ -26,7 +26,7 @@ type Target = (Option<TopicName>, Uuid);
 
 pub fn handle(call: Call, request: DeleteTopicsRequest) -> Result<Reply, Violation> {
     Ok(Reply::Writing(Box::pin(async move {
-        let response = call.broker().settle(respond(&call, request).await).await;
+        let response = call.settle(respond(&call, request).await).await;
         encode(&response, call.version, call.correlation_id)
     })))
 }
@@ -98,7 +98,7 @@ fn authorize(call: &Call, operation: Operation, name: &str) -> Result<(), Refusa
     }
     // The message must not name a topic that the client knows only by its id.
     let message = || format!("{} may not {operation:?} this topic.", call.client.principal());
-    call.require(operation, Resource::Topic(name)).map_err(|error| Refusal::new(error, message()))
+    call.require(operation, Resource::Topic(name)).map_err(|error| call.explain(error, message))
 }
 
 /// Like `find`, but a name that the client may not describe is denied whether or not a topic has it.

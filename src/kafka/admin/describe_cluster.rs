@@ -1,13 +1,14 @@
-//! DescribeCluster. A lone broker is the whole cluster, and its own controller.
+//! DescribeCluster. A broker that does not serve counts as fenced.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
-use kafka_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
+use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
 use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
+use crate::kafka::cluster::Address;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
@@ -29,16 +30,14 @@ pub fn handle(call: &Call, request: DescribeClusterRequest) -> Pending<DescribeC
 }
 
 fn describe(call: &Call, request: &DescribeClusterRequest) -> DescribeClusterResponse {
-    let settings = &call.broker().settings;
-    let node = DescribeClusterBroker::default()
-        .with_broker_id(BrokerId(settings.node_id))
-        .with_host(call.client.advertised_host.clone())
-        .with_port(call.client.advertised_port.into())
-        .with_rack(settings.rack.clone().map(StrBytes::from_string));
+    let brokers = call.brokers().map(|Address { id, host, port, rack }| {
+        let broker = DescribeClusterBroker::default().with_broker_id(id).with_host(host).with_port(port);
+        broker.with_rack(rack).with_is_fenced(!call.routing.is_serving(id.0))
+    });
     let mut response = DescribeClusterResponse::default()
         .with_cluster_id(call.broker().cluster_id().to_owned().into())
-        .with_controller_id(node.broker_id)
-        .with_brokers(vec![node]);
+        .with_controller_id(call.controller())
+        .with_brokers(brokers.filter(|it| !it.is_fenced || request.include_fenced_brokers).collect());
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = cluster_operations(call);
     }

@@ -87,7 +87,7 @@ impl<'a> Describer<'a> {
         }
         let request = self.request;
         let wire = |described| to_wire(described, request);
-        let all: &Configs = match Target::find(&self.broker.settings, resource.resource_type, name)? {
+        let all: &Configs = match Target::find(self.broker.settings.node_id, resource.resource_type, name)? {
             Target::Topic => {
                 let topic = self.read(|catalog| catalog.topic(name).cloned()).ok_or_else(unknown_topic)?;
                 let describe = || wire(self.config.describe_topic(&topic.overrides));

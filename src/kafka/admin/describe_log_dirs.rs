@@ -1,4 +1,4 @@
-//! DescribeLogDirs: the one log's directory, its file system's room, and each partition's share of it.
+//! DescribeLogDirs: the one log's directory, its file system's room, and the share of each partition in it.
 //!
 //! A partition's size is that of the batches that a consumer can read. Deleted bytes that the cleaner has
 //! not yet given back belong to no partition.
@@ -18,6 +18,7 @@ use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::broker::{Broker, Pending, queues_changed_at};
 use crate::catalog::Topic;
+use crate::cluster::FIRST_SET;
 use crate::kafka::apis::waiting;
 use crate::kafka::{Call, Check, Reply, Violation};
 use crate::store::StoreError;
@@ -54,7 +55,12 @@ fn describe(broker: &Broker, wanted: Option<&[DescribableLogDirTopic]>) -> Pendi
     let root = &broker.settings.store.root;
     let log_dir = std::path::absolute(root).unwrap_or_else(|_| root.clone()).display().to_string();
     let result = DescribeLogDirsResult::default().with_log_dir(log_dir.into());
-    let topics = wanted.map_or_else(|| all_partitions(broker), |wanted| named_partitions(broker, wanted));
+    let mut topics = wanted.map_or_else(|| all_partitions(broker), |wanted| named_partitions(broker, wanted));
+    topics.retain_mut(|(topic, indexes)| {
+        let holder = broker.read_catalog(|catalog| catalog.holder(topic).unwrap_or(topic).clone()).value;
+        indexes.retain(|&index| holder.set_of(index).unwrap_or(FIRST_SET) == broker.store.identity().log.set);
+        !indexes.is_empty()
+    });
     let value = match measure(broker, &topics).and_then(|topics| Ok((topics, broker.store.disk_space()?))) {
         Ok((topics, space)) => result
             .with_topics(topics)

@@ -1,16 +1,18 @@
-//! DescribeQuorum. A lone broker is the one voter, and its catalog queue is the metadata log.
+//! DescribeQuorum. The catalog queue is the metadata log, so the members of the first set are its voters.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_quorum_response::{
     Listener, Node, PartitionData, ReplicaState, TopicData,
 };
 use kafka_protocol::messages::{BrokerId, DescribeQuorumRequest, DescribeQuorumResponse};
-use kafka_protocol::protocol::{StrBytes, VersionRange};
+use kafka_protocol::protocol::VersionRange;
 
 use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::METADATA_LOG;
+use crate::cluster::FIRST_SET;
+use crate::kafka::cluster::Address;
 use crate::kafka::{Call, Check};
 use crate::store::QueueId;
 
@@ -38,7 +40,9 @@ pub fn handle(call: &Call, request: DescribeQuorumRequest) -> Pending<DescribeQu
                 .with_topic_name(topic.topic_name.clone())
                 .with_partitions(partitions.collect())
         });
-        let nodes = (is_valid && call.version >= FIRST_WITH_NODES).then(|| node(call));
+        let has_nodes = is_valid && call.version >= FIRST_WITH_NODES;
+        let voters = call.routing.replicas(FIRST_SET).into_iter().filter(|_| has_nodes);
+        let nodes = voters.filter_map(|id| call.address_of(id)).map(|address| node(call, address));
         DescribeQuorumResponse::default().with_topics(topics.collect()).with_nodes(Vec::from_iter(nodes))
     })
 }
@@ -49,24 +53,28 @@ fn quorum(call: &Call) -> Pending<PartitionData> {
     let log = broker.store.lock();
     // The reply waits for the catalog, so by then its end is its high watermark.
     let end = log.queue_end(QueueId::CATALOG).0;
-    let voter = ReplicaState::default()
-        .with_replica_id(node_id)
-        .with_log_end_offset(end)
-        .with_last_fetch_timestamp(now_ms)
-        .with_last_caught_up_timestamp(now_ms);
+    let leadership = call.routing.leadership(&log.machine().catalog, FIRST_SET);
+    let voters = leadership.replicas.iter().map(|id| {
+        // Replicas are followed by position, so of one that trails, Kafka's figures are unknown.
+        let (end, time_ms) = if leadership.in_sync.contains(id) { (end, now_ms) } else { (-1, -1) };
+        ReplicaState::default()
+            .with_replica_id(BrokerId(*id))
+            .with_log_end_offset(end)
+            .with_last_fetch_timestamp(time_ms)
+            .with_last_caught_up_timestamp(time_ms)
+    });
     let value = PartitionData::default()
         .with_leader_id(node_id)
         .with_leader_epoch(log.epoch().0)
         .with_high_watermark(end)
-        .with_current_voters(vec![voter]);
+        .with_current_voters(voters.collect());
     Pending { value, after: log.changed_at(QueueId::CATALOG) }
 }
 
-/// There is no controller listener, so the voter is where the client found it.
-fn node(call: &Call) -> Node {
-    let listener = Listener::default()
-        .with_name(StrBytes::from_static_str("PLAINTEXT"))
-        .with_host(call.client.advertised_host.clone())
-        .with_port(call.client.advertised_port);
-    Node::default().with_node_id(BrokerId(call.broker().settings.node_id)).with_listeners(vec![listener])
+/// No client can use the cluster listener, so a voter is where this one would find it.
+fn node(call: &Call, Address { id, host, port, .. }: Address) -> Node {
+    let name = if call.routing.is_alone() { "PLAINTEXT" } else { call.client.listener() };
+    let listener =
+        Listener::default().with_name(name.to_owned().into()).with_host(host).with_port(port as u16);
+    Node::default().with_node_id(id).with_listeners(vec![listener])
 }

@@ -8,9 +8,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
-use kafka_protocol::messages::{
-    BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
-};
+use kafka_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName};
 use kafka_protocol::protocol::VersionRange;
 
 use super::metadata::error_of_missing;
@@ -19,6 +17,7 @@ use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::broker::{Broker, Pending};
 use crate::catalog::{Catalog, Topic, is_internal_name};
+use crate::kafka::cluster::Leaders;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
@@ -57,15 +56,20 @@ pub fn handle(
         (page(allowed.into_iter().map(find), start, limit), denied)
     };
     // Read last, so that the reply waits for all that was read before.
-    broker.read_catalog(Catalog::epoch).map(|epoch| {
-        let node = BrokerId(broker.settings.node_id);
-        let partition = DescribeTopicPartitionsResponsePartition::default()
-            .with_leader_id(node)
-            .with_leader_epoch(epoch.map_or(-1, |epoch| epoch.0))
-            .with_replica_nodes(vec![node])
-            .with_isr_nodes(vec![node])
-            .with_eligible_leader_replicas(Some(Vec::new()))
-            .with_last_known_elr(Some(Vec::new()));
+    let existing = page.topics.iter().filter_map(|(found, _)| found.as_ref().ok());
+    broker.read_catalog(|catalog| Leaders::read(call, catalog, existing)).map(|leaders| {
+        let partition = |topic: &Topic, index| {
+            let led = leaders.of(topic, index);
+            DescribeTopicPartitionsResponsePartition::default()
+                .with_partition_index(index)
+                .with_leader_id(led.leader)
+                .with_leader_epoch(led.epoch)
+                .with_replica_nodes(led.replicas.clone())
+                .with_isr_nodes(led.in_sync.clone())
+                .with_offline_replicas(led.offline.clone())
+                .with_eligible_leader_replicas(Some(Vec::new()))
+                .with_last_known_elr(Some(Vec::new()))
+        };
         let topics = page.topics.into_iter().map(|(found, indexes)| {
             let topic = match &found {
                 Ok(topic) => named(&topic.name, 0).with_topic_id(topic.id),
@@ -76,7 +80,9 @@ pub fn handle(
                 .with_topic_authorized_operations(
                     call.client.rights().operations_on(Resource::Topic(name_of(&found))),
                 )
-                .with_partitions(indexes.map(|index| partition.clone().with_partition_index(index)).collect())
+                .with_partitions(
+                    indexes.filter_map(|index| Some(partition(found.as_ref().ok()?, index))).collect(),
+                )
         });
         let topics = topics
             .chain(denied.iter().map(|name| named(name, ResponseError::TopicAuthorizationFailed.code())));

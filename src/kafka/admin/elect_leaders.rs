@@ -1,14 +1,16 @@
-//! ElectLeaders. A partition's only replica is its preferred one and leads it, so no election is ever needed.
+//! ElectLeaders. A set's master is the preferred replica of its partitions, and a set without one is electing already.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
-use super::topic_changes::{UNKNOWN_PARTITION, partition_counts};
+use super::topic_changes::{UNKNOWN_PARTITION, led_topics};
 use crate::acl::Operation::Alter;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
+use crate::catalog::Topic;
+use crate::kafka::cluster::Leaders;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };
@@ -29,11 +31,14 @@ pub fn handle(call: &Call, request: ElectLeadersRequest) -> Pending<ElectLeaders
     response.error_code =
         fault.filter(|_| call.version >= FIRST_WITH_ERROR).map_or(0, |(error, _)| error.code());
     let results = match &request.topic_partitions {
-        None if fault.is_none() => every_topic(call),
+        None if fault.is_none() => every_topic(call, request.election_type),
         None => Pending::now(Vec::new()),
-        Some(topics) => partition_counts(call.broker(), topics, |topic| &topic.topic).map(|counts| {
-            let results = topics.iter().zip(counts).map(|(topic, count)| {
-                let partitions = topic.partitions.iter().map(|&index| outcome(fault, index, count));
+        Some(topics) => led_topics(call, topics, |topic| &topic.topic).map(|(found, leaders)| {
+            let results = topics.iter().zip(found).map(|(topic, found)| {
+                let partitions = topic.partitions.iter().map(|&index| {
+                    let verdict = || verdict(&leaders, found.as_deref(), index, request.election_type);
+                    result(index, fault.unwrap_or_else(verdict))
+                });
                 ReplicaElectionResult::default()
                     .with_topic(topic.topic.clone())
                     .with_partition_result(partitions.collect())
@@ -45,21 +50,40 @@ pub fn handle(call: &Call, request: ElectLeadersRequest) -> Pending<ElectLeaders
 }
 
 /// Partitions that needed no election are left out of this form of the reply.
-fn every_topic(call: &Call) -> Pending<Vec<ReplicaElectionResult>> {
-    call.broker().read_catalog(|catalog| Vec::from_iter(catalog.topics().cloned())).map(|topics| {
-        let names = topics.iter().map(|topic| TopicName(topic.name.to_string().into()));
-        names.map(|name| ReplicaElectionResult::default().with_topic(name)).collect()
+fn every_topic(call: &Call, election_type: i8) -> Pending<Vec<ReplicaElectionResult>> {
+    let found = call.broker().read_catalog(|catalog| {
+        (Vec::from_iter(catalog.topics().cloned()), Leaders::read(call, catalog, catalog.topics()))
+    });
+    found.map(|(topics, leaders)| {
+        let results = topics.iter().map(|topic| {
+            let leaderless =
+                (0..topic.partition_count()).filter(|&index| leaders.of(topic, index).error.is_some());
+            let results =
+                leaderless.map(|index| result(index, verdict(&leaders, Some(topic), index, election_type)));
+            ReplicaElectionResult::default()
+                .with_topic(TopicName(topic.name.to_string().into()))
+                .with_partition_result(results.collect())
+        });
+        results.collect()
     })
 }
 
-fn outcome(fault: Option<(ResponseError, &'static str)>, index: i32, count: i32) -> PartitionResult {
-    let (error, message) = if let Some(fault) = fault {
-        fault
-    } else if (0..count).contains(&index) {
-        (ResponseError::ElectionNotNeeded, "The only replica leads.")
-    } else {
-        UNKNOWN_PARTITION
-    };
+fn verdict(
+    leaders: &Leaders,
+    topic: Option<&Topic>,
+    index: i32,
+    election_type: i8,
+) -> (ResponseError, &'static str) {
+    let Some(topic) = topic.filter(|topic| topic.queue(index).is_some()) else { return UNKNOWN_PARTITION };
+    let no_master = "The partition's replica set has no master; see `trunkline cluster status`.";
+    match (leaders.of(topic, index).error, election_type) {
+        (None, _) => (ResponseError::ElectionNotNeeded, "The preferred replica leads."),
+        (Some(_), PREFERRED) => (ResponseError::PreferredLeaderNotAvailable, no_master),
+        (Some(_), _) => (ResponseError::EligibleLeadersNotAvailable, no_master),
+    }
+}
+
+fn result(index: i32, (error, message): (ResponseError, &'static str)) -> PartitionResult {
     PartitionResult::default()
         .with_partition_id(index)
         .with_error_code(error.code())

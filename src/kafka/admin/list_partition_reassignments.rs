@@ -1,4 +1,4 @@
-//! ListPartitionReassignments. With one broker no partition has anywhere to move, so none is ever on its way.
+//! ListPartitionReassignments. A partition never leaves its replica set, so none is ever on its way.
 
 use kafka_protocol::messages::list_partition_reassignments_response::{
     OngoingPartitionReassignment, OngoingTopicReassignment,

@@ -1,4 +1,4 @@
-//! Metadata: this broker, and the topics that it leads, which are all of them.
+//! Metadata: the brokers, the topics, and who leads each partition.
 //!
 //! A topic that is created on demand is described in the same reply, where Kafka has the client retry.
 
@@ -12,8 +12,8 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
-use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
-use kafka_protocol::protocol::{StrBytes, VersionRange};
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
+use kafka_protocol::protocol::VersionRange;
 use uuid::Uuid;
 
 use super::create_topics::create_default;
@@ -22,8 +22,9 @@ use super::long_reply::LongReply;
 use super::topic_changes::decide_each;
 use crate::acl::Operation::{Create, Describe};
 use crate::acl::{Kind, Resource};
-use crate::broker::Broker;
+use crate::broker::Pending;
 use crate::catalog::{Catalog, Topic, check_topic_name, is_internal_name};
+use crate::kafka::cluster::{Address, Leaders};
 use crate::kafka::{Call, Check, Reply, Violation};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 13 };
@@ -34,8 +35,11 @@ pub const CHECK: Check = Check(&[
     (Describe, Kind::Cluster),
 ]);
 
-/// What a partition takes in the reply, in the longest version.
-const MAX_PARTITION_BYTES: usize = 34;
+/// What a partition takes in the reply, in the longest version, and what each of its replicas adds.
+const MAX_PARTITION_BYTES: usize = 26;
+const REPLICA_BYTES: usize = 8;
+const FIRST_WITH_OFFLINE: i16 = 5;
+const FIRST_WITH_LISTENER_ERROR: i16 = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key<'a> {
@@ -50,60 +54,128 @@ enum Absence<'a> {
     Hidden(Key<'a>),
     /// It does not exist, and the client may not create it.
     Uncreatable(&'a TopicName),
+    /// It is to be created, and that cannot be done now.
+    Awaited(&'a TopicName),
 }
 
 type Found<'a> = Result<Arc<Topic>, Absence<'a>>;
 
+/// What a request asks for, and the leaders of those that exist.
+type Survey<'a> = Pending<(Vec<Found<'a>>, Leaders)>;
+
 pub fn handle(call: Call, request: MetadataRequest) -> Result<Reply, Violation> {
-    let broker = call.broker();
+    let Some(mut found) = survey(&call, &request) else {
+        return refuse(&call, request.topics.as_deref().unwrap_or_default());
+    };
+    let missing: Vec<_> = found.value.0.iter().filter_map(|it| to_create(&call, &request, it)).collect();
+    if missing.is_empty() {
+        return respond(&call, &request, found, true);
+    }
+    if !call.routing.leads_catalog() {
+        let topics =
+            missing.iter().map(|&name| MetadataRequestTopic::default().with_name(Some(name.clone())));
+        let creation = MetadataRequest::default().with_topics(Some(topics.collect()));
+        drop(found);
+        return call.after_master(&creation, move |call, was_tried| {
+            respond(call, &request, survey(call, &request).expect("it was valid"), was_tried)
+        });
+    }
+    if call.routing.can_commit() {
+        create_missing(&call, &missing);
+        found = survey(&call, &request).expect("it was valid");
+    }
+    respond(&call, &request, found, call.routing.can_commit())
+}
+
+fn creates(call: &Call, request: &MetadataRequest) -> bool {
+    request.allow_auto_topic_creation && call.broker().settings.auto_create_topics
+}
+
+fn to_create<'a>(call: &Call, request: &MetadataRequest, found: &Found<'a>) -> Option<&'a TopicName> {
+    match *found {
+        Err(Absence::Unknown(Key::Name(name))) if creates(call, request) => {
+            check_topic_name(name).ok().map(|()| name)
+        }
+        _ => None,
+    }
+}
+
+/// `None` if the request is invalid.
+fn survey<'a>(call: &Call, request: &'a MetadataRequest) -> Option<Survey<'a>> {
     let keys = match request.topics.as_deref() {
         None => None,
         Some([]) if call.version == 0 => None,
-        Some(topics) => match keys(topics, call.version) {
-            None => return refuse(&call, topics),
-            keys => keys,
-        },
+        Some(topics) => Some(keys(topics, call.version)?),
     };
-    let creates = request.allow_auto_topic_creation && broker.settings.auto_create_topics;
-    let read = || {
-        let found = broker.read_catalog(|catalog| (find(catalog, keys.as_ref()), catalog.epoch()));
-        found.map(|(topics, epoch)| (authorize(&call, topics, keys.as_ref(), creates), epoch))
-    };
-    let mut pending = read();
-    if creates && create_missing(broker, &pending.value.0) {
-        pending = read();
+    let found = call.broker().read_catalog(|catalog| {
+        let topics = find(catalog, keys.as_ref());
+        let leaders = Leaders::read(call, catalog, topics.iter().flatten());
+        (topics, leaders)
+    });
+    Some(
+        found.map(|(topics, leaders)| {
+            (authorize(call, topics, keys.as_ref(), creates(call, request)), leaders)
+        }),
+    )
+}
+
+/// `was_tried` says whether the missing topics have had their chance of being created.
+fn respond(
+    call: &Call,
+    request: &MetadataRequest,
+    found: Survey<'_>,
+    was_tried: bool,
+) -> Result<Reply, Violation> {
+    let Pending { value: (mut topics, leaders), after } = found;
+    for found in topics.iter_mut().filter(|_| !was_tried) {
+        if let Some(name) = to_create(call, request, found) {
+            *found = Err(Absence::Awaited(name));
+        }
     }
-    let (topics, epoch) = pending.value;
-
     let partitions: usize = topics.iter().flatten().map(|topic| topic.partition_count() as usize).sum();
-    call.afford_reply(partitions * MAX_PARTITION_BYTES)?;
+    let replicas = leaders.sets().map(|led| led.replicas.len()).max().unwrap_or(0);
+    call.afford_reply(partitions * (MAX_PARTITION_BYTES + replicas * REPLICA_BYTES))?;
 
-    let node = BrokerId(broker.settings.node_id);
-    let mut partition = MetadataResponsePartition::default()
-        .with_leader_id(node)
-        .with_leader_epoch(epoch.map_or(-1, |epoch| epoch.0))
-        .with_replica_nodes(vec![node])
-        .with_isr_nodes(vec![node]);
+    let of_sets = leaders.sets().map(|led| {
+        let error = led.error.map(|error| match call.version {
+            FIRST_WITH_LISTENER_ERROR.. => error,
+            _ => ResponseError::LeaderNotAvailable,
+        });
+        MetadataResponsePartition::default()
+            .with_error_code(error.map_or(0, |error| error.code()))
+            .with_leader_id(led.leader)
+            .with_leader_epoch(led.epoch)
+            .with_replica_nodes(led.replicas.clone())
+            .with_isr_nodes(led.in_sync.clone())
+            .with_offline_replicas(if call.version >= FIRST_WITH_OFFLINE {
+                led.offline.clone()
+            } else {
+                Vec::new()
+            })
+    });
+    let mut of_sets: Vec<_> = of_sets.collect();
     let (bytes_after_topics, bytes_after_partitions) = match call.version {
         ..8 => (0, 0),
         8..=10 => (4, 4),
         11 | 12 => (0, 4),
         13.. => (2, 4),
     };
-    let response = describe_cluster(&call, &request);
-    let frame = LongReply::frame(&call, &response, bytes_after_topics, topics.iter(), |reply, found| {
+    let response = describe_cluster(call, request);
+    let frame = LongReply::frame(call, &response, bytes_after_topics, topics.iter(), |reply, found| {
         let partitions = found.as_ref().map_or(0, |topic| topic.partition_count());
         reply.put_with(
-            &describe_topic(&call, found, &request),
+            &describe_topic(call, found, request),
             bytes_after_partitions,
             0..partitions,
             |reply, index| {
+                let partition =
+                    &mut of_sets[found.as_ref().map_or(0, |topic| leaders.place_of(topic, index))];
                 partition.partition_index = index;
-                reply.put(&partition)
+                reply.put(partition)
             },
         )
     })?;
-    Ok(Reply::After(pending.after, frame))
+    Ok(Reply::After(after, frame))
 }
 
 /// The distinct topics that a request asks for, or `None` if it is invalid. Names count only if it has no id.
@@ -154,16 +226,10 @@ fn authorize<'a>(
     topics
 }
 
-/// Returns whether there was anything to try.
-fn create_missing(broker: &Broker, topics: &[Found<'_>]) -> bool {
+fn create_missing(call: &Call, missing: &[&TopicName]) {
     static REFUSALS: AtomicU64 = AtomicU64::new(0);
-    let missing = topics.iter().filter_map(|found| match found {
-        Err(Absence::Unknown(Key::Name(name))) if check_topic_name(name).is_ok() => Some(*name),
-        _ => None,
-    });
-    let missing: Vec<_> = missing.collect();
-    let outcomes = decide_each(broker, &missing, false, |catalog, plan, name| {
-        create_default(broker, catalog, plan, name)
+    let outcomes = decide_each(call.broker(), missing, false, |catalog, plan, name| {
+        create_default(call, catalog, plan, name)
     });
     for (name, outcome) in missing.iter().zip(outcomes.value) {
         // The reply has no room for the reason. The client keeps asking, so say it ever more rarely.
@@ -174,20 +240,17 @@ fn create_missing(broker: &Broker, topics: &[Found<'_>]) -> bool {
             tracing::warn!(topic = name.as_str(), "cannot create a topic on demand: {}", refusal.message);
         }
     }
-    !missing.is_empty()
 }
 
 fn describe_cluster(call: &Call, request: &MetadataRequest) -> MetadataResponse {
-    let settings = &call.broker().settings;
-    let node = MetadataResponseBroker::default()
-        .with_node_id(BrokerId(settings.node_id))
-        .with_host(call.client.advertised_host.clone())
-        .with_port(call.client.advertised_port.into())
-        .with_rack(settings.rack.clone().map(StrBytes::from_string));
+    let serving = call.brokers().filter(|it| call.routing.is_serving(it.id.0));
+    let brokers = serving.map(|Address { id, host, port, rack }| {
+        MetadataResponseBroker::default().with_node_id(id).with_host(host).with_port(port).with_rack(rack)
+    });
     let mut response = MetadataResponse::default()
         .with_cluster_id(Some(call.broker().cluster_id().to_owned().into()))
-        .with_controller_id(node.node_id)
-        .with_brokers(vec![node]);
+        .with_controller_id(call.controller())
+        .with_brokers(brokers.collect());
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = cluster_operations(call);
     }
@@ -211,6 +274,7 @@ fn describe_topic(call: &Call, found: &Found<'_>, request: &MetadataRequest) -> 
         }
         Err(Absence::Unknown(key @ Key::Name(name))) => (name, failed(key, error_of_missing(name))),
         Err(Absence::Unknown(key)) => return failed(key, ResponseError::UnknownTopicId),
+        Err(Absence::Awaited(name)) => (name, failed(Key::Name(name), ResponseError::LeaderNotAvailable)),
         Err(Absence::Hidden(key)) => return failed(key, denial),
         Err(Absence::Uncreatable(name)) => {
             return failed(Key::Name(name), denial).with_is_internal(is_internal_name(name));

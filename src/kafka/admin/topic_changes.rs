@@ -1,8 +1,9 @@
 //! What the requests that create, change and delete topics share.
 //!
-//! They answer once the change is committed and ignore their timeout, as no controller stands in between.
+//! They answer once the change is committed, and ignore their timeout.
 
 use std::hash::Hash;
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -11,9 +12,10 @@ use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
 use crate::acl::{Operation, Resource};
-use crate::broker::{Broker, Pending};
-use crate::catalog::{Catalog, Plan, Refusal};
+use crate::broker::{Broker, Pending, Routing};
+use crate::catalog::{Catalog, Plan, Refusal, Topic};
 use crate::kafka::Call;
+use crate::kafka::cluster::Leaders;
 use crate::settings::Role;
 
 /// Producers wait while the store's lock is held, so a long request takes it several times.
@@ -39,11 +41,16 @@ pub fn decide_each<I, T>(
     outcomes
 }
 
-/// How many partitions the topic of each item has, which is none if it does not exist.
-pub fn partition_counts<I>(broker: &Broker, items: &[I], name: fn(&I) -> &TopicName) -> Pending<Vec<i32>> {
-    decide_each(broker, items, true, |catalog, _, item| {
-        catalog.topic(name(item)).map_or(0, |topic| topic.partition_count())
-    })
+/// The topic of each item, and who leads their partitions.
+pub fn led_topics<I>(
+    call: &Call,
+    items: &[I],
+    name: fn(&I) -> &TopicName,
+) -> Pending<(Vec<Option<Arc<Topic>>>, Leaders)> {
+    let topics =
+        decide_each(call.broker(), items, true, |catalog, _, item| catalog.topic(name(item)).cloned()).value;
+    let leaders = call.broker().read_catalog(|catalog| Leaders::read(call, catalog, topics.iter().flatten()));
+    leaders.map(|leaders| (topics, leaders))
 }
 
 /// The first item of each key, with a refusal if there are more: Kafka answers those once and obeys none.
@@ -63,13 +70,19 @@ pub fn refuse_repeats<'a, I, K: Hash + Eq>(
     firsts.into_values().collect()
 }
 
-/// Checks the replicas that a client chose for a partition.
-pub fn check_replicas(broker: &Broker, replicas: &[BrokerId]) -> Result<(), Refusal> {
-    let node_id = broker.settings.node_id;
-    if replicas == [BrokerId(node_id)] {
+/// Checks the replicas that a client chose for a new partition. It gets all of its set's, as with a low factor.
+pub fn check_replicas(routing: &Routing, chosen: &[BrokerId]) -> Result<(), Refusal> {
+    let members = routing.replicas(routing.set());
+    let named = members.iter().filter(|&&id| chosen.contains(&BrokerId(id))).count();
+    let message = if routing.sets().len() > 1 {
+        "A cluster of several replica sets places partitions itself. Give their number instead.".to_owned()
+    } else if named > 0 && named == chosen.len() {
         return Ok(());
-    }
-    let message = format!("Each partition's replicas must be [{node_id}], the only broker of this cluster.");
+    } else if routing.is_alone() {
+        format!("Each partition's replicas must be {members:?}, the only broker of this cluster.")
+    } else {
+        format!("Each partition's replicas must be among {members:?}, with none named twice.")
+    };
     Err(Refusal::new(ResponseError::InvalidReplicaAssignment, message))
 }
 

@@ -16,9 +16,10 @@ use kafka_protocol::messages::fetch_response::NodeEndpoint;
 use kafka_protocol::protocol::VersionRange;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use self::response::{Answer, Leader, Response};
+use self::response::{Answer, Response};
 pub use self::sessions::Sessions;
 use self::subscription::{Pass, Subscription, Survey, TopicKey};
+use super::cluster::Address;
 use super::partition::is_read_committed;
 use super::{Call, Check, Client, Frame, Reply, Violation};
 use crate::acl::Kind;
@@ -26,8 +27,8 @@ use crate::acl::Operation::{ClusterAction, Read};
 use crate::broker::Broker;
 use crate::memory::{Records, TICK};
 use crate::quotas::Rate;
-use crate::store::LogView;
 use crate::store::read::{self, Batches, EmptyBatches, Limits, Reach, Want};
+use crate::store::{LogView, Watch};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 4, max: 18 };
 pub const CHECK: Check = Check(&[(Read, Kind::Topic), (ClusterAction, Kind::Cluster)]);
@@ -66,7 +67,8 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
             response.answers = poll(&call, subscription, limits, deadline).await;
             response.answers.extend(refused);
             if response.answers.iter().any(Answer::mistakes_leader) {
-                response.leader = Some(leader(&call, !subscription.is_from_replica));
+                // A replica knows the addresses.
+                name_leaders(&call, &mut response, !subscription.is_from_replica);
             }
         }
         Err(error) => response.error_code = error.code(),
@@ -76,14 +78,24 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
     response.encode(call.version, call.correlation_id)
 }
 
-fn leader(call: &Call, tells_address: bool) -> Leader {
-    let settings = &call.broker().settings;
-    let node = NodeEndpoint::default()
-        .with_node_id(settings.node_id.into())
-        .with_host(call.client.advertised_host.clone())
-        .with_port(call.client.advertised_port.into())
-        .with_rack(settings.rack.clone().map(Into::into));
-    Leader { epoch: call.broker().store.lock().epoch().0, node, tells_address }
+#[cold]
+fn name_leaders(call: &Call, response: &mut Response, tells_addresses: bool) {
+    let call = Call { routing: call.broker().routing(), ..call.clone() };
+    for answer in response.answers.iter_mut().filter(|it| it.mistakes_leader()) {
+        let found = call.broker().read_catalog(|catalog| {
+            let topic = match &answer.topic {
+                TopicKey::Name(name) => catalog.topic(name),
+                TopicKey::Id(id) => catalog.topic_by_id(*id),
+            };
+            call.leader_of(catalog, topic?.queue(answer.index)?)
+        });
+        let Some((Address { id, host, port, rack }, epoch)) = found.value else { continue };
+        answer.leader = Some((id, epoch));
+        if tells_addresses && response.addresses.iter().all(|it| it.node_id != id) {
+            let node = NodeEndpoint::default().with_node_id(id).with_host(host).with_port(port);
+            response.addresses.push(node.with_rack(rack));
+        }
+    }
 }
 
 /// Versions that name topics repeat the error for each partition, since the oldest have no other place for it.
@@ -140,14 +152,25 @@ async fn poll(
                 sleep_until(deadline.min(started_at + rest)).await;
             }
         }
-        // One that waits with a share of memory gives it up for others, by answering early.
-        while timeout_at(next_look(client, deadline), watch.changed()).await.is_err()
-            && Instant::now() < deadline
-        {
-            if client.work.patience().is_some() {
-                deadline = Instant::now();
-                break;
+        tokio::select! {
+            biased;
+            () = wait(client, &watch, &mut deadline) => {}
+            () = broker.deposed() => {
+                subscription.activate_all();
+                (survey, deadline) = (Survey::default(), Instant::now());
             }
+        }
+    }
+}
+
+/// One that waits with a share of memory gives it up for others, by answering early.
+async fn wait(client: &Client, watch: &Watch, deadline: &mut Instant) {
+    while timeout_at(next_look(client, *deadline), watch.changed()).await.is_err()
+        && Instant::now() < *deadline
+    {
+        if client.work.patience().is_some() {
+            *deadline = Instant::now();
+            break;
         }
     }
 }

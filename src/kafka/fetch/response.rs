@@ -5,11 +5,13 @@
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::BrokerId;
 use kafka_protocol::messages::fetch_request::FetchTopic;
 use kafka_protocol::messages::fetch_response::{LeaderIdAndEpoch, NodeEndpoint};
 use kafka_protocol::protocol::Encodable;
 
 use super::subscription::{Bounds, TopicKey};
+use crate::batch::Epoch;
 use crate::kafka::reply::{put_header, set_length};
 use crate::kafka::{Frame, Violation};
 use crate::store::Aborted;
@@ -22,7 +24,6 @@ const FIRST_FLEXIBLE: i16 = 12;
 const FIRST_WITH_LEADER: i16 = 16;
 const LEADER_TAG: u8 = 1;
 const ENDPOINTS_TAG: u8 = 0;
-const ARRAY_OF_ONE: [u8; 1] = [2];
 /// A smaller part is cheaper to copy than to hand to the socket on its own.
 const MIN_PART_BYTES: usize = 512;
 
@@ -32,6 +33,8 @@ pub struct Answer {
     pub bounds: Result<Bounds, ResponseError>,
     pub aborted: Vec<Aborted>,
     pub records: Vec<Bytes>,
+    /// What a client whose idea of the leader is wrong is told, which saves it a Metadata request.
+    pub leader: Option<(BrokerId, Epoch)>,
 }
 
 impl Answer {
@@ -51,16 +54,9 @@ impl Answer {
             bounds: Err(error),
             aborted: Vec::new(),
             records: Vec::new(),
+            leader: None,
         })
     }
-}
-
-/// What a client whose idea of the leader is wrong is told, which saves it a Metadata request.
-pub struct Leader {
-    pub epoch: i32,
-    pub node: NodeEndpoint,
-    /// A replica knows the address.
-    pub tells_address: bool,
 }
 
 #[derive(Default)]
@@ -70,7 +66,8 @@ pub struct Response {
     pub session_id: i32,
     pub is_read_committed: bool,
     pub answers: Vec<Answer>,
-    pub leader: Option<Leader>,
+    /// Of the leaders that the answers name.
+    pub addresses: Vec<NodeEndpoint>,
 }
 
 struct Encoder {
@@ -90,7 +87,7 @@ impl Response {
             out.fields.put_i16(self.error_code);
             out.fields.put_i32(self.session_id);
         }
-        let leader = self.leader.filter(|_| version >= FIRST_WITH_LEADER);
+        let tells_leaders = version >= FIRST_WITH_LEADER;
         let share_a_topic = |one: &Answer, other: &Answer| one.topic.is_same(&other.topic);
         out.length(Some(self.answers.chunk_by(share_a_topic).count()));
         for answers in self.answers.chunk_by_mut(share_a_topic) {
@@ -98,19 +95,20 @@ impl Response {
             out.length(Some(answers.len()));
             for answer in answers {
                 out.partition(answer, self.is_read_committed, self.error_code != 0);
-                match leader.as_ref().filter(|_| answer.mistakes_leader()) {
-                    Some(leader) => {
-                        let named = LeaderIdAndEpoch::default().with_leader_id(leader.node.node_id);
-                        out.end_struct_with(LEADER_TAG, &[], &named.with_leader_epoch(leader.epoch));
+                match answer.leader.filter(|_| tells_leaders) {
+                    Some((id, epoch)) => {
+                        let named = LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(epoch.0);
+                        out.end_struct_with(LEADER_TAG, false, &[named]);
                     }
                     None => out.end_struct(),
                 }
             }
             out.end_struct();
         }
-        match leader.filter(|leader| leader.tells_address) {
-            Some(leader) => out.end_struct_with(ENDPOINTS_TAG, &ARRAY_OF_ONE, &leader.node),
-            None => out.end_struct(),
+        if tells_leaders && !self.addresses.is_empty() {
+            out.end_struct_with(ENDPOINTS_TAG, true, &self.addresses);
+        } else {
+            out.end_struct();
         }
         out.finish()
     }
@@ -140,9 +138,15 @@ impl Encoder {
     }
 
     /// Ends a struct with one tagged field.
-    fn end_struct_with(&mut self, tag: u8, prefix: &[u8], value: &impl Encodable) {
-        let mut field = prefix.to_vec();
-        value.encode(&mut field, self.version).expect("the version has this field");
+    fn end_struct_with(&mut self, tag: u8, is_array: bool, values: &[impl Encodable]) {
+        let mut inner = Encoder { version: self.version, fields: Vec::new(), parts: Vec::new() };
+        if is_array {
+            inner.length(Some(values.len()));
+        }
+        let mut field = inner.fields;
+        for value in values {
+            value.encode(&mut field, self.version).expect("the version has this field");
+        }
         let tagged_fields = 1;
         self.fields.put_slice(&[tagged_fields, tag]);
         self.varint(field.len());
@@ -257,28 +261,36 @@ mod tests {
             let aborted =
                 vec![Aborted { producer_id: 7, first: Offset(3), marker: Offset(5), stable: Offset(6) }];
             let answers = vec![
-                Answer { topic: topic.clone(), index: 3, bounds, aborted, records: records.clone() },
+                Answer {
+                    topic: topic.clone(),
+                    index: 3,
+                    bounds,
+                    aborted,
+                    records: records.clone(),
+                    leader: None,
+                },
                 Answer {
                     topic,
                     index: 4,
                     bounds: Err(ResponseError::FencedLeaderEpoch),
                     aborted: Vec::new(),
                     records: Vec::new(),
+                    leader: Some((6.into(), Epoch(3))),
                 },
             ];
             let node = NodeEndpoint::default().with_node_id(6.into()).with_host("h".repeat(200).into());
-            let leader = Some(Leader { epoch: 3, node: node.clone(), tells_address: true });
+            let addresses = vec![node.clone(), node.with_node_id(7.into())];
             let ours = Response {
                 throttle_time_ms: 9,
                 error_code: 0,
                 session_id,
                 is_read_committed: true,
                 answers,
-                leader,
+                addresses: addresses.clone(),
             };
             let (mut leader, mut nodes) = (LeaderIdAndEpoch::default(), Vec::new());
             if version >= FIRST_WITH_LEADER {
-                (leader, nodes) = (leader.with_leader_id(6.into()).with_leader_epoch(3), vec![node]);
+                (leader, nodes) = (leader.with_leader_id(6.into()).with_leader_epoch(3), addresses);
             }
 
             let served = PartitionData::default()

@@ -147,7 +147,7 @@ impl Subscription {
     pub fn update(&mut self, request: &FetchRequest) -> Vec<Answer> {
         let is_read_committed = is_read_committed(request.isolation_level) == Ok(true);
         if std::mem::replace(&mut self.is_read_committed, is_read_committed) != is_read_committed {
-            self.active.extend(self.partitions.keys().cloned());
+            self.activate_all();
         }
         self.is_from_replica = request.replica_id.0.max(request.replica_state.replica_id.0) >= 0;
         self.has_negative_limit = request.max_bytes < 0;
@@ -203,8 +203,13 @@ impl Subscription {
         if std::mem::replace(&mut self.acl_revision, revision) != revision
             && self.active.len() < self.partitions.len()
         {
-            self.active.extend(self.partitions.keys().cloned());
+            self.activate_all();
         }
+    }
+
+    /// Has the next survey look at the idle partitions too.
+    pub fn activate_all(&mut self) {
+        self.active.extend(self.partitions.keys().cloned());
     }
 
     /// Looks at the partitions that are new to the survey, have changed or have records to read.
@@ -240,6 +245,8 @@ impl Subscription {
     /// Any later change of these partitions reaches the watch, because both happen under the store's lock.
     fn look_at(&mut self, call: &Call, numbers: &[usize], survey: &mut Survey, now_ms: i64) -> Pass {
         let Self { store, is_read_committed, partitions, active, watch, watched, .. } = self;
+        // A fetch may outlast its node's mastery.
+        let routing = call.broker().routing();
         let (mut log, mut wants) = (store.lock(), Vec::new());
         for numbers in numbers.chunk_by(|&one, &other| active[one].0.is_same(&active[other].0)) {
             let topic = find_topic(call, &log, &active[numbers[0]].0, self.is_from_replica);
@@ -251,7 +258,7 @@ impl Subscription {
                         if self.uses_ids && watch.is_some() {
                             partition.known_as.get_or_insert_with(|| topic.clone());
                         }
-                        open_queue(&log, (Some(topic), key.1), partition.leader_epoch, now_ms)
+                        open_queue((&log, &routing), (Some(topic), key.1), partition.leader_epoch, now_ms)
                     }
                     Err(error @ ResponseError::TopicAuthorizationFailed) => Err(*error),
                     Err(error) => Err(partition.error_of_lost_topic(&log, key.1).unwrap_or(*error)),
@@ -289,7 +296,7 @@ impl Subscription {
                 survey.has_error |= survey.found[number].is_err();
             }
         }
-        survey.after = queues_changed_at(&log);
+        survey.after = if routing.is_master() { queues_changed_at(&log) } else { Position(0) };
         Pass { log: log.log(), wants, is_urgent: false }
     }
 
@@ -323,6 +330,7 @@ impl Subscription {
                     bounds,
                     aborted: read.aborted,
                     records: read.parts,
+                    leader: None,
                 });
             }
         }

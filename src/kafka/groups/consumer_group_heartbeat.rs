@@ -51,7 +51,8 @@ fn check(call: &Call, request: &ConsumerGroupHeartbeatRequest) -> Result<(), Ref
     call.require(Read, Resource::Group(&request.group_id))
         .and_then(|()| require_describing(call, names))
         .map_err(|error| {
-            Refusal::new(error, "A member needs Read on its group, and Describe on its topics.")
+            let denial = || "A member needs Read on its group, and Describe on its topics.".to_owned();
+            Refusal::new(error, call.explain(error, denial).message)
         })?;
     if let Some(flaw) = flaw(call.version, request) {
         return Err(Refusal::new(ResponseError::InvalidRequest, flaw));

@@ -35,7 +35,12 @@ pub async fn handle(call: Call, request: JoinGroupRequest) -> JoinGroupResponse 
     // A rebalance can take minutes, and the request has shares of the memory budget.
     drop(request);
     call.give_up_memory();
-    let joined = call.broker().join_group(&group, join).await;
+    let member_id = join.member_id.clone();
+    let joined = tokio::select! {
+        biased;
+        joined = call.broker().join_group(&group, join) => joined,
+        () = call.broker().deposed() => return refusal(ResponseError::NotCoordinator, &member_id),
+    };
     joined.map_or_else(|refused| refusal(refused.error, &refused.member_id), welcome)
 }
 

@@ -5,7 +5,7 @@ use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{GroupId, ListGroupsRequest, ListGroupsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::fields::text;
+use super::fields::{error_code, text};
 use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
@@ -16,6 +16,9 @@ pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
 pub const CHECK: Check = Check(&[(Describe, Kind::Cluster), (Describe, Kind::Group)]);
 
 pub fn handle(call: &Call, request: ListGroupsRequest) -> Pending<ListGroupsResponse> {
+    if let Some(outcome) = call.nothing_to_list() {
+        return Pending::now(ListGroupsResponse::default().with_error_code(error_code(outcome)));
+    }
     let states: HashSet<_> = request.states_filter.iter().map(|state| state.trim().to_lowercase()).collect();
     let kinds: HashSet<_> = request.types_filter.iter().map(|kind| kind.to_lowercase()).collect();
     let passes =

@@ -17,17 +17,17 @@ mod sync_group;
 mod txn_offset_commit;
 
 super::apis::apis! {
-    offset_commit: OffsetCommit, OffsetCommitRequest, custom, Appends;
-    offset_fetch: OffsetFetch, OffsetFetchRequest, custom, Reads;
-    txn_offset_commit: TxnOffsetCommit, TxnOffsetCommitRequest, custom, Appends;
-    join_group: JoinGroup, JoinGroupRequest, waiting, Appends;
-    heartbeat: Heartbeat, HeartbeatRequest, immediate, Reads;
-    leave_group: LeaveGroup, LeaveGroupRequest, immediate, Appends;
-    sync_group: SyncGroup, SyncGroupRequest, waiting, Appends;
-    describe_groups: DescribeGroups, DescribeGroupsRequest, custom, Reads;
-    list_groups: ListGroups, ListGroupsRequest, immediate, Reads;
-    delete_groups: DeleteGroups, DeleteGroupsRequest, waiting, Appends;
-    offset_delete: OffsetDelete, OffsetDeleteRequest, waiting, Appends;
-    consumer_group_heartbeat: ConsumerGroupHeartbeat, ConsumerGroupHeartbeatRequest, immediate, Appends;
-    consumer_group_describe: ConsumerGroupDescribe, ConsumerGroupDescribeRequest, custom, Reads;
+    offset_commit: OffsetCommit, OffsetCommitRequest, custom, Appends, GroupCoordinator;
+    offset_fetch: OffsetFetch, OffsetFetchRequest, custom, Reads, GroupCoordinator;
+    txn_offset_commit: TxnOffsetCommit, TxnOffsetCommitRequest, custom, Appends, GroupCoordinator;
+    join_group: JoinGroup, JoinGroupRequest, waiting, Appends, GroupCoordinator;
+    heartbeat: Heartbeat, HeartbeatRequest, immediate, Reads, GroupCoordinator;
+    leave_group: LeaveGroup, LeaveGroupRequest, immediate, Appends, GroupCoordinator;
+    sync_group: SyncGroup, SyncGroupRequest, waiting, Appends, GroupCoordinator;
+    describe_groups: DescribeGroups, DescribeGroupsRequest, custom, Reads, GroupCoordinator;
+    list_groups: ListGroups, ListGroupsRequest, immediate, Reads, AnyNode;
+    delete_groups: DeleteGroups, DeleteGroupsRequest, waiting, Appends, GroupCoordinator;
+    offset_delete: OffsetDelete, OffsetDeleteRequest, waiting, Appends, GroupCoordinator;
+    consumer_group_heartbeat: ConsumerGroupHeartbeat, ConsumerGroupHeartbeatRequest, immediate, Appends, GroupCoordinator;
+    consumer_group_describe: ConsumerGroupDescribe, ConsumerGroupDescribeRequest, custom, Reads, GroupCoordinator;
 }

@@ -35,7 +35,12 @@ pub async fn handle(call: Call, request: SyncGroupRequest) -> SyncGroupResponse 
             .map(|share| (&*share.member_id, &*share.assignment))
             .collect(),
     };
-    call.broker().sync_group(caller, &sync).await.map_or_else(refusal, |assigned| {
+    let synced = tokio::select! {
+        biased;
+        synced = call.broker().sync_group(caller, &sync) => synced,
+        () = call.broker().deposed() => Err(ResponseError::NotCoordinator),
+    };
+    synced.map_or_else(refusal, |assigned| {
         SyncGroupResponse::default()
             .with_protocol_type(Some(text(&assigned.protocol_type)))
             .with_protocol_name(Some(text(&assigned.protocol)))

@@ -10,8 +10,8 @@ pub(super) use self::session::Session;
 pub use self::session::{LoginProgress, serve_bare_token};
 
 super::apis::apis! {
-    sasl_handshake: SaslHandshake, SaslHandshakeRequest, waiting, Urgent;
-    sasl_authenticate: SaslAuthenticate, SaslAuthenticateRequest, waiting, Urgent;
-    describe_user_scram_credentials: DescribeUserScramCredentials, DescribeUserScramCredentialsRequest, immediate, Reads;
-    alter_user_scram_credentials: AlterUserScramCredentials, AlterUserScramCredentialsRequest, immediate, Appends;
+    sasl_handshake: SaslHandshake, SaslHandshakeRequest, waiting, Urgent, AnyNode;
+    sasl_authenticate: SaslAuthenticate, SaslAuthenticateRequest, waiting, Urgent, AnyNode;
+    describe_user_scram_credentials: DescribeUserScramCredentials, DescribeUserScramCredentialsRequest, immediate, Reads, AnyNode;
+    alter_user_scram_credentials: AlterUserScramCredentials, AlterUserScramCredentialsRequest, immediate, Appends, FirstMaster;
 }

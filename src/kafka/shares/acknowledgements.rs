@@ -2,7 +2,7 @@
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError::InvalidRequest;
+use kafka_protocol::ResponseError::{InvalidRequest, NotLeaderOrFollower, ShareSessionNotFound};
 use uuid::Uuid;
 
 use super::decoding::Sender;
@@ -27,6 +27,17 @@ impl Sender {
         let member = self.member_id.as_deref().unwrap_or_default();
         check_member_id(member)?;
         Ok(Holder { group: group.into(), member: member.into() })
+    }
+}
+
+/// What a node that is no master says, which leads nothing and has no sessions.
+pub fn turn_away(partitions: impl Iterator<Item = PartitionKey>) -> Result<Outcomes, Refusal> {
+    let refusal = Refusal(NotLeaderOrFollower, "This broker does not lead the partition.");
+    let outcomes: Outcomes = partitions.map(|key| (key, Err(refusal))).collect();
+    if outcomes.is_empty() {
+        Err(Refusal(ShareSessionNotFound, "This broker leads no partition."))
+    } else {
+        Ok(outcomes)
     }
 }
 

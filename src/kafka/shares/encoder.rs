@@ -3,6 +3,7 @@
 use bytes::{BufMut, Bytes};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
 use crate::broker::shares::PartitionKey;
@@ -86,10 +87,12 @@ impl Encoder {
         self.length(0);
     }
 
-    /// Clients look at a leader's id and epoch only after an error that says it has moved.
-    pub fn no_new_leader(&mut self) {
-        self.fields.put_i32(0);
-        self.fields.put_i32(0);
+    /// Clients look at a leader's id and epoch only after an error that says it has moved, and without them ask for
+    /// metadata.
+    pub fn no_new_leader(&mut self, refusal: Option<Refusal>) {
+        let none = if refusal.is_some_and(|it| it.0 == ResponseError::NotLeaderOrFollower) { -1 } else { 0 };
+        self.fields.put_i32(none);
+        self.fields.put_i32(none);
         self.end_struct();
     }
 

@@ -15,11 +15,11 @@ mod share_group_heartbeat;
 use self::decoding::{DescribeShareGroupOffsetsRequest, ShareAcknowledgeRequest, ShareFetchRequest};
 
 super::apis::apis! {
-    share_fetch: ShareFetch, ShareFetchRequest, custom, Appends;
-    share_acknowledge: ShareAcknowledge, ShareAcknowledgeRequest, custom, Appends;
-    share_group_heartbeat: ShareGroupHeartbeat, ShareGroupHeartbeatRequest, immediate, Appends;
-    share_group_describe: ShareGroupDescribe, ShareGroupDescribeRequest, custom, Reads;
-    describe_share_group_offsets: DescribeShareGroupOffsets, DescribeShareGroupOffsetsRequest, custom, Reads;
-    alter_share_group_offsets: AlterShareGroupOffsets, AlterShareGroupOffsetsRequest, immediate, Appends;
-    delete_share_group_offsets: DeleteShareGroupOffsets, DeleteShareGroupOffsetsRequest, immediate, Appends;
+    share_fetch: ShareFetch, ShareFetchRequest, custom, Appends, Leader;
+    share_acknowledge: ShareAcknowledge, ShareAcknowledgeRequest, custom, Appends, Leader;
+    share_group_heartbeat: ShareGroupHeartbeat, ShareGroupHeartbeatRequest, immediate, Appends, GroupCoordinator;
+    share_group_describe: ShareGroupDescribe, ShareGroupDescribeRequest, custom, Reads, GroupCoordinator;
+    describe_share_group_offsets: DescribeShareGroupOffsets, DescribeShareGroupOffsetsRequest, custom, Reads, GroupCoordinator;
+    alter_share_group_offsets: AlterShareGroupOffsets, AlterShareGroupOffsetsRequest, immediate, Appends, GroupCoordinator;
+    delete_share_group_offsets: DeleteShareGroupOffsets, DeleteShareGroupOffsetsRequest, immediate, Appends, GroupCoordinator;
 }

@@ -3,7 +3,7 @@
 use bytes::BufMut;
 use kafka_protocol::protocol::VersionRange;
 
-use super::acknowledgements::{Outcomes, acknowledge};
+use super::acknowledgements::{Outcomes, acknowledge, turn_away};
 use super::decoding::{FIRST_WITH_RENEWAL, ShareAcknowledgeRequest};
 use super::encoder::Encoder;
 use crate::acl::Kind;
@@ -26,7 +26,7 @@ pub fn handle(call: Call, request: ShareAcknowledgeRequest) -> Result<Reply, Vio
     }
     out.partitions(outcomes.value, |out, outcome| {
         out.error(outcome.err());
-        out.no_new_leader();
+        out.no_new_leader(outcome.err());
     });
     Ok(Reply::After(outcomes.after, out.finish()?))
 }
@@ -34,6 +34,12 @@ pub fn handle(call: Call, request: ShareAcknowledgeRequest) -> Result<Reply, Vio
 /// Also returns how long the group's locks last.
 fn serve(call: &Call, request: &ShareAcknowledgeRequest) -> Result<(i32, Pending<Outcomes>), Refusal> {
     let (broker, holder, epoch) = (call.broker(), request.sender.holder(call)?, request.sender.session_epoch);
+    if !call.routing.is_master() {
+        let topics = request.topics.iter();
+        let named =
+            topics.flat_map(|topic| topic.partitions.iter().map(|it| (topic.topic_id, it.partition_index)));
+        return turn_away(named).map(|outcomes| (0, Pending::now(outcomes)));
+    }
     let turn = broker.continue_share_session(&holder, epoch)?;
     let partitions = request.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|partition| {

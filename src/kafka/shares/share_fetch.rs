@@ -10,7 +10,7 @@ use kafka_protocol::ResponseError::{
 };
 use kafka_protocol::protocol::VersionRange;
 
-use super::acknowledgements::{Outcomes, acknowledge, authorize};
+use super::acknowledgements::{Outcomes, acknowledge, authorize, turn_away};
 use super::decoding::ShareFetchRequest;
 use super::encoder::Encoder;
 use crate::acl::Kind;
@@ -47,6 +47,9 @@ pub fn handle(call: Call, request: ShareFetchRequest) -> Result<Reply, Violation
 async fn serve(call: &Call, request: ShareFetchRequest) -> Result<Response, Refusal> {
     let (broker, poll) = (&call.client.service.broker, poll_of(call, &request));
     check(&request)?;
+    if !call.routing.is_master() {
+        return elsewhere(call, &request);
+    }
     let turn = take_turn(call, &request);
     if matches!(turn, Err(Refusal(ShareSessionLimitReached, _))) {
         // Clients try again at once.
@@ -85,6 +88,20 @@ async fn serve(call: &Call, request: ShareFetchRequest) -> Result<Response, Refu
         response.partitions.entry(key).or_default().acknowledge_error = outcome.err();
     }
     Ok(response)
+}
+
+fn elsewhere(call: &Call, request: &ShareFetchRequest) -> Result<Response, Refusal> {
+    request.sender.holder(call)?;
+    let topics = request.topics.iter();
+    let named =
+        topics.flat_map(|topic| topic.partitions.iter().map(|it| ((topic.topic_id, it.partition_index), it)));
+    let answers = turn_away(named.clone().map(|(key, _)| key))?.into_iter().zip(named).map(
+        |((key, outcome), (_, asked))| {
+            let acknowledge_error = outcome.err().filter(|_| !asked.acknowledgement_batches.is_empty());
+            (key, Answer { fetch_error: outcome.err(), acknowledge_error, ..Answer::default() })
+        },
+    );
+    Ok(Response { partitions: answers.collect(), ..Response::default() })
 }
 
 fn poll_of(call: &Call, request: &ShareFetchRequest) -> Poll {
@@ -164,7 +181,7 @@ fn encode(outcome: Result<Response, Refusal>, call: &Call) -> Result<Frame, Viol
     out.partitions(response.partitions, |out, answer| {
         out.error(answer.fetch_error);
         out.error(answer.acknowledge_error);
-        out.no_new_leader();
+        out.no_new_leader(answer.fetch_error.or(answer.acknowledge_error));
         out.records(answer.delivery.records);
         out.each(answer.delivery.acquired.into_iter(), |out, acquired| {
             out.fields.put_i64(acquired.offsets.start.0);

@@ -60,7 +60,9 @@ fn add(
     // The versions for brokers need a right to the cluster instead.
     let require_write =
         |resource| if call.version < FIRST_WITH_MANY { call.require(Write, resource) } else { Ok(()) };
-    let verdict = require_write(Resource::TransactionalId(transactor.transactional_id));
+    let id = Resource::TransactionalId(transactor.transactional_id);
+    let verdict =
+        if call.version < FIRST_WITH_MANY { call.require(Write, id) } else { call.require_venue(id) };
     let verdicts: Vec<_> =
         topics.iter().map(|it| verdict.and_then(|()| require_write(Resource::Topic(&it.name)))).collect();
     let outcomes = call.broker().transact(|log, _| {

@@ -20,6 +20,7 @@ pub const CHECK: Check = Check(&[(Read, Kind::Topic)]);
 
 pub fn handle(call: Call, request: DescribeProducersRequest) -> Result<Reply, Violation> {
     let (mut inspection, mut response) = (Inspection::new(call), DescribeProducersResponse::default());
+    let call = inspection.call.clone();
     for topic in request.topics {
         let mut partitions = Vec::new();
         let verdict = match check_topic_name(&topic.name) {
@@ -27,8 +28,9 @@ pub fn handle(call: Call, request: DescribeProducersRequest) -> Result<Reply, Vi
             Err(_) => Err(ResponseError::InvalidTopicException),
         };
         for index in topic.partition_indexes {
-            let found = verdict
-                .and_then(|()| inspection.read(|log, now_ms| producers(log, &topic.name, index, now_ms)));
+            let found = verdict.and_then(|()| {
+                inspection.read(|log, now_ms| producers(&call, log, &topic.name, index, now_ms))
+            });
             let partition = PartitionResponse::default().with_partition_index(index).with_error_message(None);
             partitions.push(match found {
                 Ok(producers) => {
@@ -44,13 +46,16 @@ pub fn handle(call: Call, request: DescribeProducersRequest) -> Result<Reply, Vi
 }
 
 fn producers(
+    call: &Call,
     log: &Sequencer<'_>,
     topic: &str,
     index: i32,
     now_ms: i64,
 ) -> Result<Vec<ProducerState>, ResponseError> {
     let queue = log.machine().catalog.topic(topic).and_then(|topic| topic.queue(index));
-    let producers = log.queue_state(queue.ok_or(ResponseError::UnknownTopicOrPartition)?);
+    let queue = queue.ok_or(ResponseError::UnknownTopicOrPartition)?;
+    call.require_leader(&log.machine().catalog, queue)?;
+    let producers = log.queue_state(queue);
     let open: HashMap<_, _> = producers.open_transactions().collect();
     let described = producers.describe_all(log.machine().producers_live_since_ms(log.time_ms(now_ms)));
     let states = described.map(|producer| {

@@ -8,7 +8,8 @@ use super::error_code;
 use crate::acl::Operation::{IdempotentWrite, Write};
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
-use crate::kafka::{Call, Check};
+use crate::kafka::apis::immediate;
+use crate::kafka::{Call, Check, Reply, Violation};
 use crate::transactions::Producer;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
@@ -17,10 +18,20 @@ pub const CHECK: Check =
 
 const FIRST_WITH_FENCING: i16 = 4;
 
-pub fn handle(call: &Call, request: InitProducerIdRequest) -> Pending<InitProducerIdResponse> {
+pub fn handle(call: Call, request: InitProducerIdRequest) -> Result<Reply, Violation> {
+    // Any node may be asked for an id alone, and they come from the catalog.
+    if request.transactional_id.is_none() && call.refusal.is_none() && !call.routing.leads_catalog() {
+        return call.forward(&request, Vec::new());
+    }
+    immediate(call, request, respond)
+}
+
+fn respond(call: &Call, request: InitProducerIdRequest) -> Pending<InitProducerIdResponse> {
     let claimed = Producer { id: request.producer_id.0, epoch: request.producer_epoch };
     let verdict = match &request.transactional_id {
         Some(id) => call.require(Write, Resource::TransactionalId(id)),
+        // Such a client has no coordinator that it could look for again.
+        None if call.refusal.is_some() => Err(ResponseError::CoordinatorLoadInProgress),
         None if call.client.rights().allow_on_some_topic(Write) => Ok(()),
         None => call.require(IdempotentWrite, Resource::Cluster),
     };

@@ -51,6 +51,9 @@ fn list(call: &Call, request: ListTransactionsRequest) -> Pending<ListTransactio
     let unknown = states.iter().copied().filter(|name| !is_known(name)).map(|name| name.to_owned().into());
     let response = response.with_unknown_state_filters(unknown.collect());
 
+    if let Some(outcome) = call.nothing_to_list() {
+        return Pending::now(response.with_error_code(super::error_code(outcome, true)));
+    }
     let found = call.broker().transact(|log, now_ms| {
         let is_wanted = |status: &Status| {
             (states.is_empty() || states.contains(status.phase.name()))

@@ -14,14 +14,14 @@ use kafka_protocol::ResponseError;
 use crate::broker::transactions::Transactor;
 
 super::apis::apis! {
-    init_producer_id: InitProducerId, InitProducerIdRequest, immediate, Appends;
-    add_partitions_to_txn: AddPartitionsToTxn, AddPartitionsToTxnRequest, immediate, Appends;
-    add_offsets_to_txn: AddOffsetsToTxn, AddOffsetsToTxnRequest, immediate, Appends;
-    end_txn: EndTxn, EndTxnRequest, immediate, Appends;
-    write_txn_markers: WriteTxnMarkers, WriteTxnMarkersRequest, waiting, Appends;
-    describe_producers: DescribeProducers, DescribeProducersRequest, custom, Reads;
-    describe_transactions: DescribeTransactions, DescribeTransactionsRequest, custom, Reads;
-    list_transactions: ListTransactions, ListTransactionsRequest, custom, Reads;
+    init_producer_id: InitProducerId, InitProducerIdRequest, custom, Appends, TransactionCoordinator;
+    add_partitions_to_txn: AddPartitionsToTxn, AddPartitionsToTxnRequest, immediate, Appends, TransactionCoordinator;
+    add_offsets_to_txn: AddOffsetsToTxn, AddOffsetsToTxnRequest, immediate, Appends, TransactionCoordinator;
+    end_txn: EndTxn, EndTxnRequest, immediate, Appends, TransactionCoordinator;
+    write_txn_markers: WriteTxnMarkers, WriteTxnMarkersRequest, waiting, Appends, Leader;
+    describe_producers: DescribeProducers, DescribeProducersRequest, custom, Reads, Leader;
+    describe_transactions: DescribeTransactions, DescribeTransactionsRequest, custom, Reads, TransactionCoordinator;
+    list_transactions: ListTransactions, ListTransactionsRequest, custom, Reads, AnyNode;
 }
 
 fn transactor(id: &TransactionalId, producer_id: ProducerId, epoch: i16) -> Transactor<'_> {

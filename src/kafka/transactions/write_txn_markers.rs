@@ -33,16 +33,15 @@ pub async fn handle(call: Call, request: WriteTxnMarkersRequest) -> WriteTxnMark
             let mut partitions = Vec::new();
             for index in topic.partition_indexes {
                 // Four bytes of request make a hundred of log.
-                broker.store.room().await;
+                if !call.is_turned_away() {
+                    broker.store.room().await;
+                }
                 let written = broker.transact(|log, now_ms| {
                     verdict?;
                     let queue = log.machine().catalog.topic(&topic.name).and_then(|topic| topic.queue(index));
-                    broker.append_marker(
-                        log,
-                        marker,
-                        queue.ok_or(ResponseError::UnknownTopicOrPartition)?,
-                        now_ms,
-                    )
+                    let queue = queue.ok_or(ResponseError::UnknownTopicOrPartition)?;
+                    call.require_leader(&log.machine().catalog, queue)?;
+                    broker.append_marker(log, marker, queue, now_ms)
                 });
                 after = written.after;
                 let partition = WritableTxnMarkerPartitionResult::default().with_partition_index(index);
@@ -54,5 +53,5 @@ pub async fn handle(call: Call, request: WriteTxnMarkersRequest) -> WriteTxnMark
         }
         response.markers.push(result);
     }
-    broker.settle(Pending { value: response, after }).await
+    call.settle(Pending { value: response, after }).await
 }
