@@ -10,9 +10,10 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from .broker import Broker, free_port
+from .broker import free_port
 from .checks import Failure
 from .clients import NAMES, start_client, start_witness
+from .cluster import make_broker
 from .credentials import Credentials
 from .processes import kill_all
 from .report import print_report
@@ -38,8 +39,9 @@ def parse_options() -> tuple[argparse.Namespace, list[Scenario]]:
     target = parser.add_mutually_exclusive_group()
     target.add_argument(
         "--broker",
-        choices=["trunkline", "kafka"],
-        help="the broker to start (default: $TRUNKLINE_BIN, or Trunkline as cargo builds it)",
+        choices=["trunkline", "cluster", "kafka"],
+        help="what to start: one Trunkline (the default), three as a replica set, or Apache Kafka. "
+        "Trunkline is $TRUNKLINE_BIN, or what cargo builds",
     )
     target.add_argument("--bootstrap-server", metavar="HOST:PORT", help="use a running broker")
     for flag, choices in (("--client", NAMES), ("--scenario", names)):
@@ -77,7 +79,7 @@ def run(options: argparse.Namespace, scenarios: list[Scenario], directory: Path)
     if not options.bootstrap_server:
         is_secured = any(each.secured for each in scenarios)
         credentials = Credentials(directory / "credentials", free_port) if is_secured else None
-        broker = Broker(options.broker, directory, overrides, credentials=credentials)
+        broker = make_broker(options.broker, directory, overrides, credentials)
     address = broker.address if broker else options.bootstrap_server
     witness = start_witness(address, directory / "witness.log")
     clients = {n: start_client(n, address, directory / f"{n}.log") for n in options.client}

@@ -22,6 +22,9 @@ _promised_ports: set[int] = set()
 
 
 class Broker:
+    # How many nodes it stands for.
+    size = 1
+
     def __init__(
         self,
         kind: str,
@@ -54,12 +57,18 @@ class Broker:
             self._command = [binary, "serve", "--data-dir", data, *flags]
 
     def start(self) -> None:
+        self.launch()
+        self.await_listening()
+
+    def launch(self) -> None:
         self.log.parent.mkdir(parents=True, exist_ok=True)
         url = self.credentials.key_set_url if self.credentials else ""
         options = [*JVM_OPTIONS, f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={url}"]
         env = os.environ | {"JAVA_OPTS": " ".join(options)}
         with self.log.open("a") as log:
             self._process = spawn(self._command, log, log, env)
+
+    def await_listening(self) -> None:
         deadline = time.monotonic() + TIMEOUT_S
         while not _accepts(self._port):
             self.check_alive()

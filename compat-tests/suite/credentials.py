@@ -1,6 +1,7 @@
 """The broker's secured listeners, and the certificates and tokens for them, made with openssl."""
 
 import base64
+import copy
 import json
 import subprocess
 import time
@@ -38,6 +39,12 @@ class Credentials:
         key["n"] = _encode(bytes.fromhex(modulus.partition("=")[2]))
         (directory / "jwks.json").write_text(json.dumps({"keys": [key]}))
         self.key_set_url = f"file:{directory / 'jwks.json'}"
+
+    def at_other_ports(self, free_port: Callable[[], int]) -> "Credentials":
+        """The same files, for another node."""
+        other = copy.copy(self)
+        other.addresses = {name: f"127.0.0.1:{free_port()}" for name in PROTOCOLS}
+        return other
 
     @property
     def listeners(self) -> list[str]:

@@ -18,6 +18,7 @@ from .case import Case
 from .checks import Failure
 from .client import Client
 from .clients import SKIPS, SKIPS_ON_KAFKA, running
+from .cluster import make_broker
 from .credentials import Credentials
 from .scenario import Scenario
 
@@ -95,7 +96,7 @@ class Runner:
         is_secured = cell.scenario.secured
         credentials = Credentials(directory / "credentials", free_port) if is_secured else None
         settings = [*self._broker.overrides, *cell.scenario.settings]
-        broker = Broker(self._broker.kind, directory, settings, credentials=credentials)
+        broker = make_broker(self._broker.kind, directory, settings, credentials)
         with running(broker) as witness:
             case = Case(
                 name, witness, witness, directory, broker, broker.admin_command, credentials

@@ -27,6 +27,5 @@ def table(printed: str, *columns: str, holding: str = "") -> list[tuple[str, ...
     raise Failure(f"the tool printed no table of {columns}: {printed!r:.600}")
 
 
-def node_id(case: Case) -> str:
-    ((node,),) = table(tool(case, "cluster", "list-endpoints"), "ID")
-    return node
+def node_ids(case: Case) -> list[str]:
+    return [node for (node,) in table(tool(case, "cluster", "list-endpoints"), "ID")]

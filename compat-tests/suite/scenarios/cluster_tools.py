@@ -1,4 +1,4 @@
-"""Kafka's tools for the cluster as a whole get true answers from a single node."""
+"""Kafka's tools for the cluster as a whole get true answers from a single node, or a set of them."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from functools import partial
 from ..case import Case
 from ..checks import eventually, expect
 from ..scenario import scenario
-from ..tool_output import expect_text, node_id, table, tool
+from ..tool_output import expect_text, node_ids, table, tool
 
 
 @scenario("cluster-id", only="tools")
@@ -17,12 +17,12 @@ def prints_the_cluster_id(case: Case) -> None:
 
 
 @scenario("endpoints", only="tools")
-def the_listed_node_is_the_one_that_answers(case: Case) -> None:
+def the_listed_nodes_are_those_that_answer(case: Case) -> None:
     endpoints = tool(case, "cluster", "list-endpoints")
-    ((node, host, port, state),) = table(endpoints, "ID", "HOST", "PORT", "STATE")
-    expect("state", state, "unfenced")
+    listed = table(endpoints, "HOST", "PORT", "ID", "STATE")
     versions = tool(case, "broker-api-versions")
-    expect_text(versions, rf"{host}:{port} \(id: {node} ")
+    answering = sorted(re.findall(r"(?m)^(\S+):(\d+) \(id: (\d+) ", versions))
+    expect("endpoints", listed, [(*node, "unfenced") for node in answering])
     expect_text(versions, r"Produce\(0\): 0 to 13 ")
 
 
@@ -37,15 +37,16 @@ def the_new_protocols_are_finalized(case: Case) -> None:
 
 
 @scenario("metadata-quorum", only="tools")
-def the_node_leads_a_quorum_of_one(case: Case) -> None:
-    node = node_id(case)
+def the_nodes_are_the_voters_and_one_of_them_leads(case: Case) -> None:
+    nodes = node_ids(case)
     printed = tool(case, "metadata-quorum", "describe", "--status")
     status = dict(re.findall(r"(?m)^(\w+): +(.*)$", printed))
     expect("cluster id", status["ClusterId"], case.witness.call("cluster_id"))
-    expect("leader", status["LeaderId"], node)
-    expect("voters", [str(voter["id"]) for voter in json.loads(status["CurrentVoters"])], [node])
+    expect("the leader is listed", status["LeaderId"] in nodes, True)
+    expect("voters", sorted(str(it["id"]) for it in json.loads(status["CurrentVoters"])), nodes)
     printed = tool(case, "metadata-quorum", "describe", "--replication")
-    expect("replicas", table(printed, "NodeId", "Lag", "Status"), [(node, "0", "Leader")])
+    roles = [(node, "0", "Leader" if node == status["LeaderId"] else "Follower") for node in nodes]
+    expect("replicas", table(printed, "NodeId", "Lag", "Status"), roles)
 
 
 @scenario("leader-election", only="tools")
@@ -58,15 +59,15 @@ def no_election_is_needed(case: Case) -> None:
 
 @scenario("reassign", only="tools")
 def a_generated_reassignment_completes_at_once(case: Case) -> None:
-    reassign, node = partial(tool, case, "reassign-partitions"), node_id(case)
+    reassign, nodes = partial(tool, case, "reassign-partitions"), node_ids(case)
     case.create_topic(2)
     topics = case.write_file("topics", json.dumps({"topics": [{"topic": case.topic}]}))
     printed = reassign(
-        "--generate", f"--topics-to-move-json-file={topics}", f"--broker-list={node}"
+        "--generate", f"--topics-to-move-json-file={topics}", f"--broker-list={','.join(nodes)}"
     )
     current, proposed = re.findall(r"(?m)^\{.*", printed)
-    replicas = [each["replicas"] for each in json.loads(current)["partitions"]]
-    expect("current replicas", replicas, [[int(node)]] * 2)
+    replicas = [sorted(map(str, each["replicas"])) for each in json.loads(current)["partitions"]]
+    expect("current replicas", replicas, [nodes] * 2)
 
     plan = f"--reassignment-json-file={case.write_file('plan', proposed)}"
     expect_text(reassign("--execute", plan), "Successfully started")
@@ -82,7 +83,7 @@ def sets_and_deletes_a_brokers_configs(case: Case) -> None:
         return re.findall(rf"(?m)^ +{name}=(\S*) sensitive=", printed)
 
     # No other case writes timestamps in the future.
-    name, node = "log.message.timestamp.after.max.ms", f"--entity-name={node_id(case)}"
+    name, node = "log.message.timestamp.after.max.ms", f"--entity-name={node_ids(case)[0]}"
     default = values(node, "--all")
     case.create_topic()
     for entity in ("--entity-default", node):

@@ -34,7 +34,7 @@ class Worker(Application):
         }
         for store in ("config", "offset", "status"):
             settings[f"{store}.storage.topic"] = f"workers-{store}"
-            settings[f"{store}.storage.replication.factor"] = 1
+            settings[f"{store}.storage.replication.factor"] = case.broker.size
         file = case.write_file("worker.properties", properties(settings))
         main_class = "org.apache.kafka.connect.cli.ConnectDistributed"
         super().__init__(case, name, [*java(jars="connect"), main_class, file])

@@ -20,7 +20,7 @@ def every_listed_test_and_subtest_passes(case: Case) -> None:
     names = (SUITE_DIR / "franz-go-tests/tests.txt").read_text().split()
     settings = {
         "KGO_SEEDS": case.broker.address,
-        "KGO_TEST_RF": "1",
+        "KGO_TEST_RF": str(case.broker.size),
         "KGO_TEST_RECORDS": "20000",
         "KGO_LOG_LEVEL": "none",
     }

@@ -7,23 +7,26 @@ from ..case import START_MS, Case
 from ..checks import eventually, expect
 from ..client import EARLIEST, LATEST, Record
 from ..scenario import scenario
-from ..tool_output import expect_text, node_id, tool
+from ..tool_output import expect_text, node_ids, tool
 
 
 @scenario("describe-topic", only="tools")
 def prints_each_partitions_leader_and_refuses_what_cannot_be(case: Case) -> None:
     topic = f"--topic={case.topic}"
     case.create_topic(2, {"retention.ms": "86400000"})
-    printed = tool(case, "topics", "--describe", topic)
-    expect_text(printed, r"PartitionCount: 2\tReplicationFactor: 1\t.*retention.ms=86400000")
+    printed, nodes = tool(case, "topics", "--describe", topic), node_ids(case)
+    summary = rf"PartitionCount: 2\tReplicationFactor: {len(nodes)}\t.*retention.ms=86400000"
+    expect_text(printed, summary)
     found = re.findall(r"Partition: (\d)\tLeader: (\d+)\tReplicas: (\S+)\tIsr: (\S+)", printed)
-    node = node_id(case)
-    expect("partitions", found, [(partition, node, node, node) for partition in "01"])
+    expect("partitions", [partition for partition, *_ in found], ["0", "1"])
+    for _, leader, replicas, in_sync in found:
+        expect("leader", leader, replicas.split(",")[0])
+        expect("replicas and ISR", [sorted(it.split(",")) for it in (replicas, in_sync)], [nodes] * 2)
     for trouble in ("--under-replicated-partitions", "--unavailable-partitions"):
         expect(trouble, tool(case, "topics", "--describe", topic, trouble), "")
 
     expect_text(tool(case, "topics", "--create", topic, status=1), "already exists")
-    replicated = ("topics", "--create", f"{topic}-3", "--replication-factor=3")
+    replicated = ("topics", "--create", f"{topic}-3", f"--replication-factor={len(nodes) + 2}")
     expect_text(tool(case, *replicated, status=1), "(?i)replication factor")
 
 
