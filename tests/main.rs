@@ -7,6 +7,7 @@ mod admin;
 mod bench;
 mod cleaner;
 mod cli;
+mod cluster;
 mod cold_reads;
 mod features;
 mod fetch;

@@ -10,7 +10,8 @@ use crate::harness::{Cluster, Layout, fetched, wait_for, wait_until};
 
 /// Three brokers, whose controller outlives them.
 fn start(ack: &str, settings: &[&str]) -> (Cluster, Client, Topic) {
-    let layout = Layout::one_set(3).separate_controllers(1).set(PATIENT).set(&format!("replication.ack={ack}"));
+    let layout =
+        Layout::one_set(3).separate_controllers(1).set(PATIENT).set(&format!("replication.ack={ack}"));
     let cluster = settings.iter().fold(layout, |layout, it| layout.set(it)).start();
     let mut client = cluster.connect(cluster.master());
     let topic = Topic::create(&mut client, 1, &[]);
@@ -38,7 +39,11 @@ fn acks_one_waits_for_the_master_alone_and_consumers_for_the_commit() {
         }
         let end = holding_up as i64;
         assert_eq!(write(&mut client, &one(&topic, 1, "flushed")), Ok(end), "{ack}");
-        assert_eq!(write(&mut client, &one(&topic, -1, "late").with_timeout_ms(200)), Err(RequestTimedOut), "{ack}");
+        assert_eq!(
+            write(&mut client, &one(&topic, -1, "late").with_timeout_ms(200)),
+            Err(RequestTimedOut),
+            "{ack}"
+        );
         let waiting = patient.send(12, &one(&topic, -1, "awaited"));
         assert_eq!(high_watermark(&mut client, &topic), end, "{ack}");
         assert_eq!(client.read(&topic.name, 0).len(), holding_up, "{ack}");
@@ -72,8 +77,14 @@ fn with_too_few_replicas_writes_get_kafkas_errors_and_reads_go_on() {
         // These are appended before the master can know.
         let mut other = cluster.connect(master);
         std::thread::scope(|scope| {
-            scope.spawn(|| assert_eq!(commit_offset(&mut other, "g", &topic, 1), Err(CoordinatorNotAvailable), "{ack}"));
-            assert_eq!(write(&mut client, &one(&topic, -1, "unsure")), Err(NotEnoughReplicasAfterAppend), "{ack}");
+            scope.spawn(|| {
+                assert_eq!(commit_offset(&mut other, "g", &topic, 1), Err(CoordinatorNotAvailable), "{ack}")
+            });
+            assert_eq!(
+                write(&mut client, &one(&topic, -1, "unsure")),
+                Err(NotEnoughReplicasAfterAppend),
+                "{ack}"
+            );
         });
 
         assert_eq!(write(&mut client, &one(&topic, -1, "refused")), Err(NotEnoughReplicas), "{ack}");

@@ -1,7 +1,9 @@
 //! What clients keep when a master dies, and what they notice when it steps down.
 
 use kafka_protocol::ResponseError::*;
-use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
 use kafka_protocol::messages::{DescribeGroupsRequest, OffsetForLeaderEpochRequest};
 
 use super::load::Load;
@@ -71,7 +73,8 @@ fn what_only_a_dead_master_had_is_gone_and_a_consumer_can_tell() {
     let client = &mut cluster.connect(cluster.master());
     assert_eq!(write(client, &one(&topic, -1, "next")), Ok(1));
     let partitions = vec![OffsetForLeaderPartition::default().with_leader_epoch(old_epoch)];
-    let wanted = OffsetForLeaderTopic::default().with_topic(topic_name(&topic.name)).with_partitions(partitions);
+    let wanted =
+        OffsetForLeaderTopic::default().with_topic(topic_name(&topic.name)).with_partitions(partitions);
     let ends = client.call(4, &OffsetForLeaderEpochRequest::default().with_topics(vec![wanted]));
     assert_eq!(ends.topics[0].partitions[0].end_offset, 1);
 

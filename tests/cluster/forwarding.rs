@@ -60,8 +60,12 @@ fn a_nodes_own_configs_are_changed_through_that_node() {
         change(BROKER, replica, key, "22222"),
         change(LOGGER, replica, "root", "WARN"),
     ];
-    let responses = client.call(1, &IncrementalAlterConfigsRequest::default().with_resources(changes)).responses;
-    assert_eq!(Vec::from_iter(responses.iter().map(|it| error(it.error_code))), [Some(InvalidRequest), None, None]);
+    let responses =
+        client.call(1, &IncrementalAlterConfigsRequest::default().with_resources(changes)).responses;
+    assert_eq!(
+        Vec::from_iter(responses.iter().map(|it| error(it.error_code))),
+        [Some(InvalidRequest), None, None]
+    );
     assert_eq!(config(client, BROKER, &replica.to_string(), key), "22222");
     assert_eq!(config(client, LOGGER, &replica.to_string(), "root"), "WARN");
     assert_eq!(config(&mut cluster.connect(master), LOGGER, &master.to_string(), "root"), "INFO");

@@ -38,7 +38,9 @@ impl Load {
         let shared = Arc::new(Shared { addresses, topic, is_idempotent, is_over, acknowledged, consumed });
         let threads = (0..=PARTITIONS).map(|number| {
             let shared = shared.clone();
-            std::thread::spawn(move || if number < PARTITIONS { shared.produce(number) } else { shared.consume() })
+            std::thread::spawn(
+                move || if number < PARTITIONS { shared.produce(number) } else { shared.consume() },
+            )
         });
         let load = Load { threads: threads.collect(), shared };
         load.await_progress();
@@ -64,7 +66,10 @@ impl Load {
         let client = &mut cluster.connect(cluster.master());
         for (partition, count) in self.shared.acknowledged.iter().enumerate() {
             let expected = Vec::from_iter((0..count.load(SeqCst)).map(|number| number.to_string()));
-            assert!(client.read_texts(&self.shared.topic.name, partition as i32) == expected, "partition {partition}");
+            assert!(
+                client.read_texts(&self.shared.topic.name, partition as i32) == expected,
+                "partition {partition}"
+            );
         }
     }
 }
@@ -103,10 +108,14 @@ impl Shared {
             let numbers = acknowledged.load(SeqCst)..acknowledged.load(SeqCst) + in_flight;
             let sent = Vec::from_iter(numbers.map(|number| (number, client.send(12, &request(number)))));
             is_settled = sent.into_iter().all(|(number, sent)| {
-                let Some(answer) = client.try_receive(sent).map(|it| produced(it).remove(0)) else { return false };
+                let Some(answer) = client.try_receive(sent).map(|it| produced(it).remove(0)) else {
+                    return false;
+                };
                 match error(answer.error_code) {
                     Some(error) => assert!(error.is_retriable(), "a producer got {error:?}"),
-                    None => assert_eq!(answer.base_offset, number as i64, "a record was lost or stored twice"),
+                    None => {
+                        assert_eq!(answer.base_offset, number as i64, "a record was lost or stored twice")
+                    }
                 }
                 answer.error_code == 0
             });
@@ -122,7 +131,8 @@ impl Shared {
         let mut client = self.connect_to_leader();
         while !self.is_over.load(SeqCst) {
             let request = self.topic.poll(&[(0, self.consumed.load(SeqCst) as i64)]).with_max_wait_ms(500);
-            let answer = client.try_call(12, &request).map(|mut it| it.responses.remove(0).partitions.remove(0));
+            let answer =
+                client.try_call(12, &request).map(|mut it| it.responses.remove(0).partitions.remove(0));
             match answer.map(|it| (error(it.error_code), it.records)) {
                 Some((None, batches)) => {
                     for record in records_in(&batches.unwrap()) {

@@ -8,7 +8,9 @@ mod routing;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
-use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use kafka_protocol::messages::{JoinGroupRequest, OffsetCommitRequest, OffsetFetchRequest, ProduceRequest};
 
@@ -35,15 +37,18 @@ fn write(client: &mut Client, request: &ProduceRequest) -> Result<i64, ResponseE
 #[track_caller]
 fn commit_offset(client: &mut Client, group: &str, topic: &Topic, offset: i64) -> Result<(), ResponseError> {
     let partitions = vec![OffsetCommitRequestPartition::default().with_committed_offset(offset)];
-    let topic = OffsetCommitRequestTopic::default().with_name(topic_name(&topic.name)).with_partitions(partitions);
+    let topic =
+        OffsetCommitRequestTopic::default().with_name(topic_name(&topic.name)).with_partitions(partitions);
     let request = OffsetCommitRequest::default().with_group_id(text(group).into()).with_topics(vec![topic]);
     outcome(client.call(8, &request).topics[0].partitions[0].error_code, ())
 }
 
 #[track_caller]
 fn committed_offset(client: &mut Client, group: &str, topic: &Topic) -> Result<i64, ResponseError> {
-    let topic = OffsetFetchRequestTopic::default().with_name(topic_name(&topic.name)).with_partition_indexes(vec![0]);
-    let request = OffsetFetchRequest::default().with_group_id(text(group).into()).with_topics(Some(vec![topic]));
+    let topic =
+        OffsetFetchRequestTopic::default().with_name(topic_name(&topic.name)).with_partition_indexes(vec![0]);
+    let request =
+        OffsetFetchRequest::default().with_group_id(text(group).into()).with_topics(Some(vec![topic]));
     let response = client.call(7, &request);
     outcome(response.error_code, ()).map(|()| response.topics[0].partitions[0].committed_offset)
 }

@@ -1,7 +1,9 @@
 //! What each node says of the cluster, and of requests that belong elsewhere.
 
 use kafka_protocol::ResponseError::*;
-use kafka_protocol::messages::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
+use kafka_protocol::messages::alter_partition_reassignments_request::{
+    ReassignablePartition, ReassignableTopic,
+};
 use kafka_protocol::messages::create_topics_request::CreatableReplicaAssignment;
 use kafka_protocol::messages::describe_topic_partitions_request::TopicRequest;
 use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
@@ -38,20 +40,26 @@ fn every_node_describes_the_same_cluster() {
         assert_eq!((Vec::from_iter(brokers), described.controller_id.0), (addresses.clone(), master));
         let described = client.call(2, &DescribeClusterRequest::default());
         let brokers = described.brokers.iter().map(|it| (it.broker_id.0, format!("{}:{}", it.host, it.port)));
-        assert_eq!((Vec::from_iter(brokers), described.cluster_id.as_str()), (addresses.clone(), Cluster::ID));
+        assert_eq!(
+            (Vec::from_iter(brokers), described.cluster_id.as_str()),
+            (addresses.clone(), Cluster::ID)
+        );
 
         let expected = vec![(master, epoch, [&[master], &replicas[..]].concat(), vec![1, 2, 3]); 3];
         let partitions = client.describe_topic(&topic.name).partitions.into_iter();
-        let told = partitions.map(|it| (it.leader_id.0, it.leader_epoch, ids(&it.replica_nodes), ids(&it.isr_nodes)));
+        let told = partitions
+            .map(|it| (it.leader_id.0, it.leader_epoch, ids(&it.replica_nodes), ids(&it.isr_nodes)));
         assert_eq!(Vec::from_iter(told), expected);
         let wanted = vec![TopicRequest::default().with_name(topic_name(&topic.name))];
         let mut page = client.call(0, &DescribeTopicPartitionsRequest::default().with_topics(wanted));
         let partitions = page.topics.remove(0).partitions.into_iter();
-        let told = partitions.map(|it| (it.leader_id.0, it.leader_epoch, ids(&it.replica_nodes), ids(&it.isr_nodes)));
+        let told = partitions
+            .map(|it| (it.leader_id.0, it.leader_epoch, ids(&it.replica_nodes), ids(&it.isr_nodes)));
         assert_eq!(Vec::from_iter(told), expected);
 
         for key_type in [0, 1] {
-            let found = client.call(3, &FindCoordinatorRequest::default().with_key_type(key_type).with_key(text("a")));
+            let found = client
+                .call(3, &FindCoordinatorRequest::default().with_key_type(key_type).with_key(text("a")));
             assert_eq!((found.error_code, found.node_id.0), (0, master));
             assert_eq!(found.port, i32::from(cluster.address(master).port()));
         }
@@ -74,20 +82,29 @@ fn a_replica_sends_clients_to_its_master() {
     let (epoch, port) = (topic.leader_epoch(client), i32::from(cluster.address(master).port()));
 
     let response = client.call(12, &one(&topic, -1, "a"));
-    assert_eq!(Vec::from_iter(response.node_endpoints.iter().map(|it| (it.node_id.0, it.port))), [(master, port)]);
+    assert_eq!(
+        Vec::from_iter(response.node_endpoints.iter().map(|it| (it.node_id.0, it.port))),
+        [(master, port)]
+    );
     let answer = produced(response).remove(0);
     assert_eq!((error(answer.error_code), answer.base_offset), (Some(NotLeaderOrFollower), -1));
     assert_eq!((answer.current_leader.leader_id.0, answer.current_leader.leader_epoch), (master, epoch));
 
     let response = client.call(16, &topic.poll(&[(0, 0)]));
-    assert_eq!(Vec::from_iter(response.node_endpoints.iter().map(|it| (it.node_id.0, it.port))), [(master, port)]);
+    assert_eq!(
+        Vec::from_iter(response.node_endpoints.iter().map(|it| (it.node_id.0, it.port))),
+        [(master, port)]
+    );
     let answer = fetched(response).remove(0);
     assert_eq!(error(answer.error_code), Some(NotLeaderOrFollower));
     assert_eq!((answer.current_leader.leader_id.0, answer.current_leader.leader_epoch), (master, epoch));
 
-    for (claimed, expected) in [(-1, NotLeaderOrFollower), (epoch, NotLeaderOrFollower), (epoch + 1, UnknownLeaderEpoch)] {
+    for (claimed, expected) in
+        [(-1, NotLeaderOrFollower), (epoch, NotLeaderOrFollower), (epoch + 1, UnknownLeaderEpoch)]
+    {
         let partition = ListOffsetsPartition::default().with_timestamp(-1).with_current_leader_epoch(claimed);
-        let wanted = ListOffsetsTopic::default().with_name(topic_name(&topic.name)).with_partitions(vec![partition]);
+        let wanted =
+            ListOffsetsTopic::default().with_name(topic_name(&topic.name)).with_partitions(vec![partition]);
         let listed = client.call(7, &ListOffsetsRequest::default().with_topics(vec![wanted]));
         assert_eq!(error(listed.topics[0].partitions[0].error_code), Some(expected));
     }
@@ -96,7 +113,10 @@ fn a_replica_sends_clients_to_its_master() {
     assert_eq!(committed_offset(client, "g", &topic), Err(NotCoordinator));
     assert_eq!(error(client.call(5, &join_request("g")).error_code), Some(NotCoordinator));
     let init = InitProducerIdRequest::default().with_transactional_id(Some(text("t").into()));
-    assert_eq!(error(client.call(4, &init.with_transaction_timeout_ms(1000)).error_code), Some(NotCoordinator));
+    assert_eq!(
+        error(client.call(4, &init.with_transaction_timeout_ms(1000)).error_code),
+        Some(NotCoordinator)
+    );
 
     // Tools ask every broker, and add the lists up.
     let at_master = &mut cluster.connect(master);
@@ -117,28 +137,37 @@ fn factors_and_assignments_are_held_against_the_set() {
     let cluster = Cluster::start_with(&[PATIENT]);
     let client = &mut cluster.connect(cluster.replicas()[0]);
     let mut create = |topic| {
-        let created = client.call(7, &CreateTopicsRequest::default().with_topics(vec![topic])).topics.remove(0);
+        let created =
+            client.call(7, &CreateTopicsRequest::default().with_topics(vec![topic])).topics.remove(0);
         outcome(created.error_code, created.replication_factor)
     };
     let refused = Err(InvalidReplicationFactor);
     for (factor, expected) in [(-1, Ok(3)), (1, Ok(3)), (3, Ok(3)), (4, refused), (0, refused)] {
-        assert_eq!(create(new_topic(&format!("f{factor}"), 1, &[]).with_replication_factor(factor)), expected);
+        assert_eq!(
+            create(new_topic(&format!("f{factor}"), 1, &[]).with_replication_factor(factor)),
+            expected
+        );
     }
     let refused = Err(InvalidReplicaAssignment);
     for (nodes, expected) in [(&[1, 4][..], refused), (&[2, 2], refused), (&[], refused), (&[3, 1], Ok(3))] {
-        let replicas = CreatableReplicaAssignment::default().with_broker_ids(nodes.iter().map(|&id| id.into()).collect());
+        let replicas = CreatableReplicaAssignment::default()
+            .with_broker_ids(nodes.iter().map(|&id| id.into()).collect());
         let topic = new_topic("chosen", -1, &[]).with_replication_factor(-1).with_assignments(vec![replicas]);
         assert_eq!(create(topic), expected, "{nodes:?}");
     }
     for (nodes, expected) in [(&[3, 2, 1][..], None), (&[1, 2], Some(InvalidReplicaAssignment))] {
-        let partition = ReassignablePartition::default().with_replicas(Some(nodes.iter().map(|&id| id.into()).collect()));
+        let partition =
+            ReassignablePartition::default().with_replicas(Some(nodes.iter().map(|&id| id.into()).collect()));
         let topic = ReassignableTopic::default().with_name(topic_name("f3")).with_partitions(vec![partition]);
         let moved = client.call(0, &AlterPartitionReassignmentsRequest::default().with_topics(vec![topic]));
         assert_eq!(error(moved.responses[0].partitions[0].error_code), expected);
     }
     let wanted = TopicPartitions::default().with_topic(topic_name("f3")).with_partitions(vec![0]);
     let elected = client.call(2, &ElectLeadersRequest::default().with_topic_partitions(Some(vec![wanted])));
-    assert_eq!(error(elected.replica_election_results[0].partition_result[0].error_code), Some(ElectionNotNeeded));
+    assert_eq!(
+        error(elected.replica_election_results[0].partition_result[0].error_code),
+        Some(ElectionNotNeeded)
+    );
 }
 
 #[test]
@@ -151,17 +180,23 @@ fn each_partition_is_led_and_stored_by_its_own_set() {
     assert_eq!(Vec::from_iter(told), [(masters[0], vec![1, 2]), (3, vec![3])]);
     for (own, other) in [(0, 1), (1, 0)] {
         let client = &mut cluster.connect(masters[own]);
-        let answers = produced(client.call(12, &topic.produce([(0, batch_of(&["a"])), (1, batch_of(&["b"]))])));
+        let answers =
+            produced(client.call(12, &topic.produce([(0, batch_of(&["a"])), (1, batch_of(&["b"]))])));
         assert_eq!((answers[own].error_code, answers[own].base_offset), (0, 0));
         assert_eq!(error(answers[other].error_code), Some(NotLeaderOrFollower));
         assert_eq!(answers[other].current_leader.leader_id.0, masters[other]);
         let answers = fetched(client.call(16, &topic.fetch(&[(0, 0), (1, 0)])));
-        assert_eq!((answers[own].high_watermark, answers[other].current_leader.leader_id.0), (1, masters[other]));
-        let directory = client.call(4, &DescribeLogDirsRequest::default().with_topics(None)).results.remove(0);
+        assert_eq!(
+            (answers[own].high_watermark, answers[other].current_leader.leader_id.0),
+            (1, masters[other])
+        );
+        let directory =
+            client.call(4, &DescribeLogDirsRequest::default().with_topics(None)).results.remove(0);
         let stored = directory.topics.iter().find(|it| it.name.as_str() == topic.name).unwrap();
         assert_eq!(Vec::from_iter(stored.partitions.iter().map(|it| it.partition_index)), [own as i32]);
     }
-    let group = (0..).map(|number| format!("g{number}")).find(|it| cluster.coordinator(0, it) == masters[1]).unwrap();
+    let group =
+        (0..).map(|number| format!("g{number}")).find(|it| cluster.coordinator(0, it) == masters[1]).unwrap();
     assert_eq!(commit_offset(&mut cluster.connect(masters[0]), &group, &topic, 1), Err(NotCoordinator));
     let client = &mut cluster.connect(masters[1]);
     wait_for("the coordinator to learn of its place", || commit_offset(client, &group, &topic, 1).ok());

@@ -210,10 +210,10 @@ impl<'a> Plan<'a> {
         }
         let (runs, delays) = self.place_more(topic, (partitions - present) as u32)?;
         delays.iter().try_for_each(|delay| self.check_unchanged(delay))?;
-        let holders = delays.iter().map(|delay| &**delay).chain([topic]);
-        let views: Vec<_> = holders.clone().flat_map(|holder| self.upstream(holder, true)).collect();
+        let holders = || delays.iter().map(|delay| &**delay).chain([topic]);
+        let views: Vec<_> = holders().flat_map(|holder| self.upstream(holder, true)).collect();
         let growing =
-            views.iter().map(|view| &**view).chain(holders).filter(|it| it.partition_count() < partitions);
+            views.iter().map(|view| &**view).chain(holders()).filter(|it| it.partition_count() < partitions);
         let added = |topic: &Topic| (partitions - topic.partition_count()) as u32;
         self.check_room(growing.clone().map(|topic| u64::from(added(topic))).sum())?;
         for topic in growing {

@@ -9,7 +9,7 @@ mod leaders;
 mod patience;
 mod venue;
 
-pub(super) use self::forward::{Findings, Origin};
+pub(super) use self::forward::Origin;
 pub(super) use self::leaders::{Address, Leaders};
 pub(super) use self::patience::{bounded_by, refuse};
 pub(super) use self::venue::{Venue, route};
