@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
-use tracing_subscriber::{Registry, fmt, reload};
+use tracing_subscriber::{Registry, filter, fmt, reload};
 
 use super::schema::{ValueType, bare};
 use super::{Described, Source};
@@ -32,7 +32,9 @@ pub fn install() {
         let (level, handle) = reload::Layer::new(LevelFilter::INFO);
         // Reporting a failed write to standard error would panic, and a closed log pipe must not stop a broker.
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-        Registry::default().with(level).with(lines).init();
+        // It reports each step and each failed call. The controller says what matters, in an operator's words.
+        let not_raft = filter::filter_fn(|line| !line.target().starts_with("openraft"));
+        Registry::default().with(level).with(not_raft).with(lines).init();
         handle
     });
 }

@@ -151,7 +151,8 @@ impl Settings {
         let cluster = ClusterSettings::read(&values)?;
         let is_broker = cluster.as_ref().is_none_or(|it| it.is_broker);
         let listeners = if is_broker { listeners::read(&values)? } else { Vec::new() };
-        let admin_listener = listeners::read_admin(&values, &listeners)?;
+        // The admin API has its users and ACLs from a broker's log.
+        let admin_listener = if is_broker { listeners::read_admin(&values, &listeners)? } else { None };
         let with_tls = securities(&listeners, admin_listener.as_ref()).filter(|it| it.tls.is_some());
         let tls_listeners = with_tls.map(|it| it.listener.clone()).collect();
         Ok(Self {

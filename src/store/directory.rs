@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 
@@ -11,7 +12,7 @@ use super::block::{BLOCK_BYTES, Format};
 use super::commit_log::header;
 use super::error::{Result, StoreError};
 use super::files::{Files, NamedFile, parent_of, segment_path};
-use super::fs::Access;
+use super::fs::{Access, Fs};
 use super::meta::Meta;
 use super::purpose::Purpose;
 use super::replica::Membership;
@@ -56,6 +57,14 @@ pub fn claim(files: &Files, settings: &StoreSettings) -> Result<Claim> {
         file.write_at(&LOCK.encode(|_| ()), 0)?;
     }
     Ok(claim)
+}
+
+/// Creates a directory within the data directory for files that are not the store's. The store need not exist yet.
+pub fn make_side_directory(fs: &Arc<dyn Fs>, settings: &StoreSettings, name: &str) -> Result<PathBuf> {
+    let (files, dir) = (Files::new(fs.clone()), settings.root.join(name));
+    refuse_bad_restore(&files, settings)?;
+    refuse_foreign(&files, settings)?;
+    files.ensure_dir(&dir, Purpose::Root).map(|()| dir)
 }
 
 /// Like [`claim`], but creates no store where there is none.

@@ -44,6 +44,7 @@ use parking_lot::Mutex;
 
 pub use self::aborts::Aborted;
 pub use self::consume_queue::lookup::QueueView;
+pub use self::directory::make_side_directory;
 pub use self::error::StoreError;
 pub use self::ids::{EpochStart, Position, QueueId};
 pub use self::index::keys::KeySearch;

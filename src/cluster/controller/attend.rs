@@ -1,0 +1,189 @@
+//! Both ends of [`Channel::Heartbeat`]: a broker's reports one way, and the leader's views the other.
+//!
+//! A broker keeps a link to every controller and reports on all of them. So it never has to look for the leader, and
+//! a controller that is paused or cut off holds up nothing but its own link.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::Controller;
+use crate::cluster::link::{Channel, Dialer, Link, Reader, Writer};
+use crate::cluster::{Report, View};
+use crate::settings::Addresses;
+
+/// Both ends speak at least this often in a session.
+const PULSES_PER_SESSION: u32 = 10;
+
+#[derive(Serialize, Deserialize)]
+struct Pulse {
+    /// Its id and address, for a broker whose settings do not have it yet.
+    leader: Option<(i32, String)>,
+    /// From the leader, when it is new to this link.
+    view: Option<View>,
+}
+
+struct Attendee<F> {
+    dialer: Arc<Dialer>,
+    voters: Addresses,
+    session: Duration,
+    reports: watch::Receiver<Option<Report>>,
+    on_view: F,
+    last_revision: Mutex<Option<u64>>,
+    /// The address of the latest leader that is not among `voters`.
+    stranger: watch::Sender<Option<String>>,
+}
+
+/// Keeps the controllers told of this broker, and passes on each view that is newer than the last. It never returns.
+pub async fn attend(
+    dialer: Arc<Dialer>,
+    voters: Addresses,
+    session_ms: i64,
+    reports: watch::Receiver<Option<Report>>,
+    on_view: impl Fn(Arc<View>) + Send + Sync + 'static,
+) {
+    let session = Duration::from_millis(session_ms as u64);
+    let (last_revision, stranger) = Default::default();
+    let attendee = Attendee { dialer, voters, session, reports, on_view, last_revision, stranger };
+    let known = join_all(attendee.voters.values().map(|address| attendee.keep_link(address)));
+    tokio::join!(known, attendee.follow_strangers());
+}
+
+impl<F: Fn(Arc<View>)> Attendee<F> {
+    async fn follow_strangers(&self) {
+        let mut stranger = self.stranger.subscribe();
+        loop {
+            let address = stranger.borrow_and_update().clone();
+            tokio::select! {
+                Some(never) = async { Some(self.keep_link(&address?).await) } => match never {},
+                _ = stranger.changed() => {}
+            }
+        }
+    }
+
+    async fn dial(&self, address: &str) -> Link {
+        loop {
+            match timeout(self.session, self.dialer.dial(address, Channel::Heartbeat)).await {
+                Ok(Ok(link)) => return link,
+                _ => sleep(self.session / PULSES_PER_SESSION / 2).await,
+            }
+        }
+    }
+
+    /// The end of a link tells a controller that the broker has died. So one that has only gone silent, perhaps for
+    /// a pause of the controller's, stays in use until there is another, and open until that has been heard.
+    async fn keep_link(&self, address: &str) -> Infallible {
+        let (mut link, mut former) = (self.dial(address).await, None);
+        loop {
+            let (pulses, mut heard) = watch::channel(());
+            let successor = async {
+                loop {
+                    while timeout(self.session / 2, heard.changed()).await.is_ok() {
+                        former = None;
+                    }
+                    tokio::select! {
+                        next = self.dial(address) => return next,
+                        _ = heard.changed() => {}
+                    }
+                }
+            };
+            let next = tokio::select! {
+                _ = self.send_reports(&mut link.writer) => None,
+                _ = self.take_pulses(&mut link.reader, &pulses) => None,
+                next = successor => Some(next),
+            };
+            link = match next {
+                Some(next) => {
+                    former.get_or_insert(link);
+                    next
+                }
+                None => {
+                    drop(link);
+                    sleep(self.session / PULSES_PER_SESSION / 10).await;
+                    self.dial(address).await
+                }
+            };
+        }
+    }
+
+    async fn send_reports(&self, writer: &mut Writer) -> io::Result<Infallible> {
+        let mut reports = self.reports.clone();
+        loop {
+            let sent = reports.borrow_and_update().clone();
+            writer.send(&sent, &[]).await?;
+            let is_news = |latest: &Option<Report>| {
+                latest.as_ref().is_some_and(|it| sent.as_ref().is_none_or(|sent| it.is_news_after(sent)))
+            };
+            tokio::select! {
+                true = async { reports.wait_for(is_news).await.is_ok() } => {}
+                () = sleep(self.session / PULSES_PER_SESSION) => {}
+            }
+        }
+    }
+
+    async fn take_pulses(&self, reader: &mut Reader, pulses: &watch::Sender<()>) -> io::Result<Infallible> {
+        loop {
+            let (Pulse { leader, view }, _) = reader.receive().await?;
+            pulses.send_replace(());
+            if let Some((_, address)) = leader.filter(|(node, _)| !self.voters.contains_key(node)) {
+                self.stranger.send_if_modified(|it| it.replace(address.clone()) != Some(address));
+            }
+            let Some(view) = view else { continue };
+            let mut last_revision = self.last_revision.lock();
+            if Some(view.revision) > *last_revision {
+                *last_revision = Some(view.revision);
+                (self.on_view)(Arc::new(view));
+            } else if view.revision == 0 && *last_revision > Some(0) {
+                tracing::warn!("the controllers have started afresh; restart this broker, so that it follows them");
+            }
+        }
+    }
+}
+
+impl Controller {
+    pub(super) async fn serve_heartbeats(&self, Link { mut reader, mut writer, .. }: Link) {
+        let link = self.links.fetch_add(1, Relaxed);
+        // The first pulse tells the broker that it has been heard on this link.
+        if self.take_report(link, &mut reader).await {
+            tokio::select! {
+                () = async { while self.take_report(link, &mut reader).await {} } => {}
+                _ = self.send_pulses(&mut writer) => {}
+            }
+        }
+        self.attendance.lock().end_link(link);
+        self.news.notify_one();
+    }
+
+    /// Returns whether the link is still of use.
+    async fn take_report(&self, link: u64, reader: &mut Reader) -> bool {
+        let Ok((report, _)) = reader.receive::<Option<Report>>().await else { return false };
+        let is_latest = report.is_none_or(|it| self.attendance.lock().hear(link, it, Instant::now()));
+        self.news.notify_one();
+        is_latest
+    }
+
+    async fn send_pulses(&self, writer: &mut Writer) -> io::Result<Infallible> {
+        let (mut views, mut is_leading, mut sent) = (self.views.clone(), self.is_leading.subscribe(), None);
+        loop {
+            // In this order: the view is current from the moment that the lead is taken.
+            let is_current = *is_leading.borrow_and_update();
+            let view = views.borrow_and_update().clone();
+            let is_new = is_current && sent.replace(view.revision) != Some(view.revision);
+            let pulse = Pulse { leader: self.leader(), view: is_new.then(|| View::clone(&view)) };
+            writer.send(&pulse, &[]).await?;
+            tokio::select! {
+                Ok(()) = views.changed() => {}
+                Ok(()) = is_leading.changed() => {}
+                () = sleep(self.session / PULSES_PER_SESSION) => {}
+            }
+        }
+    }
+}
