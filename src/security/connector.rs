@@ -69,7 +69,7 @@ impl Connector {
     }
 }
 
-fn configure(settings: &ClientTls) -> Result<ClientConfig, String> {
+pub(super) fn configure(settings: &ClientTls) -> Result<ClientConfig, String> {
     let (Inputs { keys, trust }, provider) = (Inputs::read(&settings.stores)?, Arc::new(tls::provider(&[])));
     let trust = trust.expect("a client's settings name a truststore");
     let (roots, revocations) = trust.authorities()?;

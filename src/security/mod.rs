@@ -8,6 +8,7 @@ mod connector;
 mod denial_log;
 mod gate;
 mod key_set;
+mod node_tls;
 mod passwords;
 mod pem;
 mod sasl;
@@ -19,6 +20,7 @@ mod watched;
 
 pub use self::connector::{Connector, Credentials, Stream};
 pub use self::gate::{Gate, SetupError, check_stores};
+pub use self::node_tls::{Binding, NodeTls};
 pub use self::sasl::{Denial, Exchange, Identity, Sasl, Step};
 pub use self::scram_exchange::ScramClient;
 pub use self::tls::{TLS_HANDSHAKE, Tls};

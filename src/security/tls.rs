@@ -45,7 +45,7 @@ impl Inputs {
         self.keys.as_ref().expect("a listener's settings name a keystore")
     }
 
-    fn check_expiry(&self) -> Result<(), String> {
+    pub fn check_expiry(&self) -> Result<(), String> {
         let (chain, _) = self.keystore().keys()?;
         match Certificate::from_der(&chain[0]).map(|it| it.tbs_certificate().validity().not_after) {
             Ok(end) if SystemTime::UNIX_EPOCH + end.to_unix_duration() < SystemTime::now() => {
@@ -119,7 +119,7 @@ pub(super) fn configure_again(settings: &TlsSettings, inputs: &Inputs) -> Result
     inputs.check_expiry().and_then(|()| configure(settings, inputs))
 }
 
-fn configure(settings: &TlsSettings, inputs: &Inputs) -> Result<ServerConfig, String> {
+pub(super) fn configure(settings: &TlsSettings, inputs: &Inputs) -> Result<ServerConfig, String> {
     let provider = Arc::new(provider(&settings.cipher_suites));
     let versions = [settings.allows_tls13.then_some(&TLS13), settings.allows_tls12.then_some(&TLS12)];
     let builder = ServerConfig::builder_with_provider(provider.clone())

@@ -32,6 +32,7 @@ pub(super) const SECTIONS: &[(&str, &[Setting])] = &[
     ("Consumer groups", groups::ROWS),
     ("Share groups", shares::ROWS),
     ("Cluster", cluster::ROWS),
+    ("Links between nodes", security::LINK_ROWS),
     ("Copies", COPIES),
 ];
 
@@ -39,7 +40,7 @@ const IDENTITY: &[Setting] = &[
     Setting::new("node.id", int_from(0), "1").aliases(&["broker.id"]).help("This broker's id."),
     Setting::optional("broker.rack", Text).help("The rack that clients are told this broker is in."),
     Setting::optional("cluster.id", Text)
-        .help("The id that a new data directory takes. Without it, a random one is chosen."),
+        .help("The id that a new data directory takes. Without it, a random one is chosen. All nodes of a cluster need the same."),
 ];
 
 const NETWORK: &[Setting] = &[

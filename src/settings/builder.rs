@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::layers::{self, Given, Layer};
 use super::values::Values;
-use super::{Settings, SettingsError, security, warnings};
+use super::{Settings, SettingsError, cluster, security, warnings};
 
 /// Keys that ask for protection, each with the value that turns it off. Starting without what they ask
 /// for would leave the data open to people who were meant to be kept out.
@@ -62,6 +62,7 @@ impl SettingsBuilder {
         let warnings = warnings::collect(&merged, &values);
         let mut settings = Settings::read(values, warnings)?;
         settings.warnings.extend(security::unused(&merged, &settings)?);
+        settings.warnings.extend(cluster::warning(&settings));
         Ok(settings)
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::SettingsError;
+use super::security::LinkSecurity;
+use super::{FlushMode, Listener, Settings, SettingsError};
 use super::listeners::{self, Endpoint};
 use super::schema::Kind::{AnyOf, Int, List, OneOf, Text};
 use super::schema::{Setting, int_from, items, long_from, quoted};
@@ -15,6 +16,9 @@ pub const MAX_MEMBERS: usize = 9;
 
 const VOTERS: &str = "controller.quorum.voters";
 const MEMBERS: &str = "replication.members";
+const BOOTSTRAP: &str = "controller.quorum.bootstrap.servers";
+const ROLES: &str = "process.roles";
+const SET: &str = "replication.set";
 const ACK: &str = "replication.ack";
 const ROLE: &str = "brokerRole";
 const LISTENER: &str = "cluster.listener";
@@ -24,7 +28,8 @@ pub(super) const ROWS: &[Setting] = &[
     Setting::optional(VOTERS, List).help(
         "The controllers, as ID@HOST:PORT of each one's cluster listener. With them, a set elects its own master.",
     ),
-    Setting::optional("process.roles", AnyOf(&["broker", "controller"]))
+    Setting::optional(BOOTSTRAP, List).inert("No effect: the controllers are those in controller.quorum.voters."),
+    Setting::optional(ROLES, AnyOf(&["broker", "controller"]))
         .help("What this node is. By default a broker, and a controller too if it is among the voters."),
     Setting::optional(MEMBERS, List)
         .help("For a set without a controller: all its nodes, as ID@HOST:PORT of each one's cluster listener."),
@@ -34,7 +39,7 @@ pub(super) const ROWS: &[Setting] = &[
         "Who must hold a write before it is committed. The master's value counts. By default, what brokerRole \
          says, or else majority.",
     ),
-    Setting::new("replication.set", Int(0, 1023), "0").help("The replica set that this node belongs to."),
+    Setting::new(SET, Int(0, 1023), "0").help("The replica set that this node belongs to."),
     Setting::new("replication.set.size", Int(1, MAX_MEMBERS as i32), "3")
         .help("How many nodes a new set waits for before it elects its first master."),
     Setting::optional(LISTENER, Text).help(
@@ -97,6 +102,7 @@ pub struct ClusterSettings {
     pub port: u16,
     /// As `HOST:PORT`.
     pub advertised: String,
+    pub security: LinkSecurity,
     pub set: u32,
     pub set_size: usize,
     /// `None` for a `SLAVE` that, once promoted, goes on as its master did.
@@ -114,37 +120,57 @@ pub struct ClusterSettings {
 pub(super) fn is_wanted(text_of: impl Fn(&str) -> Option<String>) -> bool {
     let given = |key| text_of(key).filter(|text| !text.is_empty());
     let own = format!("{}@", given("node.id").as_deref().unwrap_or("1"));
-    let is_controller_alone = given("process.roles").is_some_and(|roles| !roles.contains("broker"));
+    let is_controller_alone = given(ROLES).is_some_and(|roles| !roles.contains("broker"));
     given(MEMBERS).is_some()
         || given(VOTERS).is_some_and(|voters| {
             is_controller_alone || given(ACK).is_some() || items(&voters).any(|it| !it.starts_with(&own))
         })
 }
 
+/// Only a controller can be no broker.
+pub(super) fn is_broker(values: &Values) -> bool {
+    values.text(ROLES).is_none_or(|roles| items(roles).any(|it| it == "broker"))
+}
+
+pub(super) fn warning(settings: &Settings) -> Option<String> {
+    let cluster = settings.cluster.as_ref().filter(|it| it.is_broker && it.ack != Some(Ack::Async))?;
+    let ack = cluster.ack.unwrap_or(Ack::InSync).name();
+    (settings.store.flush == FlushMode::Async)
+        .then(|| format!("under ASYNC_FLUSH, a power cut can lose acknowledged records in spite of {ACK}={ack}"))
+}
+
+/// A setting that speaks of other nodes must not leave its operator with a lone broker.
+fn refuse_company(values: &Values) -> Result<(), SettingsError> {
+    if items(values.text(BOOTSTRAP).unwrap_or_default()).count() > 1 {
+        return Err(values.invalid(BOOTSTRAP, &format!("list the controllers in {VOTERS}, as ID@HOST:PORT")));
+    }
+    let differs = |(key, alone): &(&str, &str)| values.text(key).is_some_and(|text| text != *alone);
+    let key = [(ROLE, "ASYNC_MASTER"), (ACK, "async"), (SET, "0")].into_iter().find(differs).map(|it| it.0);
+    match key.or((!is_broker(values)).then_some(ROLES)) {
+        Some(key) => Err(values.invalid(key, &format!("it needs other nodes; set {VOTERS} or {MEMBERS}"))),
+        None => Ok(()),
+    }
+}
+
 impl ClusterSettings {
     /// `None` for a lone broker.
-    pub(super) fn read(values: &Values) -> Result<Option<Self>, SettingsError> {
-        let role = values.text(ROLE);
+    pub(super) fn read(values: &Values, listeners: &[Listener]) -> Result<Option<Self>, SettingsError> {
         if !is_wanted(|key| values.given(key).map(|given| given.text.clone())) {
-            let needs_others = [(ROLE, "ASYNC_MASTER"), (ACK, "async")]
-                .into_iter()
-                .find(|(key, alone)| values.text(key).is_some_and(|text| text != *alone));
-            return needs_others.map_or(Ok(None), |(key, _)| {
-                Err(values.invalid(key, &format!("it needs other nodes; set {MEMBERS} or {VOTERS}")))
-            });
+            return refuse_company(values).map(|()| None);
         }
+        let role = values.text(ROLE);
         let node_id: i32 = values.get("node.id");
         let (voters, members) = (addresses(values, VOTERS)?, addresses(values, MEMBERS)?);
         let own_address = voters.get(&node_id).or(members.get(&node_id)).cloned();
         let is_voter = voters.contains_key(&node_id);
-        let has_role = |name| values.text("process.roles").map(|roles| items(roles).any(|it| it == name));
-        if members.is_empty() && has_role("controller").is_some_and(|said| said != is_voter) {
+        let has_role = |name| values.text(ROLES).map(|roles| items(roles).any(|it| it == name));
+        if has_role("controller").is_some_and(|said| said != is_voter) {
             let why = format!("a node is a controller if and only if {VOTERS} has its node.id, {node_id}");
-            return Err(values.invalid("process.roles", &why));
+            return Err(values.invalid(ROLES, &why));
         }
         if values.given("cluster.id").is_none() {
             let why =
-                "every node of a cluster needs it, and the same; a lone broker that joins keeps its own";
+                "every node of a cluster needs it, and the same; if a lone broker becomes the first, it is that broker's";
             return Err(values.invalid("cluster.id", why));
         }
         let authority = match (voters.is_empty(), members.is_empty()) {
@@ -169,12 +195,13 @@ impl ClusterSettings {
         let topic_default = |key| values.given(key).map(|given| given.text.as_str());
         Ok(Some(Self {
             authority,
-            is_broker: has_role("broker").unwrap_or(true),
+            is_broker: is_broker(values),
             is_voter,
             advertised: advertised.unwrap_or_else(|| bound.public_address()),
+            security: LinkSecurity::read(values, &bound.host, listeners)?,
             host: bound.host,
             port: bound.port,
-            set: values.get("replication.set"),
+            set: values.get(SET),
             set_size: values.get("replication.set.size"),
             ack,
             min_in_sync: topic_default("min.insync.replicas").and_then(|it| it.parse().ok()).unwrap_or(2),
@@ -193,9 +220,9 @@ fn by_operator(values: &Values, members: Addresses, node_id: i32) -> Result<Auth
             values.invalid(MEMBERS, &format!("it must list this node too, whose node.id is {node_id}"))
         );
     }
-    if values.get::<u32>("replication.set") != 0 {
+    if values.get::<u32>(SET) != 0 {
         return Err(
-            values.invalid("replication.set", &format!("several sets need a controller; set {VOTERS}"))
+            values.invalid(SET, &format!("several sets need a controller; set {VOTERS}"))
         );
     }
     match values.text(ROLE) {

@@ -148,11 +148,11 @@ impl Settings {
     }
 
     fn read(values: Values, warnings: Vec<String>) -> Result<Self, SettingsError> {
-        let cluster = ClusterSettings::read(&values)?;
-        let is_broker = cluster.as_ref().is_none_or(|it| it.is_broker);
+        let is_broker = cluster::is_broker(&values);
         let listeners = if is_broker { listeners::read(&values)? } else { Vec::new() };
         // The admin API has its users and ACLs from a broker's log.
         let admin_listener = if is_broker { listeners::read_admin(&values, &listeners)? } else { None };
+        let cluster = ClusterSettings::read(&values, &listeners)?;
         let with_tls = securities(&listeners, admin_listener.as_ref()).filter(|it| it.tls.is_some());
         let tls_listeners = with_tls.map(|it| it.listener.clone()).collect();
         Ok(Self {

@@ -3,7 +3,6 @@
 use std::any::Any;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 
@@ -12,7 +11,7 @@ use super::block::{BLOCK_BYTES, Format};
 use super::commit_log::header;
 use super::error::{Result, StoreError};
 use super::files::{Files, NamedFile, parent_of, segment_path};
-use super::fs::{Access, Fs};
+use super::fs::Access;
 use super::meta::Meta;
 use super::purpose::Purpose;
 use super::replica::Membership;
@@ -50,21 +49,17 @@ pub fn set_aside_dir(root: &Path) -> PathBuf {
 pub fn claim(files: &Files, settings: &StoreSettings) -> Result<Claim> {
     refuse_foreign(files, settings)?;
     files.ensure_dir(&settings.root, Purpose::Root)?;
-    let path = lock_path(&settings.root);
+    lock(files, &settings.root)
+}
+
+pub fn lock(files: &Files, dir: &Path) -> Result<Claim> {
+    let path = lock_path(dir);
     let claim = Claim(files.lock(&path)?);
     let file = files.open(&path, Access::Write)?;
     if verify_lock(&file).is_err_and(|error| error.is_unreadable()) {
         file.write_at(&LOCK.encode(|_| ()), 0)?;
     }
     Ok(claim)
-}
-
-/// Creates a directory within the data directory for files that are not the store's. The store need not exist yet.
-pub fn make_side_directory(fs: &Arc<dyn Fs>, settings: &StoreSettings, name: &str) -> Result<PathBuf> {
-    let (files, dir) = (Files::new(fs.clone()), settings.root.join(name));
-    refuse_bad_restore(&files, settings)?;
-    refuse_foreign(&files, settings)?;
-    files.ensure_dir(&dir, Purpose::Root).map(|()| dir)
 }
 
 /// Like [`claim`], but creates no store where there is none.
@@ -106,7 +101,7 @@ pub fn refuse_bad_restore(files: &Files, settings: &StoreSettings) -> Result<()>
     Ok(())
 }
 
-fn refuse_foreign(files: &Files, settings: &StoreSettings) -> Result<()> {
+pub fn refuse_foreign(files: &Files, settings: &StoreSettings) -> Result<()> {
     let names = files.list(&settings.root)?;
     if let Some(name) = names.iter().find(|name| KAFKA_NAMES.contains(&name.as_str())) {
         return Err(StoreError::Foreign { path: settings.root.join(name), owner: "Apache Kafka" });

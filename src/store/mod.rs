@@ -30,6 +30,7 @@ pub mod repair;
 mod replica;
 mod segments;
 mod sequencer;
+mod side_file;
 mod space;
 mod starts;
 mod tail;
@@ -44,7 +45,6 @@ use parking_lot::Mutex;
 
 pub use self::aborts::Aborted;
 pub use self::consume_queue::lookup::QueueView;
-pub use self::directory::make_side_directory;
 pub use self::error::StoreError;
 pub use self::ids::{EpochStart, Position, QueueId};
 pub use self::index::keys::KeySearch;
@@ -57,6 +57,8 @@ pub use self::replica::{Inbound, Pledge, Sparing, Staging, Wound, detach};
 pub use self::segments::LogView;
 pub use self::sequencer::Sequencer;
 pub use self::threads::{Threads, stop_process};
+pub use self::side_file::SideFile;
+pub use self::threads::Threads;
 pub use self::watch::Watch;
 use crate::settings::StoreSettings;
 

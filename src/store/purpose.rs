@@ -116,6 +116,13 @@ purposes! {
     AdoptedNames,
     /// Not for durability: a peer's bytes over damaged ones. If they are lost, the damage is met and mended again.
     Mended,
+    // The controller.
+    /// The name of its directory, and of those above it that are new.
+    SideDirectory,
+    /// Its votes and its log, before they take the place of the earlier ones.
+    SideBytes,
+    /// That name, before another controller is told of them.
+    SideName,
 
     // A repair.
     /// The segment that makes up for what is lost, before it has its name.

@@ -2,10 +2,13 @@
 //!
 //! A broker keeps a link to every controller and reports on all of them. So it never has to look for the leader, and
 //! a controller that is paused or cut off holds up nothing but its own link.
+//!
+//! A running broker follows only the quorum whose view it took first. One that was founded anew knows nothing of the
+//! masters that are serving, and must not appoint others beside them.
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -16,6 +19,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::Controller;
+use super::raft::Origin;
 use crate::cluster::link::{Channel, Dialer, Link, Reader, Writer};
 use crate::cluster::{Report, View};
 use crate::settings::Addresses;
@@ -28,7 +32,14 @@ struct Pulse {
     /// Its id and address, for a broker whose settings do not have it yet.
     leader: Option<(i32, String)>,
     /// From the leader, when it is new to this link.
-    view: Option<View>,
+    view: Option<(Origin, View)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Heartbeat {
+    /// That of the views which the broker has taken.
+    origin: Option<Origin>,
+    report: Option<Report>,
 }
 
 struct Attendee<F> {
@@ -37,7 +48,8 @@ struct Attendee<F> {
     session: Duration,
     reports: watch::Receiver<Option<Report>>,
     on_view: F,
-    last_revision: Mutex<Option<u64>>,
+    latest: Mutex<Option<(Origin, Arc<View>)>>,
+    estrangement: Once,
     /// The address of the latest leader that is not among `voters`.
     stranger: watch::Sender<Option<String>>,
 }
@@ -51,8 +63,8 @@ pub async fn attend(
     on_view: impl Fn(Arc<View>) + Send + Sync + 'static,
 ) {
     let session = Duration::from_millis(session_ms as u64);
-    let (last_revision, stranger) = Default::default();
-    let attendee = Attendee { dialer, voters, session, reports, on_view, last_revision, stranger };
+    let ((latest, stranger), estrangement) = (Default::default(), Once::new());
+    let attendee = Attendee { dialer, voters, session, reports, on_view, latest, estrangement, stranger };
     let known = join_all(attendee.voters.values().map(|address| attendee.keep_link(address)));
     tokio::join!(known, attendee.follow_strangers());
 }
@@ -118,7 +130,8 @@ impl<F: Fn(Arc<View>)> Attendee<F> {
         let mut reports = self.reports.clone();
         loop {
             let sent = reports.borrow_and_update().clone();
-            writer.send(&sent, &[]).await?;
+            let origin = self.latest.lock().as_ref().map(|(origin, _)| *origin);
+            writer.send(&Heartbeat { origin, report: sent.clone() }, &[]).await?;
             let is_news = |latest: &Option<Report>| {
                 latest.as_ref().is_some_and(|it| sent.as_ref().is_none_or(|sent| it.is_news_after(sent)))
             };
@@ -136,14 +149,35 @@ impl<F: Fn(Arc<View>)> Attendee<F> {
             if let Some((_, address)) = leader.filter(|(node, _)| !self.voters.contains_key(node)) {
                 self.stranger.send_if_modified(|it| it.replace(address.clone()) != Some(address));
             }
-            let Some(view) = view else { continue };
-            let mut last_revision = self.last_revision.lock();
-            if Some(view.revision) > *last_revision {
-                *last_revision = Some(view.revision);
-                (self.on_view)(Arc::new(view));
-            } else if view.revision == 0 && *last_revision > Some(0) {
-                tracing::warn!("the controllers have started afresh; restart this broker, so that it follows them");
+            if let Some((origin, view)) = view {
+                self.take_view(origin, Arc::new(view));
             }
+        }
+    }
+
+    fn take_view(&self, origin: Origin, view: Arc<View>) {
+        let mut latest = self.latest.lock();
+        match &*latest {
+            Some((followed, _)) if *followed != origin => {
+                return self.estrangement.call_once(|| {
+                    tracing::warn!("the controllers have started afresh; stop all brokers, and then start them");
+                });
+            }
+            Some((_, earlier)) if earlier.revision >= view.revision => return,
+            Some((_, earlier)) => warn_of_losses(earlier, &view),
+            None => {}
+        }
+        *latest = Some((origin, view.clone()));
+        (self.on_view)(view);
+    }
+}
+
+/// Every broker says so, since the controller that decided it may be on another machine.
+fn warn_of_losses(earlier: &View, view: &View) {
+    for (number, set) in &view.sets {
+        let is_new = earlier.sets.get(number).is_some_and(|it| it.lossy_elections < set.lossy_elections);
+        if let Some(epoch) = set.last_lossy_epoch.filter(|_| is_new) {
+            tracing::warn!(%epoch, "set {number} had a lossy election: acknowledged records may be gone");
         }
     }
 }
@@ -164,7 +198,8 @@ impl Controller {
 
     /// Returns whether the link is still of use.
     async fn take_report(&self, link: u64, reader: &mut Reader) -> bool {
-        let Ok((report, _)) = reader.receive::<Option<Report>>().await else { return false };
+        let Ok((Heartbeat { origin, report }, _)) = reader.receive().await else { return false };
+        let report = report.filter(|_| origin.is_none() || origin == self.origin());
         let is_latest = report.is_none_or(|it| self.attendance.lock().hear(link, it, Instant::now()));
         self.news.notify_one();
         is_latest
@@ -177,7 +212,8 @@ impl Controller {
             let is_current = *is_leading.borrow_and_update();
             let view = views.borrow_and_update().clone();
             let is_new = is_current && sent.replace(view.revision) != Some(view.revision);
-            let pulse = Pulse { leader: self.leader(), view: is_new.then(|| View::clone(&view)) };
+            let view = self.origin().filter(|_| is_new).map(|origin| (origin, View::clone(&view)));
+            let pulse = Pulse { leader: self.leader(), view };
             writer.send(&pulse, &[]).await?;
             tokio::select! {
                 Ok(()) = views.changed() => {}

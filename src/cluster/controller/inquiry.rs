@@ -192,7 +192,7 @@ impl Controller {
         self.confirm_lead().await.then_some(())?;
         let metrics = self.metrics();
         let membership = metrics.membership_config.membership();
-        let logged = membership.nodes().map(|(id, node)| (id.node, node.addr.clone()));
+        let logged = membership.nodes().map(|(id, post)| (id.node, post.address.clone()));
         let addresses: Addresses = logged.chain(self.voters.clone()).collect();
         let voters = addresses.into_iter().map(|(node, address)| {
             let own = || membership.voter_ids().filter(|it| it.node == node);

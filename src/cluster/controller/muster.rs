@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
-use openraft::{BasicNode, ChangeMembers};
+use openraft::ChangeMembers;
 use tokio::time::sleep;
 
 use super::Controller;
 use super::inquiry::{Presence, ask_presence};
-use super::raft::{Membership, VoterId};
+use super::raft::{Membership, Origin, Post, VoterId};
 
 /// Of those that answered, by node id.
 type Roll = BTreeMap<i32, Presence>;
@@ -80,8 +80,13 @@ impl Controller {
         *self.is_leading.borrow() || metrics.last_leader_contact.is_some_and(is_recent)
     }
 
+    fn post(&self, id: VoterId, origin: Origin) -> (VoterId, Post) {
+        (id, Post { address: self.voters[&id.node].clone(), origin })
+    }
+
     async fn found(&self, roll: &Roll) {
-        let nodes = roll.iter().map(|(node, it)| (it.id, BasicNode::new(&self.voters[node])));
+        let origin = uuid::Uuid::new_v4().as_u128();
+        let nodes = roll.values().map(|it| self.post(it.id, origin));
         match self.raft.initialize(nodes.collect::<BTreeMap<_, _>>()).await {
             Ok(()) => tracing::info!("founded the controllers' quorum, with {} voters", roll.len()),
             Err(error) => tracing::debug!("the controllers' quorum was not founded: {error}"),
@@ -132,7 +137,7 @@ impl Controller {
     async fn take_step(&self, step: Step) {
         let (change, done) = match step {
             Step::Teach(id) => {
-                let learner = BTreeMap::from([(id, BasicNode::new(&self.voters[&id.node]))]);
+                let learner = BTreeMap::from([self.post(id, self.origin().expect("it leads a quorum"))]);
                 (ChangeMembers::AddNodes(learner), format!("{id} is new, and is catching up"))
             }
             Step::Dismiss(id) => {

@@ -11,22 +11,17 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::attendance::{Attendance, TICKS_PER_SESSION};
-use super::raft::{self, FileError, Machine, Network, Raft, StateFile, Types, VoterId};
+use super::raft::{self, FileError, Machine, Network, Origin, Raft, StateFile, Types, VoterId};
 use crate::cluster::View;
 use crate::cluster::link::{Caller, Channel, Dialer, Link};
 use crate::settings::{Addresses, Authority, ClusterSettings, Settings};
 use crate::store::fs::Fs;
-use crate::store::{self, StoreError};
-
-const DIRECTORY: &str = "controller";
 
 /// Why a controller did not start. It displays as one line that says what to do.
 #[derive(Debug, thiserror::Error)]
 pub enum ControllerError {
     #[error("controller.quorum.voters does not list this node")]
     NoVoter,
-    #[error(transparent)]
-    Directory(#[from] StoreError),
     #[error(transparent)]
     File(#[from] FileError),
     #[error("the controller cannot start: {0}")]
@@ -66,9 +61,8 @@ impl Controller {
         else {
             return Err(ControllerError::NoVoter);
         };
-        let dir = store::make_side_directory(&fs, &settings.store, DIRECTORY)?;
         let cluster_id = settings.cluster_id.as_deref().unwrap_or_default();
-        let file = StateFile::open(fs, &dir, cluster_id, settings.node_id)?;
+        let file = StateFile::open(fs, &settings.store, cluster_id, settings.node_id)?;
         let (id, session) = (file.id(), Duration::from_millis(session_ms as u64));
         let (machine, caller) = (Machine::new(file.clone()), Arc::new(Caller::new(dialer)));
         let views = machine.views();
@@ -162,8 +156,14 @@ impl Controller {
         let metrics = self.raft.server_metrics();
         let metrics = metrics.borrow_watched();
         let leader = metrics.current_leader?;
-        let logged = metrics.membership_config.get_node(&leader).map(|it| &it.addr);
+        let logged = metrics.membership_config.get_node(&leader).map(|it| &it.address);
         Some((leader.node, self.voters.get(&leader.node).or(logged)?.clone()))
+    }
+
+    /// `None` until it has been taken into a quorum.
+    pub(super) fn origin(&self) -> Option<Origin> {
+        let metrics = self.raft.server_metrics();
+        metrics.borrow_watched().membership_config.nodes().next().map(|(_, post)| post.origin)
     }
 
     pub(super) fn tick(&self) -> Duration {

@@ -1,7 +1,6 @@
 //! Who may use the admin listener. It borrows the certificate and the users of a listener for Kafka's clients.
 
-use std::net::IpAddr;
-
+use super::links::is_loopback;
 use super::{Protocol, Security};
 use crate::settings::listeners::{ADMIN, host_name};
 use crate::settings::schema::Kind::{Boolean, List, OneOf, Text};
@@ -52,8 +51,7 @@ impl AdminSecurity {
         };
         let protocol = values.text(PROTOCOL).and_then(Protocol::named).unwrap_or(lender.security.protocol());
         let security = Security::read(values, &lender.name, protocol)?;
-        let is_loopback = host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|address: IpAddr| address.to_canonical().is_loopback());
+        let is_loopback = is_loopback(host);
         if !is_loopback && !security.authenticates() && !values.get::<bool>(UNAUTHENTICATED) {
             let why = format!(
                 "other machines could use it without showing who they are; give a listener SASL or \

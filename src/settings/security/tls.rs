@@ -84,6 +84,17 @@ pub struct TlsSettings {
 }
 
 impl TlsSettings {
+    /// A certificate is asked for only if there are authorities.
+    pub fn between_nodes() -> Self {
+        Self {
+            client_auth: ClientAuth::Required,
+            allows_tls12: false,
+            allows_tls13: true,
+            cipher_suites: Vec::new(),
+            principal_rules: PrincipalRules::parse("DEFAULT").expect("it is the default"),
+        }
+    }
+
     pub(super) fn read(values: &Values, listener: &str, protocol: Protocol) -> Result<Self, SettingsError> {
         // Kafka's rule, on which files with both kinds of listener rely.
         let is_own = values.given(CLIENT_AUTH).is_some_and(|given| given.key.starts_with(scoped::PREFIX));
@@ -117,7 +128,7 @@ impl BrokerConfig {
 }
 
 impl Stores {
-    fn of_listener(values: &Values, listener: &str, client_auth: ClientAuth) -> Result<Self, SettingsError> {
+    pub(super) fn of_listener(values: &Values, listener: &str, client_auth: ClientAuth) -> Result<Self, SettingsError> {
         let keys = read_keys(values)?;
         if keys.is_none() {
             let why =
@@ -138,7 +149,7 @@ impl Stores {
     }
 }
 
-fn read_keys(values: &Values) -> Result<Option<Pem>, SettingsError> {
+pub(super) fn read_keys(values: &Values) -> Result<Option<Pem>, SettingsError> {
     let text = match (values.text(KEY), values.text(CHAIN)) {
         (Some(key), Some(chain)) => Some(format!("{key}\n{chain}")),
         (Some(_), None) => return Err(values.invalid(KEY, &format!("it needs {CHAIN} too"))),
@@ -150,6 +161,13 @@ fn read_keys(values: &Values) -> Result<Option<Pem>, SettingsError> {
 
 fn read_trust(values: &Values) -> Result<Option<Pem>, SettingsError> {
     read_store(values, [TRUSTSTORE, TRUSTSTORE_TYPE, AUTHORITIES], values.optional(AUTHORITIES))
+}
+
+/// The authorities that a listener's own keys name, whatever the keys for all listeners do.
+pub(super) fn read_own_trust(values: &Values, listener: &str) -> Result<Option<Pem>, SettingsError> {
+    let mut own = Values::default();
+    own.scoped.clone_from(&values.scoped);
+    read_trust(&own.within(listener))
 }
 
 fn read_store(values: &Values, keys: [&str; 3], text: Option<String>) -> Result<Option<Pem>, SettingsError> {

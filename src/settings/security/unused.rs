@@ -33,7 +33,8 @@ pub fn unused(merged: &BTreeMap<String, Given>, settings: &Settings) -> Result<V
     let values = &settings.broker_config.started;
     let admin = settings.admin_listener.as_ref().map(|it| &it.access);
     let all: Vec<&Security> = settings.securities().collect();
-    let is_secured = all.iter().any(|it| it.is_secured());
+    let links = settings.cluster.as_ref().map(|it| &it.security);
+    let is_secured = all.iter().any(|it| it.is_secured()) || links.is_some_and(|it| it.stores.is_some());
     let (mut idle, mut warnings) = (Vec::new(), Vec::new());
     for (name, given) in merged.iter().filter(|(_, given)| !given.text.is_empty()) {
         if name == INTER_BROKER && !given.text.eq_ignore_ascii_case("PLAINTEXT") && !is_secured {
@@ -64,8 +65,12 @@ pub fn unused(merged: &BTreeMap<String, Given>, settings: &Settings) -> Result<V
                 given.invalid("there are no config providers to fill in ${...}; use a KAFKA_ variable")
             );
         }
+        if links.is_some_and(|it| it.uses(scope.as_deref(), row.name)) {
+            continue;
+        }
         if !all.iter().any(|it| uses(it, scope.as_deref(), row.name)) {
-            if is_secured && scope.is_some_and(|scope| !is_listener(values, &all, &scope)) {
+            let is_of_links = |scope: &str| links.is_some_and(|it| scoped::fold(&it.listener) == scope);
+            if is_secured && scope.is_some_and(|it| !is_listener(values, &all, &it) && !is_of_links(&it)) {
                 return Err(given.invalid("it names no listener, or no mechanism, that there is"));
             }
             idle.push(bare(&given.key));

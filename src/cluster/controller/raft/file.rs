@@ -3,9 +3,8 @@
 //! Changes are made in memory, in order, and each write holds all that were made before it. So the disk always has
 //! the state as it was at some moment. The thread keeps a vote from queueing behind a broker's reads.
 
-use std::any::Any;
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
@@ -16,34 +15,25 @@ use tokio::sync::{oneshot, watch};
 
 use super::VoterId;
 use super::format::{self, State, Unreadable};
-use crate::store::fs::{Access, Fs};
+use crate::settings::StoreSettings;
+use crate::store::fs::Fs;
+use crate::store::{SideFile, StoreError};
 
-const STATE: &str = "state";
-const DRAFT: &str = "state.draft";
-const LOCK_MAGIC: &[u8; 8] = b"TRNKlock";
+const DIRECTORY: &str = "controller";
+const NAME: &str = "state";
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    #[error("cannot {action} {path:?}: {source}")]
-    Io { action: &'static str, path: PathBuf, source: io::Error },
-    #[error("{path:?} is locked by another process; stop it, or choose another --data-dir")]
-    Locked { path: PathBuf },
+    #[error(transparent)]
+    Store(#[from] StoreError),
     #[error(
         "{path:?} is damaged: {reason}. Do not restore it from a copy: move it away, and the other controllers \
          take this one in again"
     )]
     Damaged { path: PathBuf, reason: &'static str },
-    #[error(
-        "{path:?} was written by a newer Trunkline (format version {version}); run that version or a later one"
-    )]
-    Newer { path: PathBuf, version: u32 },
-    #[error("{path:?} belongs to {what} {found:?}, not {expected:?}")]
-    Identity { path: PathBuf, what: &'static str, found: String, expected: String },
-}
-
-fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> FileError {
-    move |source| FileError::Io { action, path: path.to_owned(), source }
+    #[error("cannot start a thread: {0}")]
+    Thread(io::Error),
 }
 
 type Waiter = Box<dyn FnOnce(io::Result<()>) + Send>;
@@ -63,34 +53,31 @@ struct Writer {
     thread: Option<JoinHandle<()>>,
 }
 
-struct Directory {
-    fs: Arc<dyn Fs>,
-    path: PathBuf,
-    _lock: Box<dyn Any + Send + Sync>,
-}
-
 impl StateFile {
-    /// The directory must exist.
-    pub fn open(fs: Arc<dyn Fs>, dir: &Path, cluster_id: &str, node: i32) -> Result<Self, FileError> {
-        let directory = Directory::lock(fs, dir)?;
+    pub fn open(
+        fs: Arc<dyn Fs>,
+        settings: &StoreSettings,
+        cluster_id: &str,
+        node: i32,
+    ) -> Result<Self, FileError> {
+        let file = SideFile::claim(fs, settings, DIRECTORY, NAME)?;
         let new_id = || VoterId { node, file: uuid::Uuid::new_v4().as_u128() };
-        let state = directory.read()?.unwrap_or_else(|| State::new(cluster_id.to_owned(), new_id()));
+        let state = read(&file)?.unwrap_or_else(|| State::new(cluster_id.to_owned(), new_id()));
         let claims = [
             ("cluster", state.cluster_id.clone(), cluster_id.to_owned()),
             ("node", state.id.node.to_string(), node.to_string()),
         ];
         if let Some((what, found, expected)) = claims.into_iter().find(|it| it.1 != it.2) {
-            return Err(FileError::Identity { path: dir.join(STATE), what, found, expected });
+            return Err(StoreError::Identity { path: file.path().to_owned(), what, found, expected }.into());
         }
-        directory.label_lock()?;
         // What a killed run left may be in the page cache alone.
-        directory.replace(&state.encode())?;
+        file.replace(&state.encode())?;
 
         let (state, (waiters, queue)) = (Arc::new(Mutex::new(state)), mpsc::channel());
         let shared = state.clone();
         let thread = thread::Builder::new().name("controller".into());
-        let thread = thread.spawn(move || directory.keep(&shared, &queue));
-        let thread = thread.map_err(failed("start a thread for", dir))?;
+        let thread = thread.spawn(move || keep(&file, &shared, &queue));
+        let thread = thread.map_err(FileError::Thread)?;
         let writer = Arc::new(Mutex::new(Some(Writer { waiters: Some(waiters), thread: Some(thread) })));
         Ok(Self { state, writer, is_voting: watch::Sender::new(false) })
     }
@@ -139,79 +126,43 @@ impl Drop for Writer {
     }
 }
 
-impl Directory {
-    fn lock(fs: Arc<dyn Fs>, dir: &Path) -> Result<Self, FileError> {
-        let path = dir.join("lock");
-        let lock = fs.lock(&path).map_err(|error| match error.kind() {
-            ErrorKind::WouldBlock => FileError::Locked { path: dir.to_owned() },
-            _ => failed("lock", &path)(error),
-        })?;
-        Ok(Self { fs, path: dir.to_owned(), _lock: lock })
-    }
-
-    fn label_lock(&self) -> Result<(), FileError> {
-        let (path, label) = (self.path.join("lock"), format::frame(LOCK_MAGIC, &()));
-        let file = self.fs.open(&path, Access::Write);
-        file.and_then(|file| file.write_at(&label, 0)).map_err(failed("write", &path))
-    }
-
-    fn read(&self) -> Result<Option<State>, FileError> {
-        let path = self.path.join(STATE);
-        let bytes = match self.fs.open(&path, Access::Read).and_then(|file| file.read(0..file.size()?)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(failed("read", &path))?,
-        };
-        State::decode(&bytes).map(Some).map_err(|fault| match fault {
-            Unreadable::Damaged(reason) => FileError::Damaged { path, reason },
-            Unreadable::Newer(version) => FileError::Newer { path, version },
-        })
-    }
-
-    fn replace(&self, bytes: &[u8]) -> Result<(), FileError> {
-        let draft = self.path.join(DRAFT);
-        let file = self.fs.open(&draft, Access::Create).map_err(failed("create", &draft))?;
-        file.write_at(bytes, 0).map_err(failed("write", &draft))?;
-        file.sync().map_err(failed("sync", &draft))?;
-        self.fs.rename(&draft, &self.path.join(STATE)).map_err(failed("rename", &draft))?;
-        self.fs.sync_dir(&self.path).map_err(failed("sync", &self.path))
-    }
-
-    /// After a failure it writes no more. A full disk is waited out, since the broker beside it can still serve.
-    fn keep(&self, state: &Mutex<State>, queue: &mpsc::Receiver<Waiter>) {
-        let (mut failure, mut was_full) = (None::<String>, false);
-        while let Ok(first) = queue.recv() {
-            let mut waiters = vec![first];
-            while failure.is_none() {
-                waiters.extend(queue.try_iter());
-                let bytes = state.lock().encode();
-                match self.replace(&bytes) {
-                    Ok(()) => {
-                        was_full = false;
-                        break;
-                    }
-                    Err(error) if error.is_for_want_of_room() => {
-                        if !std::mem::replace(&mut was_full, true) {
-                            tracing::warn!("this controller takes no part until there is room: {error}");
-                        }
-                        match queue.recv_timeout(RETRY_INTERVAL) {
-                            Err(RecvTimeoutError::Disconnected) => failure = Some(error.to_string()),
-                            next => waiters.extend(next),
-                        }
-                    }
-                    Err(error) => failure = Some(error.to_string()),
-                }
-            }
-            for done in waiters {
-                done(failure.clone().map_or(Ok(()), |why| Err(io::Error::other(why))));
-            }
+fn read(file: &SideFile) -> Result<Option<State>, FileError> {
+    let path = file.path().to_owned();
+    file.read()?.map(|bytes| State::decode(&bytes)).transpose().map_err(|fault| match fault {
+        Unreadable::Damaged(reason) => FileError::Damaged { path, reason },
+        Unreadable::Newer(version) => {
+            StoreError::Newer { path, what: format!("format version {version}") }.into()
         }
-    }
+    })
 }
 
-impl FileError {
-    fn is_for_want_of_room(&self) -> bool {
-        let Self::Io { action: "create" | "write", source, .. } = self else { return false };
-        matches!(source.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
-            || matches!(source.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+/// After a failure it writes no more. A full disk is waited out, since the broker beside it can still serve.
+fn keep(file: &SideFile, state: &Mutex<State>, queue: &mpsc::Receiver<Waiter>) {
+    let (mut failure, mut was_full) = (None::<String>, false);
+    while let Ok(first) = queue.recv() {
+        let mut waiters = vec![first];
+        while failure.is_none() {
+            waiters.extend(queue.try_iter());
+            let bytes = state.lock().encode();
+            match file.replace(&bytes) {
+                Ok(()) => {
+                    was_full = false;
+                    break;
+                }
+                Err(error) if SideFile::lacks_room(&error) => {
+                    if !std::mem::replace(&mut was_full, true) {
+                        tracing::warn!("this controller takes no part until there is room: {error}");
+                    }
+                    match queue.recv_timeout(RETRY_INTERVAL) {
+                        Err(RecvTimeoutError::Disconnected) => failure = Some(error.to_string()),
+                        next => waiters.extend(next),
+                    }
+                }
+                Err(error) => failure = Some(error.to_string()),
+            }
+        }
+        for done in waiters {
+            done(failure.clone().map_or(Ok(()), |why| Err(io::Error::other(why))));
+        }
     }
 }

@@ -5,10 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use openraft::impls::leader_id_adv::LeaderId;
-use openraft::{BasicNode, EntryPayload, StoredMembership};
+use openraft::{EntryPayload, StoredMembership};
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Entry, LogId, Membership, Snapshot, SnapshotMeta, Vote, VoterId};
+use super::{Change, Entry, LogId, Membership, Post, Snapshot, SnapshotMeta, Vote, VoterId};
 use crate::cluster::View;
 
 const MAGIC: &[u8; 8] = b"TRNKctrl";
@@ -59,7 +59,7 @@ struct Quorum {
     /// Two sets while it is changing.
     voters: Vec<BTreeSet<VoterId>>,
     /// Those of learners too.
-    addresses: BTreeMap<VoterId, String>,
+    posts: BTreeMap<VoterId, Post>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,22 +82,13 @@ impl Place {
 
 impl Quorum {
     fn of(membership: &Membership) -> Self {
-        let addresses = membership.nodes().map(|(id, node)| (*id, node.addr.clone())).collect();
-        Self { voters: membership.get_joint_config().clone(), addresses }
+        let posts = membership.nodes().map(|(id, post)| (*id, post.clone())).collect();
+        Self { voters: membership.get_joint_config().clone(), posts }
     }
 
     fn membership(self) -> Option<Membership> {
-        let nodes = self.addresses.into_iter().map(|(id, addr)| (id, BasicNode { addr }));
-        Membership::new(self.voters, nodes.collect::<BTreeMap<_, _>>()).ok()
+        Membership::new(self.voters, self.posts).ok()
     }
-}
-
-/// The bytes of a file with this body. The framing never changes, so any version can tell newer from damaged.
-pub fn frame(magic: &[u8; 8], body: &impl Serialize) -> Vec<u8> {
-    let start = [&magic[..], &VERSION.to_le_bytes()].concat();
-    let mut bytes = postcard::to_extend(body, start).expect("the body has plain types");
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    bytes
 }
 
 impl State {
@@ -128,7 +119,10 @@ impl State {
                 view: snapshot.clone(),
             }),
         };
-        frame(MAGIC, &body)
+        let start = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+        let mut bytes = postcard::to_extend(&body, start).expect("the body has plain types");
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {

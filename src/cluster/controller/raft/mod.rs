@@ -10,7 +10,7 @@ mod tests;
 
 use std::fmt;
 
-use openraft::{BasicNode, Config, SnapshotPolicy, alias};
+use openraft::{Config, SnapshotPolicy, alias};
 use serde::{Deserialize, Serialize};
 
 pub use self::file::{FileError, StateFile};
@@ -21,10 +21,10 @@ use super::Change;
 /// Each write replaces the whole file, so the log is kept short.
 const ENTRIES_PER_SNAPSHOT: u64 = 32;
 
-openraft::declare_raft_types!(pub Types: D = Change, R = bool, NodeId = VoterId);
+openraft::declare_raft_types!(pub Types: D = Change, R = bool, NodeId = VoterId, Node = Post);
 
 pub type Raft = openraft::Raft<Types, Machine>;
-pub type Membership = openraft::Membership<VoterId, BasicNode>;
+pub type Membership = openraft::Membership<VoterId, Post>;
 type Entry = alias::EntryOf<Types>;
 type LogId = alias::LogIdOf<Types>;
 type Vote = alias::VoteOf<Types>;
@@ -38,6 +38,16 @@ pub struct VoterId {
     /// Random, and made with the file.
     pub file: u128,
 }
+
+/// What the quorum's log says of a voter.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Post {
+    pub address: String,
+    pub origin: Origin,
+}
+
+/// Random, and made when a quorum is founded. It tells the quorum from one that was founded after its files were lost.
+pub type Origin = u128;
 
 impl fmt::Display for VoterId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -11,10 +11,10 @@ use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use serde::{Deserialize, Serialize};
 
-use super::{Raft, Snapshot, SnapshotMeta, Types, Vote, VoterId};
+use super::{Post, Raft, Snapshot, SnapshotMeta, Types, Vote, VoterId};
 use crate::cluster::View;
 use crate::cluster::link::{Caller, Channel, Link};
 use crate::settings::Addresses;
@@ -56,8 +56,8 @@ pub struct Peer {
 impl RaftNetworkFactory<Types> for Network {
     type Network = Peer;
 
-    async fn new_client(&mut self, target: VoterId, node: &BasicNode) -> Peer {
-        let address = self.voters.get(&target.node).unwrap_or(&node.addr).clone();
+    async fn new_client(&mut self, target: VoterId, post: &Post) -> Peer {
+        let address = self.voters.get(&target.node).unwrap_or(&post.address).clone();
         Peer { caller: self.caller.clone(), target, address, timeout: self.timeout }
     }
 }
