@@ -7,6 +7,7 @@
 mod cleaning;
 mod cluster;
 mod config;
+mod controller;
 mod directed;
 mod expected;
 mod faults;

@@ -47,6 +47,8 @@ fn proof(purpose: Purpose) -> Option<(Scenario, &'static str)> {
         CutBytes | CutNames => (member::truncation_and_a_cut, BROKEN_PROMISE),
         StagedBytes | StagedNames | AdoptedNames => (member::copy_and_a_cut, BROKEN_PROMISE),
         Seal | Mended | CleanerRoll | IndexBytes | IndexName => return None,
+        SideDirectory | SideName => (controller::votes_and_cuts, controller::FORGOTTEN),
+        SideBytes => (controller::votes_and_cuts, REFUSED),
         RecordIndexDirectory | RecordIndexBytes | RecordIndexName => return None,
         CheckpointBytes | CheckpointName | CheckpointIncrement => return None,
     })

@@ -12,7 +12,7 @@ mod inquiry;
 mod lead;
 mod muster;
 mod orders;
-mod raft;
+pub mod raft;
 mod service;
 #[cfg(test)]
 mod tests;

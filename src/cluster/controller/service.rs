@@ -109,6 +109,10 @@ impl Controller {
     /// A leader first hands the lead over, for which its links must still be served.
     pub async fn stop(&self) {
         let _ = timeout(self.session / 4, self.hand_over()).await;
+        self.halt().await;
+    }
+
+    pub(super) async fn halt(&self) {
         self.is_stopped.send_replace(true);
         // The file goes first, since raft may be waiting for room on a full disk.
         let file = self.file.clone();

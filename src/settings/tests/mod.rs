@@ -1,5 +1,6 @@
 //! Settings through the builder, as a program that embeds the broker would use it.
 
+mod cluster;
 mod files;
 mod layers;
 mod listeners;

@@ -1,0 +1,125 @@
+//! The controller's file, by itself. `tests/model/controller.rs` cuts its power.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use openraft::StorageError;
+use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
+use openraft::testing::log::{StoreBuilder, Suite};
+use openraft::{EntryPayload, StoredMembership};
+
+use super::format::{State, Unreadable};
+use super::*;
+use crate::cluster::View;
+use crate::cluster::controller::change::Edit;
+use crate::settings::StoreSettings;
+use crate::store::fs::SimulatedFs;
+
+impl From<u64> for VoterId {
+    fn from(node: u64) -> Self {
+        Self { node: node as i32, file: 0 }
+    }
+}
+
+fn open(disk: &SimulatedFs, cluster_id: &str, node: i32) -> Result<StateFile, FileError> {
+    StateFile::open(Arc::new(disk.clone()), &StoreSettings::at("/data"), cluster_id, node)
+}
+
+struct Fresh;
+
+impl StoreBuilder<Types, StateFile, Machine> for Fresh {
+    async fn build(&self) -> Result<((), StateFile, Machine), StorageError<Types>> {
+        let file = open(&SimulatedFs::new(0), "one", 1).unwrap();
+        Ok(((), file.clone(), Machine::new(file)))
+    }
+}
+
+#[tokio::test]
+async fn the_store_passes_the_suite_of_openraft() {
+    Suite::test_all(Fresh).await.unwrap();
+}
+
+fn log_id(index: u64) -> LogId {
+    LogId::new(Vote::new(3, 2.into()).leader_id, index)
+}
+
+/// It has something of each kind.
+fn sample() -> State {
+    let post = Post { address: "b:1".into(), origin: 9 };
+    let posts = std::collections::BTreeMap::from([(2.into(), post)]);
+    let quorum = Membership::new(vec![BTreeSet::from([2.into()])], posts).unwrap();
+    let view = View { revision: 4, ..View::default() };
+    let payloads = [
+        EntryPayload::Blank,
+        EntryPayload::Normal(Edit::Node(7, None).on(&view)),
+        EntryPayload::Membership(quorum.clone()),
+    ];
+    let entries = (6..).zip(payloads).map(|(index, payload)| (index, Entry { log_id: log_id(index), payload }));
+    let last_membership = StoredMembership::new(Some(log_id(1)), quorum);
+    State {
+        vote: Some(Vote::new_committed(3, 2.into())),
+        purged: Some(log_id(5)),
+        entries: entries.collect(),
+        snapshot: Some(Snapshot {
+            meta: SnapshotMeta { last_log_id: Some(log_id(5)), last_membership },
+            snapshot: view,
+        }),
+        ..State::new("one".into(), VoterId { node: 1, file: 77 })
+    }
+}
+
+#[test]
+fn the_format_of_version_1_stays_as_it_is() {
+    let bytes = sample().encode();
+    let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    assert_eq!(hex, "GOLDEN");
+    assert_eq!(format!("{:?}", State::decode(&bytes).unwrap()), format!("{:?}", sample()));
+}
+
+#[test]
+fn every_flipped_bit_and_every_cut_is_told_from_a_newer_version() {
+    let bytes = sample().encode();
+    let is_damaged = |bytes: &[u8]| matches!(State::decode(bytes), Err(Unreadable::Damaged(_)));
+    for bit in 0..bytes.len() * 8 {
+        let mut flipped = bytes.clone();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        assert!(is_damaged(&flipped) && is_damaged(&bytes[..bit / 8]), "bit {bit}");
+    }
+    let mut newer = bytes[..bytes.len() - 4].to_vec();
+    newer[8] = 2;
+    newer.extend(crc32fast::hash(&newer).to_le_bytes());
+    assert_eq!(State::decode(&newer).unwrap_err(), Unreadable::Newer(2));
+}
+
+#[test]
+fn a_file_that_is_in_use_or_damaged_or_another_nodes_is_refused() {
+    let disk = SimulatedFs::new(0);
+    let refusal = |cluster_id, node| open(&disk, cluster_id, node).err().unwrap().to_string();
+    let file = open(&disk, "one", 1).unwrap();
+    assert!(refusal("one", 1).contains("locked by another process"));
+    file.close();
+    assert!(refusal("two", 1).ends_with(r#"belongs to cluster "one", not "two""#));
+    assert!(refusal("one", 2).ends_with(r#"belongs to node "1", not "2""#));
+    assert_eq!(open(&disk, "one", 1).unwrap().id(), file.id());
+    disk.flip_bit("/data/controller/state", 14, 0);
+    assert!(refusal("one", 1).contains("fails its checksum. Do not restore it from a copy"));
+}
+
+#[tokio::test]
+async fn a_full_disk_holds_a_write_up_until_there_is_room() {
+    let disk = SimulatedFs::new(0);
+    let mut file = open(&disk, "one", 1).unwrap();
+    disk.set_capacity(disk.bytes_used());
+    let before = disk.operations();
+    let mut writer = file.clone();
+    let write = tokio::spawn(async move { writer.save_vote(&Vote::new(3, 2.into())).await });
+    while disk.operations() < before + 10 {
+        assert!(!write.is_finished());
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    disk.set_capacity(1 << 30);
+    write.await.unwrap().unwrap();
+    file.blocking_append([Entry { log_id: log_id(0), payload: EntryPayload::Blank }]).await.unwrap();
+    file.close();
+    assert!(open(&disk, "one", 1).unwrap().has_log());
+}
