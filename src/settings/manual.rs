@@ -26,8 +26,8 @@ fn tables() -> Result<String, std::fmt::Error> {
     for (heading, rows) in broker::SECTIONS {
         writeln!(page, "\n## {heading}\n\n| Key | Default | Values | Meaning |\n|---|---|---|---|")?;
         for row in rows.iter().filter(|row| row.effect != Effect::Inert) {
-            let values =
-                if row.effect == Effect::Capped { "capped at 1".to_owned() } else { values(row.kind) };
+            let cap = if row.effect == Effect::Capped { "; a lone broker caps it at 1" } else { "" };
+            let values = values(row.kind) + cap;
             let (keys, help) = (code(row.spellings()), row.help);
             let note = if row.is_dynamic { " It can be changed while the broker runs." } else { "" };
             writeln!(page, "| {keys} | {} | {values} | {help}{note} |", default(row))?;

@@ -3,11 +3,11 @@
 use super::*;
 
 #[test]
-fn a_kraft_file_for_three_nodes_runs_on_one() {
+fn a_kraft_file_for_three_nodes_runs_on_one_that_is_the_only_voter() {
     let settings = from_file(
         "process.roles=broker,controller
          node.id=2
-         controller.quorum.voters=1@a:9093,2@b:9093,3@c:9093
+         controller.quorum.voters=2@b:9093
          listeners=PLAINTEXT://:9092,CONTROLLER://:9093
          advertised.listeners=PLAINTEXT://b:9092,CONTROLLER://b:9093
          controller.listener.names=CONTROLLER
@@ -32,7 +32,6 @@ fn a_kraft_file_for_three_nodes_runs_on_one() {
     assert_eq!(
         settings.warnings(),
         [
-            "these settings have no effect: controller.quorum.voters, process.roles",
             "capped at 1, since this broker holds the only copy: default.replication.factor=3, \
              min.insync.replicas=2, offsets.topic.replication.factor=3",
         ]

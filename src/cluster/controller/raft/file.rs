@@ -14,13 +14,12 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{oneshot, watch};
 
 use super::VoterId;
-use super::format::{self, State, Unreadable};
+use super::format::{FORMAT, State};
 use crate::settings::StoreSettings;
 use crate::store::fs::Fs;
 use crate::store::{SideFile, StoreError};
 
-const DIRECTORY: &str = "controller";
-const NAME: &str = "state";
+const NAME: &str = "controller/state";
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +30,7 @@ pub enum FileError {
         "{path:?} is damaged: {reason}. Do not restore it from a copy: move it away, and the other controllers \
          take this one in again"
     )]
-    Damaged { path: PathBuf, reason: &'static str },
+    Damaged { path: PathBuf, reason: String },
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
 }
@@ -60,7 +59,7 @@ impl StateFile {
         cluster_id: &str,
         node: i32,
     ) -> Result<Self, FileError> {
-        let file = SideFile::claim(fs, settings, DIRECTORY, NAME)?;
+        let file = SideFile::claim(fs, settings, NAME, FORMAT)?;
         let new_id = || VoterId { node, file: uuid::Uuid::new_v4().as_u128() };
         let state = read(&file)?.unwrap_or_else(|| State::new(cluster_id.to_owned(), new_id()));
         let claims = [
@@ -127,13 +126,11 @@ impl Drop for Writer {
 }
 
 fn read(file: &SideFile) -> Result<Option<State>, FileError> {
-    let path = file.path().to_owned();
-    file.read()?.map(|bytes| State::decode(&bytes)).transpose().map_err(|fault| match fault {
-        Unreadable::Damaged(reason) => FileError::Damaged { path, reason },
-        Unreadable::Newer(version) => {
-            StoreError::Newer { path, what: format!("format version {version}") }.into()
-        }
-    })
+    let damaged = |reason| FileError::Damaged { path: file.path().to_owned(), reason };
+    match file.read() {
+        Err(StoreError::Damaged { reason, .. }) => Err(damaged(reason)),
+        read => read?.map(|bytes| State::decode(&bytes).ok_or(damaged("it is malformed".into()))).transpose(),
+    }
 }
 
 /// After a failure it writes no more. A full disk is waited out, since the broker beside it can still serve.

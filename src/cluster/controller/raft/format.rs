@@ -1,4 +1,4 @@
-//! The bytes of the controller's file: a magic, a version, a postcard body and a checksum.
+//! The contents of the controller's file, in postcard.
 //!
 //! They stay readable for ever, so openraft's types are spelt out in our own, which no upgrade of it can change.
 
@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::{Change, Entry, LogId, Membership, Post, Snapshot, SnapshotMeta, Vote, VoterId};
 use crate::cluster::View;
 
-const MAGIC: &[u8; 8] = b"TRNKctrl";
-const VERSION: u32 = 1;
+/// The magic and the version of its first block.
+pub const FORMAT: ([u8; 8], u32) = (*b"TRNKctrl", 1);
 
 /// All that a controller must remember.
 #[derive(Clone, Debug)]
@@ -24,12 +24,6 @@ pub struct State {
     /// By index.
     pub entries: BTreeMap<u64, Entry>,
     pub snapshot: Option<Snapshot>,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Unreadable {
-    Damaged(&'static str),
-    Newer(u32),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -119,30 +113,11 @@ impl State {
                 view: snapshot.clone(),
             }),
         };
-        let start = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-        let mut bytes = postcard::to_extend(&body, start).expect("the body has plain types");
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        bytes
+        postcard::to_stdvec(&body).expect("the body has plain types")
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let cut_short = || Unreadable::Damaged("it is cut short");
-        let (checked, checksum) = bytes.split_last_chunk().ok_or_else(cut_short)?;
-        let rest = checked.strip_prefix(MAGIC).ok_or(Unreadable::Damaged("it has the wrong magic"))?;
-        if crc32fast::hash(checked) != u32::from_le_bytes(*checksum) {
-            return Err(Unreadable::Damaged("it fails its checksum"));
-        }
-        let (version, body) = rest.split_first_chunk().ok_or_else(cut_short)?;
-        match u32::from_le_bytes(*version) {
-            version if version > VERSION => Err(Unreadable::Newer(version)),
-            _ => postcard::from_bytes(body)
-                .ok()
-                .and_then(Self::of)
-                .ok_or(Unreadable::Damaged("it is malformed")),
-        }
-    }
-
-    fn of(Body { cluster_id, id, vote, purged, entries, snapshot }: Body) -> Option<Self> {
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let Body { cluster_id, id, vote, purged, entries, snapshot } = postcard::from_bytes(bytes).ok()?;
         let mut state = Self::new(cluster_id, id);
         state.vote =
             vote.map(|(term, node_id, committed)| Vote { leader_id: LeaderId { term, node_id }, committed });

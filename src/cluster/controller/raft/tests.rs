@@ -8,7 +8,7 @@ use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::{EntryPayload, StoredMembership};
 
-use super::format::{State, Unreadable};
+use super::format::State;
 use super::*;
 use crate::cluster::View;
 use crate::cluster::controller::change::Edit;
@@ -77,22 +77,19 @@ fn the_format_of_version_1_stays_as_it_is() {
 }
 
 #[test]
-fn every_flipped_bit_and_every_cut_is_told_from_a_newer_version() {
-    let bytes = sample().encode();
-    let is_damaged = |bytes: &[u8]| matches!(State::decode(bytes), Err(Unreadable::Damaged(_)));
-    for bit in 0..bytes.len() * 8 {
-        let mut flipped = bytes.clone();
-        flipped[bit / 8] ^= 1 << (bit % 8);
-        assert!(is_damaged(&flipped) && is_damaged(&bytes[..bit / 8]), "bit {bit}");
+fn a_flipped_bit_anywhere_is_refused() {
+    let disk = SimulatedFs::new(0);
+    let bytes = open(&disk, "one", 1).unwrap().state().encode().len() as u64;
+    for at in (0..32).chain(4090..4096 + bytes) {
+        disk.flip_bit("/data/controller/state", at, at as u8 % 8);
+        let refusal = open(&disk, "one", 1).err().unwrap().to_string();
+        assert!(refusal.contains("is damaged") && refusal.contains("Do not restore it"), "{refusal}");
+        disk.flip_bit("/data/controller/state", at, at as u8 % 8);
     }
-    let mut newer = bytes[..bytes.len() - 4].to_vec();
-    newer[8] = 2;
-    newer.extend(crc32fast::hash(&newer).to_le_bytes());
-    assert_eq!(State::decode(&newer).unwrap_err(), Unreadable::Newer(2));
 }
 
 #[test]
-fn a_file_that_is_in_use_or_damaged_or_another_nodes_is_refused() {
+fn a_file_that_is_in_use_or_another_nodes_is_refused() {
     let disk = SimulatedFs::new(0);
     let refusal = |cluster_id, node| open(&disk, cluster_id, node).err().unwrap().to_string();
     let file = open(&disk, "one", 1).unwrap();
@@ -101,8 +98,6 @@ fn a_file_that_is_in_use_or_damaged_or_another_nodes_is_refused() {
     assert!(refusal("two", 1).ends_with(r#"belongs to cluster "one", not "two""#));
     assert!(refusal("one", 2).ends_with(r#"belongs to node "1", not "2""#));
     assert_eq!(open(&disk, "one", 1).unwrap().id(), file.id());
-    disk.flip_bit("/data/controller/state", 14, 0);
-    assert!(refusal("one", 1).contains("fails its checksum. Do not restore it from a copy"));
 }
 
 #[tokio::test]
