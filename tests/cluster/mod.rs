@@ -3,6 +3,7 @@
 mod acks;
 mod failover;
 mod forwarding;
+mod links;
 mod load;
 mod routing;
 

@@ -1,7 +1,7 @@
 //! TLS, SASL, SCRAM users and the admin listener's guard, on the real binary.
 
 mod admin_listener;
-mod certificates;
+pub mod certificates;
 mod issuer;
 mod logins;
 mod reloading;
@@ -61,15 +61,15 @@ fn await_log(broker: &Broker, words: &str) {
     wait_until(&format!("the log to say {words:?}"), || broker.log().contains(words));
 }
 
-struct Files(TempDir);
+pub struct Files(TempDir);
 
 impl Files {
-    fn new() -> Files {
+    pub fn new() -> Files {
         Files(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
     }
 
     /// Replaces the file in one step, and returns its path.
-    fn put(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+    pub fn put(&self, name: &str, content: impl AsRef<[u8]>) -> String {
         let [fresh, path]: [PathBuf; 2] = ["fresh", name].map(|name| self.0.path().join(name));
         std::fs::write(&fresh, content).unwrap();
         std::fs::rename(fresh, &path).unwrap();
