@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use openraft::alias::{EntryOf, LogIdOf, VoteOf};
+use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use openraft::{EntryPayload, RaftLogReader};
 use trunkline::unstable::cluster::controller::raft::{StateFile, Types, VoterId};

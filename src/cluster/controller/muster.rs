@@ -74,7 +74,7 @@ impl Controller {
 
     fn has_leader(&self) -> bool {
         let metrics = self.metrics();
-        let is_recent = |at: openraft::alias::SerdeInstantOf<super::raft::Types>| {
+        let is_recent = |at: openraft::type_config::alias::SerdeInstantOf<super::raft::Types>| {
             openraft::Instant::elapsed(&at.into_inner()) < self.session
         };
         *self.is_leading.borrow() || metrics.last_leader_contact.is_some_and(is_recent)
@@ -125,7 +125,7 @@ impl Controller {
             complaint.set(outsider.map(|Presence { id, .. }| {
                 format!("{id} has the file of a former voter; stop it and remove its controller directory")
             }));
-            let is_settled = step.is_none() && membership.learner_ids().next().is_none();
+            let is_settled = step.is_none() && membership.non_write_voter_ids().next().is_none();
             if let Some(step) = step {
                 self.take_step(step).await;
             }
@@ -171,7 +171,7 @@ pub(super) fn next_step(
         Some(presence) => presence.id != *id,
         None => is_agreed && !listed.contains(&id.node),
     };
-    if let Some(learner) = membership.learner_ids().find(is_stale) {
+    if let Some(learner) = membership.non_write_voter_ids().find(is_stale) {
         return Some(Step::Dismiss(learner));
     }
     // A quorum that is not in touch could not even commit its own undoing.

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
-use openraft::alias::StoredMembershipOf;
+use openraft::type_config::alias::StoredMembershipOf;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
 use tokio::sync::watch;

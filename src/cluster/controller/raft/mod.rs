@@ -10,7 +10,8 @@ mod tests;
 
 use std::fmt;
 
-use openraft::{Config, SnapshotPolicy, alias};
+use openraft::type_config::alias;
+use openraft::{Config, SnapshotPolicy};
 use serde::{Deserialize, Serialize};
 
 pub use self::file::{FileError, StateFile};
