@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::security::LinkSecurity;
-use super::{FlushMode, Listener, Settings, SettingsError};
 use super::listeners::{self, Endpoint};
 use super::schema::Kind::{AnyOf, Int, List, OneOf, Text};
 use super::schema::{Setting, int_from, items, long_from, quoted};
+use super::security::LinkSecurity;
 use super::values::Values;
+use super::{FlushMode, Listener, Settings, SettingsError};
 
 /// The most members of one set.
 pub const MAX_MEMBERS: usize = 9;
@@ -135,8 +135,9 @@ pub(super) fn is_broker(values: &Values) -> bool {
 pub(super) fn warning(settings: &Settings) -> Option<String> {
     let cluster = settings.cluster.as_ref().filter(|it| it.is_broker && it.ack != Some(Ack::Async))?;
     let ack = cluster.ack.unwrap_or(Ack::InSync).name();
-    (settings.store.flush == FlushMode::Async)
-        .then(|| format!("under ASYNC_FLUSH, a power cut can lose acknowledged records in spite of {ACK}={ack}"))
+    (settings.store.flush == FlushMode::Async).then(|| {
+        format!("under ASYNC_FLUSH, a power cut can lose acknowledged records in spite of {ACK}={ack}")
+    })
 }
 
 /// A setting that speaks of other nodes must not leave its operator with a lone broker.
@@ -169,8 +170,7 @@ impl ClusterSettings {
             return Err(values.invalid(ROLES, &why));
         }
         if values.given("cluster.id").is_none() {
-            let why =
-                "every node of a cluster needs it, and the same; if a lone broker becomes the first, it is that broker's";
+            let why = "every node of a cluster needs it, and the same; if a lone broker becomes the first, it is that broker's";
             return Err(values.invalid("cluster.id", why));
         }
         let authority = match (voters.is_empty(), members.is_empty()) {
@@ -221,9 +221,7 @@ fn by_operator(values: &Values, members: Addresses, node_id: i32) -> Result<Auth
         );
     }
     if values.get::<u32>(SET) != 0 {
-        return Err(
-            values.invalid(SET, &format!("several sets need a controller; set {VOTERS}"))
-        );
+        return Err(values.invalid(SET, &format!("several sets need a controller; set {VOTERS}")));
     }
     match values.text(ROLE) {
         Some(role) => Ok(Authority::Operator { members, is_master: role != "SLAVE" }),

@@ -56,9 +56,8 @@ pub use self::purpose::Purpose;
 pub use self::replica::{Inbound, Pledge, Sparing, Staging, Wound, detach};
 pub use self::segments::LogView;
 pub use self::sequencer::Sequencer;
-pub use self::threads::{Threads, stop_process};
 pub use self::side_file::SideFile;
-pub use self::threads::Threads;
+pub use self::threads::{Threads, stop_process};
 pub use self::watch::Watch;
 use crate::settings::StoreSettings;
 

@@ -116,6 +116,7 @@ purposes! {
     AdoptedNames,
     /// Not for durability: a peer's bytes over damaged ones. If they are lost, the damage is met and mended again.
     Mended,
+
     // The controller.
     /// The name of its directory, and of those above it that are new.
     SideDirectory,

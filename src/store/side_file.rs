@@ -47,7 +47,8 @@ impl SideFile {
     /// What it returns may be in the page cache alone.
     pub fn read(&self) -> Result<Option<Vec<u8>>> {
         let Some(file) = self.files.open_if_exists(&self.path, Access::Read)? else { return Ok(None) };
-        let expected = self.format.read(&file, 0, |body| Ok((body.try_get_u64_le()?, body.try_get_u32_le()?)))?;
+        let expected =
+            self.format.read(&file, 0, |body| Ok((body.try_get_u64_le()?, body.try_get_u32_le()?)))?;
         let bytes = file.read(BLOCK_BYTES..file.size()?)?;
         match (bytes.len() as u64, crc32fast::hash(&bytes)) == expected {
             true => Ok(Some(bytes)),

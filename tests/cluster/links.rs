@@ -20,7 +20,8 @@ fn node(id: i32, pairs: &[&str]) -> Dialer {
     let builder = builder.set("controller.quorum.voters", "1@127.0.0.1:1,2@127.0.0.1:2");
     let builder = builder.set("broker.session.timeout.ms", 1000);
     let pairs = pairs.iter().map(|pair| pair.split_once('=').unwrap());
-    Dialer::new(&pairs.fold(builder, |builder, (key, value)| builder.set(key, value)).build().unwrap()).unwrap()
+    Dialer::new(&pairs.fold(builder, |builder, (key, value)| builder.set(key, value)).build().unwrap())
+        .unwrap()
 }
 
 async fn listen() -> (TcpListener, String) {
@@ -54,7 +55,10 @@ async fn assert_refused(one: &Dialer, other: &Dialer, words: &str) {
     for (dialling, accepting) in [(one, other), (other, one)] {
         for end in meet(dialling, accepting).await {
             let error = end.err().expect("a refusal");
-            assert!(error.kind() == ErrorKind::PermissionDenied && error.to_string().contains(words), "{error}");
+            assert!(
+                error.kind() == ErrorKind::PermissionDenied && error.to_string().contains(words),
+                "{error}"
+            );
         }
     }
 }
@@ -114,7 +118,8 @@ async fn a_frame_over_the_limit_is_not_sent_and_a_large_one_arrives() {
     let [mut near, mut far] = meet(&node(1, &[]), &node(2, &[])).await.map(Result::unwrap);
     let zeros = vec![0; (512 << 20) + 1];
     assert!(near.writer.send(&(), &zeros).await.unwrap_err().to_string().contains("the limit is"));
-    let (sent, received) = tokio::join!(near.writer.send(&(), &zeros[..20 << 20]), far.reader.receive::<()>());
+    let (sent, received) =
+        tokio::join!(near.writer.send(&(), &zeros[..20 << 20]), far.reader.receive::<()>());
     sent.unwrap();
     assert_eq!(received.unwrap().1.len(), 20 << 20);
 }
@@ -147,7 +152,8 @@ async fn record(pairs: &[&str]) -> Vec<u8> {
         let mut link = node(1, pairs).dial(&relay_address, Channel::Sets).await.unwrap();
         link.writer.send(&(), b"a record").await.unwrap();
     };
-    let hear = async { accept(&node(2, pairs), &listener).await.unwrap().reader.receive::<()>().await.unwrap() };
+    let hear =
+        async { accept(&node(2, pairs), &listener).await.unwrap().reader.receive::<()>().await.unwrap() };
     let pass_on = async {
         let (mut from_near, mut to_near) = relay.accept().await.unwrap().0.into_split();
         let (mut from_far, mut to_far) = TcpStream::connect(address).await.unwrap().into_split();
@@ -185,7 +191,8 @@ async fn the_secret_is_never_sent_and_under_tls_nothing_else_shows() {
 #[tokio::test]
 async fn with_a_secret_tls_takes_any_certificate_but_both_ends_must_have_it() {
     let files = Files::new();
-    let [one, other] = ["a", "b"].map(|name| store(&files, "keystore", name, Authority::new().keystore(name)));
+    let [one, other] =
+        ["a", "b"].map(|name| store(&files, "keystore", name, Authority::new().keystore(name)));
     assert_linked(&node(1, &[SECRET, &one]), &node(2, &[SECRET, &other])).await;
     assert_refused(&node(1, &[SECRET, &one]), &node(2, &[OTHER_SECRET, &other]), "cluster.secret").await;
     let [_, accepted] = meet(&node(1, &[SECRET, &one]), &node(2, &[SECRET])).await;
@@ -220,11 +227,16 @@ async fn a_caller_keeps_its_link_until_the_other_end_closes_it() {
     let caller = Caller::new(Arc::new(node(1, &[])));
     for life in 0..3_u8 {
         let serve = async {
-            accept(&far, &listener).await.unwrap().answer(|it: u8, _| async move { (it + life, Bytes::new()) }).await;
+            accept(&far, &listener)
+                .await
+                .unwrap()
+                .answer(|it: u8, _| async move { (it + life, Bytes::new()) })
+                .await;
         };
         let ask = async {
             for question in 0..3_u8 {
-                let (answer, _): (u8, _) = caller.call((&address, Channel::Sets), &question, &[]).await.unwrap();
+                let (answer, _): (u8, _) =
+                    caller.call((&address, Channel::Sets), &question, &[]).await.unwrap();
                 assert_eq!(answer, question + life);
             }
         };

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
+use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::{EntryPayload, RaftLogReader};
 use trunkline::unstable::cluster::controller::raft::{StateFile, Types, VoterId};
 
@@ -36,7 +36,8 @@ async fn change(run: &mut Run, file: &mut StateFile, (term, entries): &mut Held)
             file.truncate_after(entries.last().map(|term| log_id(*term, entries.len() - 1))).await.is_ok()
         }
         _ => {
-            let entry = EntryOf::<Types> { log_id: log_id(*term, entries.len()), payload: EntryPayload::Blank };
+            let entry =
+                EntryOf::<Types> { log_id: log_id(*term, entries.len()), payload: EntryPayload::Blank };
             entries.push(*term);
             file.blocking_append([entry]).await.is_ok()
         }

@@ -8,8 +8,8 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::{Arc, Once};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
@@ -160,7 +160,9 @@ impl<F: Fn(Arc<View>)> Attendee<F> {
         match &*latest {
             Some((followed, _)) if *followed != origin => {
                 return self.estrangement.call_once(|| {
-                    tracing::warn!("the controllers have started afresh; stop all brokers, and then start them");
+                    tracing::warn!(
+                        "the controllers have started afresh; stop all brokers, and then start them"
+                    );
                 });
             }
             Some((_, earlier)) if earlier.revision >= view.revision => return,

@@ -103,7 +103,11 @@ async fn ask(caller: &Caller, address: &str, question: &Question, limit: Duratio
     }
 }
 
-pub(super) async fn ask_presence(caller: &Caller, address: &str, limit: Duration) -> Result<Presence, String> {
+pub(super) async fn ask_presence(
+    caller: &Caller,
+    address: &str,
+    limit: Duration,
+) -> Result<Presence, String> {
     match ask(caller, address, &Question::Presence, limit).await? {
         Answer::Presence(presence) => Ok(presence),
         _ => Err(off_topic()),

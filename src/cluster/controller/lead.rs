@@ -36,7 +36,11 @@ impl Controller {
         self.is_leading.send_replace(true);
         tracing::info!(term = self.metrics().current_term, "this node leads the controllers");
         let in_touch = async {
-            while self.metrics().last_quorum_acked.is_some_and(|it| it.into_inner().elapsed() < self.session / 2) {
+            while self
+                .metrics()
+                .last_quorum_acked
+                .is_some_and(|it| it.into_inner().elapsed() < self.session / 2)
+            {
                 sleep(self.tick()).await;
             }
         };

@@ -118,7 +118,8 @@ impl Controller {
         loop {
             let roll = self.call_roll().await;
             let metrics = self.metrics();
-            let (membership, since) = (metrics.membership_config.membership(), metrics.membership_config.log_id());
+            let (membership, since) =
+                (metrics.membership_config.membership(), metrics.membership_config.log_id());
             let has_caught_up = |id| metrics.replication.as_ref().and_then(|it| it.get(&id)) >= Some(since);
             let step = next_step(membership, &listed, &roll, has_caught_up);
             let outsider = roll.values().find(|it| it.has_log && membership.get_node(&it.id).is_none());
@@ -181,7 +182,8 @@ pub(super) fn next_step(
     };
     let without = |node| voters.iter().copied().filter(move |it| it.node != node);
     let newcomers = roll.values().filter(|it| !voters.contains(&it.id));
-    let mut welcome = newcomers.filter(|it| is_agreed || voters.iter().any(|old| old.node == it.id.node)).peekable();
+    let mut welcome =
+        newcomers.filter(|it| is_agreed || voters.iter().any(|old| old.node == it.id.node)).peekable();
     let is_growing = welcome.peek().is_some_and(|it| membership.get_node(&it.id).is_some());
     let joining = welcome.find_map(|&Presence { id, has_log, .. }| match membership.get_node(&id) {
         None => (!has_log).then_some(Step::Teach(id)),

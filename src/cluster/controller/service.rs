@@ -56,8 +56,12 @@ impl Controller {
         fs: Arc<dyn Fs>,
         dialer: Arc<Dialer>,
     ) -> Result<Arc<Self>, ControllerError> {
-        let Some(ClusterSettings { authority: Authority::Controller { voters }, is_voter: true, session_ms, .. }) =
-            settings.cluster.clone()
+        let Some(ClusterSettings {
+            authority: Authority::Controller { voters },
+            is_voter: true,
+            session_ms,
+            ..
+        }) = settings.cluster.clone()
         else {
             return Err(ControllerError::NoVoter);
         };
@@ -86,8 +90,9 @@ impl Controller {
         });
         let it = controller.clone();
         tokio::spawn(async move {
-            let tasks =
-                async { tokio::join!(it.keep_time(), it.allow_for_disk(), it.await_failure(), it.seek(), it.lead()) };
+            let tasks = async {
+                tokio::join!(it.keep_time(), it.allow_for_disk(), it.await_failure(), it.seek(), it.lead())
+            };
             it.until_stopped(tasks).await;
         });
         Ok(controller)

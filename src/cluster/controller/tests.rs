@@ -57,8 +57,10 @@ impl Broker {
         // It is news, and so is sent at once.
         let is_leaving = self.reports.borrow().as_ref().is_some_and(|it| !it.is_leaving);
         self.reports.send_replace(Some(Report { is_leaving, ..report(self.node, rack) }));
-        eventually("the view", async || (rack_of(&self.views.borrow(), self.node) == Some(rack)).then_some(()))
-            .await;
+        eventually("the view", async || {
+            (rack_of(&self.views.borrow(), self.node) == Some(rack)).then_some(())
+        })
+        .await;
     }
 }
 
@@ -101,12 +103,17 @@ impl Quorum {
     }
 
     fn voters(&self) -> Addresses {
-        self.listed.iter().map(|node| (*node, self.places[node].listener.local_addr().unwrap().to_string())).collect()
+        self.listed
+            .iter()
+            .map(|node| (*node, self.places[node].listener.local_addr().unwrap().to_string()))
+            .collect()
     }
 
     fn settings(&self, node: i32) -> Settings {
-        let voters: Vec<_> = self.voters().iter().map(|(node, address)| format!("{node}@{address}")).collect();
-        let builder = Settings::builder().set("controller.quorum.voters", voters.join(",")).set("node.id", node);
+        let voters: Vec<_> =
+            self.voters().iter().map(|(node, address)| format!("{node}@{address}")).collect();
+        let builder =
+            Settings::builder().set("controller.quorum.voters", voters.join(",")).set("node.id", node);
         let builder = builder.set("cluster.id", "one").set("cluster.listener", "127.0.0.1:1");
         let builder = builder.set("log.dirs", "/data").set("replication.ack", "majority");
         builder.set("broker.session.timeout.ms", SESSION_MS).build().unwrap()
@@ -119,7 +126,8 @@ impl Quorum {
     async fn start(&mut self, node: i32) {
         let (settings, dialer) = (self.settings(node), self.dialer(node));
         let place = self.places.get_mut(&node).unwrap();
-        let controller = Controller::start(&settings, Arc::new(place.disk.clone()), dialer.clone()).await.unwrap();
+        let controller =
+            Controller::start(&settings, Arc::new(place.disk.clone()), dialer.clone()).await.unwrap();
         place.controller = Some(controller.clone());
         std::mem::replace(&mut place.task, serve(&place.listener, Some((controller, dialer)))).abort();
     }
@@ -220,8 +228,10 @@ async fn a_broker_follows_each_new_leader_and_one_that_was_away_gets_a_snapshot(
         }
         quorum.start(leader).await;
         let returned = quorum.controller(leader);
-        eventually("it to catch up", async || (*returned.views.borrow() == *broker.views.borrow()).then_some(()))
-            .await;
+        eventually("it to catch up", async || {
+            (*returned.views.borrow() == *broker.views.borrow()).then_some(())
+        })
+        .await;
         assert!(returned.metrics().snapshot.is_some());
     }
 }

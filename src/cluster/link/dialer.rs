@@ -48,7 +48,8 @@ impl Dialer {
         Ok(Self {
             greeter: Greeter::new(cluster_id, settings.node_id, &cluster.security.secrets),
             tls: cluster.security.stores.as_ref().map(NodeTls::load).transpose().map_err(SetupError)?,
-            patience: (Duration::from_millis(cluster.session_ms as u64) * PATIENCE_SESSIONS).max(MIN_PATIENCE),
+            patience: (Duration::from_millis(cluster.session_ms as u64) * PATIENCE_SESSIONS)
+                .max(MIN_PATIENCE),
             strangers: Semaphore::new(MAX_STRANGERS),
             complaints: Mutex::default(),
         })
@@ -74,9 +75,10 @@ impl Dialer {
     pub async fn accept(&self, socket: TcpStream) -> io::Result<Link> {
         let from = socket.peer_addr()?.ip().to_canonical();
         let open = async {
-            let _place = self.strangers.try_acquire().map_err(|_| {
-                refusal(format!("{MAX_STRANGERS} connections have yet to say who they are"))
-            })?;
+            let _place = self
+                .strangers
+                .try_acquire()
+                .map_err(|_| refusal(format!("{MAX_STRANGERS} connections have yet to say who they are")))?;
             let socket = self.tune(socket)?;
             let (stream, binding) = match &self.tls {
                 Some(tls) => tls.accept(require_tls(socket).await?).await?,
@@ -90,7 +92,9 @@ impl Dialer {
     fn tune(&self, socket: TcpStream) -> io::Result<TcpStream> {
         socket.set_nodelay(true)?;
         let options = SockRef::from(&socket);
-        options.set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBE_INTERVAL).with_interval(PROBE_INTERVAL))?;
+        options.set_tcp_keepalive(
+            &TcpKeepalive::new().with_time(PROBE_INTERVAL).with_interval(PROBE_INTERVAL),
+        )?;
         options.set_tcp_user_timeout(Some(self.patience))?;
         Ok(socket)
     }

@@ -57,7 +57,12 @@ impl Greeter {
         Self { cluster_id, node, keys: keys.collect() }
     }
 
-    pub async fn dial(&self, stream: Box<dyn Stream>, binding: Binding, channel: Channel) -> io::Result<Link> {
+    pub async fn dial(
+        &self,
+        stream: Box<dyn Stream>,
+        binding: Binding,
+        channel: Channel,
+    ) -> io::Result<Link> {
         let (mut reader, mut writer) = frames::split(stream);
         offer_versions(&mut writer).await?;
         check_versions(read_versions(&mut reader).await?)?;
@@ -140,7 +145,9 @@ async fn read_versions(reader: &mut Reader) -> io::Result<RangeInclusive<u16>> {
     reader.0.read_exact(&mut magic).await?;
     match magic {
         MAGIC => Ok(reader.0.read_u16().await?..=reader.0.read_u16().await?),
-        WANTS_TLS | [TLS_HANDSHAKE, ..] => Err(refusal("it uses TLS, and this node does not; see cluster.security.protocol")),
+        WANTS_TLS | [TLS_HANDSHAKE, ..] => {
+            Err(refusal("it uses TLS, and this node does not; see cluster.security.protocol"))
+        }
         _ => Err(refusal("it is no node of Trunkline's; the cluster listener is not for Kafka's clients")),
     }
 }

@@ -65,7 +65,8 @@ impl LinkSecurity {
         let mut stores = None;
         if has_tls {
             let lent = || with_tls().find_map(|it| read_keys(&values.within(&it.name)).ok()?);
-            let why = format!("links between nodes use TLS, so name a PEM file in {prefix}.ssl.keystore.location");
+            let why =
+                format!("links between nodes use TLS, so name a PEM file in {prefix}.ssl.keystore.location");
             let keys = read_keys(&own)?.or_else(lent).ok_or_else(|| values.invalid(PROTOCOL, &why))?;
             stores = Some(Stores { keys: Some(keys), trust: trust.clone() });
         }
@@ -73,7 +74,11 @@ impl LinkSecurity {
 
         let signs_clients = |it: &Listener| {
             let of_clients = |auth| Stores::of_listener(&values.within(&it.name), &it.name, auth).ok();
-            it.security.tls.as_ref().and_then(|tls| of_clients(tls.client_auth)).is_some_and(|it| it.trust == trust)
+            it.security
+                .tls
+                .as_ref()
+                .and_then(|tls| of_clients(tls.client_auth))
+                .is_some_and(|it| it.trust == trust)
         };
         let has_authority = has_tls && trust.is_some() && !listeners.iter().any(signs_clients);
         if !security.secrets.is_empty() || has_authority || values.get(UNAUTHENTICATED) {
@@ -123,7 +128,8 @@ fn secrets(values: &Values) -> Result<Vec<Secret>, SettingsError> {
         Some(if text.contains("${") {
             Err(values.invalid(key, "there are no config providers to fill in ${...}; use a KAFKA_ variable"))
         } else if text.chars().count() < MIN_SECRET_CHARS {
-            let why = format!("it needs at least {MIN_SECRET_CHARS} characters; try `openssl rand -base64 24`");
+            let why =
+                format!("it needs at least {MIN_SECRET_CHARS} characters; try `openssl rand -base64 24`");
             Err(values.invalid(key, &why))
         } else {
             Ok(Secret(text.to_owned()))

@@ -128,7 +128,11 @@ impl BrokerConfig {
 }
 
 impl Stores {
-    pub(super) fn of_listener(values: &Values, listener: &str, client_auth: ClientAuth) -> Result<Self, SettingsError> {
+    pub(super) fn of_listener(
+        values: &Values,
+        listener: &str,
+        client_auth: ClientAuth,
+    ) -> Result<Self, SettingsError> {
         let keys = read_keys(values)?;
         if keys.is_none() {
             let why =

@@ -55,7 +55,9 @@ fn rocketmqs_roles_choose_the_master_and_the_mode() {
 
 #[test]
 fn what_needs_other_nodes_is_refused_without_them() {
-    for pair in ["brokerRole=SLAVE", "replication.ack=in-sync", "replication.set=1", "process.roles=controller"] {
+    for pair in
+        ["brokerRole=SLAVE", "replication.ack=in-sync", "replication.set=1", "process.roles=controller"]
+    {
         assert_refused(&[&[pair]], "it needs other nodes");
     }
     assert_refused(&[&["controller.quorum.bootstrap.servers=a:1,b:1"]], "list the controllers in");
@@ -105,7 +107,10 @@ fn links_have_tls_when_clients_do_and_never_trust_the_clients_authority() {
     let stores = |more: &[&str]| cluster(&[&[VOTERS], &TLS, &mutual, more]).security.stores;
     assert_eq!(stores(&[SECRET]), Some(Stores { keys: file("broker.pem"), trust: None }));
     assert_eq!(stores(&[SECRET, "cluster.security.protocol=PLAINTEXT"]), None);
-    let own = ["listener.name.cluster.ssl.keystore.location=node.pem", "listener.name.cluster.ssl.truststore.location=nodes.pem"];
+    let own = [
+        "listener.name.cluster.ssl.keystore.location=node.pem",
+        "listener.name.cluster.ssl.truststore.location=nodes.pem",
+    ];
     assert_eq!(stores(&own), Some(Stores { keys: file("node.pem"), trust: file("nodes.pem") }));
     assert!(cluster(&[&[VOTERS], &own]).security.stores.is_some());
     assert_refused(&[&[VOTERS], &TLS, &mutual], "could pose as a node");

@@ -31,10 +31,8 @@ fn a_kraft_file_for_three_nodes_runs_on_one_that_is_the_only_voter() {
     );
     assert_eq!(
         settings.warnings(),
-        [
-            "capped at 1, since this broker holds the only copy: default.replication.factor=3, \
-             min.insync.replicas=2, offsets.topic.replication.factor=3",
-        ]
+        ["capped at 1, since this broker holds the only copy: default.replication.factor=3, \
+             min.insync.replicas=2, offsets.topic.replication.factor=3",]
     );
 }
 

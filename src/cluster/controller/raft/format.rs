@@ -132,7 +132,8 @@ impl State {
             state.entries.insert(log_id.index, Entry { log_id, payload });
         }
         if let Some(Summary { last, quorum_place, quorum, view }) = snapshot {
-            let last_membership = StoredMembership::new(quorum_place.map(Place::log_id), quorum.membership()?);
+            let last_membership =
+                StoredMembership::new(quorum_place.map(Place::log_id), quorum.membership()?);
             let meta = SnapshotMeta { last_log_id: last.map(Place::log_id), last_membership };
             state.snapshot = Some(Snapshot { meta, snapshot: view });
         }

@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
-use openraft::type_config::alias::StoredMembershipOf;
 use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::StoredMembershipOf;
 use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
 use tokio::sync::watch;
 
@@ -26,7 +26,8 @@ pub struct Builder {
 
 impl Machine {
     pub fn new(file: StateFile) -> Self {
-        let (applied, view) = file.state().snapshot.clone().map(|it| (it.meta, it.snapshot)).unwrap_or_default();
+        let (applied, view) =
+            file.state().snapshot.clone().map(|it| (it.meta, it.snapshot)).unwrap_or_default();
         Self { file, applied, view: watch::Sender::new(Arc::new(view)) }
     }
 

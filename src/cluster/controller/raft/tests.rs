@@ -54,7 +54,8 @@ fn sample() -> State {
         EntryPayload::Normal(Edit::Node(7, None).on(&view)),
         EntryPayload::Membership(quorum.clone()),
     ];
-    let entries = (6..).zip(payloads).map(|(index, payload)| (index, Entry { log_id: log_id(index), payload }));
+    let entries =
+        (6..).zip(payloads).map(|(index, payload)| (index, Entry { log_id: log_id(index), payload }));
     let last_membership = StoredMembership::new(Some(log_id(1)), quorum);
     State {
         vote: Some(Vote::new_committed(3, 2.into())),
