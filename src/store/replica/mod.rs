@@ -3,6 +3,9 @@
 //!
 //! A member's log can be cut anywhere from the **relied** position on. Whatever could not be undone by a cut, which is
 //! a checkpoint, a rewrite or a record index, first waits for its grounds to be committed and moves that position.
+//!
+//! A start shows in the queues all that it recovered, committed or not. So only a master, which commits all that it
+//! inherits before it serves, may read them for a client.
 
 mod inbound;
 mod membership;

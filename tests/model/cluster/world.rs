@@ -261,7 +261,10 @@ impl World {
                     self.events.insert("segment rewritten");
                 }
             }),
-            13 if !self.plan.accepts_loss => {
+            13..16
+                if !self.plan.accepts_loss
+                    && (host.mastery.is_some() || store.is_committed(store.written_position())) =>
+            {
                 self.ledger.see(visible(host.broker()).into_iter().flatten());
                 Ok(())
             }
