@@ -40,6 +40,10 @@ impl Bound {
         bind(host, port).map(Self)
     }
 
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
+
     /// Needs a runtime. Two processes can bind one port, so the second may learn only here that it is taken.
     pub fn listen(self) -> io::Result<(Listening, SocketAddr)> {
         let listener = self.0.listen(BACKLOG)?;
