@@ -1,6 +1,7 @@
 //! The admin listener: an HTTP API for what Kafka's protocol has no request for. `docs/find.md` describes it.
 
 mod backup;
+mod cluster;
 mod find;
 mod guard;
 mod places;
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -23,12 +24,16 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 pub use self::backup::{BACKUP_PATH, ERROR_TRAILER, Manifest};
+pub use self::cluster::{
+    Action, MemberStatus, ORDERS_PATH, OrderParameters, Role, STATUS_PATH, SetStatus, Status,
+};
 pub use self::find::{FIND_PATH, FindParameters};
 use self::guard::{Check, Guard, Peer, Routes};
 use self::places::Places;
 pub use self::record::{Data, FoundRecord};
 use crate::acl::{Operation, Principal};
 use crate::broker::Broker;
+use crate::cluster::Desk;
 use crate::security::{Gate, Stream, TLS_HANDSHAKE};
 
 /// How long a client may take to send a request, or to read some more of a reply.
@@ -56,7 +61,16 @@ impl Api {
     pub fn new(broker: Arc<Broker>, gate: Arc<Gate>, host_names: Vec<String>) -> Self {
         let find = get(find::handle).with_state(Arc::new(find::Finder::new(broker.clone())));
         let backup = get(backup::handle).with_state(backup::Backups::new(broker.clone()));
+        let cluster = broker.settings.cluster.as_ref().zip(broker.peers.as_ref());
+        let desk = cluster.map(|(settings, peers)| Desk::new(settings, peers.caller.clone()));
         let routes = Routes::default()
+            .with(
+                STATUS_PATH,
+                Check::Cluster(Operation::Describe),
+                get(cluster::status).with_state(desk.clone()),
+            )
+            // As for Kafka's elections and reassignments.
+            .with(ORDERS_PATH, Check::Cluster(Operation::Alter), post(cluster::order).with_state(desk))
             .with(FIND_PATH, Check::Topic(Operation::Read), find)
             // A backup holds every record and credential. In Kafka this right lets a replica fetch them all.
             .with(BACKUP_PATH, Check::Cluster(Operation::ClusterAction), backup);

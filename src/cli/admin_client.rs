@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use axum::http::{HeaderValue, Request, header};
+use axum::http::{HeaderValue, Method, Request, header};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
@@ -22,6 +22,11 @@ use crate::settings::DEFAULT_ADMIN_LISTENER;
 const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_REFUSAL_BYTES: usize = 1 << 20;
 
+/// There was no connection, or it ended before the reply. Trying again may help.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Dropped(pub String);
+
 #[derive(clap::Args)]
 pub(super) struct AdminArguments {
     /// The broker's admin.listener
@@ -35,21 +40,28 @@ pub(super) struct AdminArguments {
 impl AdminArguments {
     /// The body of the reply to a path with its query.
     pub async fn get(&self, target: &str) -> Result<Incoming, Failure> {
-        timeout(PATIENCE, self.ask(target)).await.unwrap_or_else(|_| {
+        self.send(Method::GET, target).await
+    }
+
+    pub async fn send(&self, method: Method, target: &str) -> Result<Incoming, Failure> {
+        timeout(PATIENCE, self.ask(method, target)).await.unwrap_or_else(|_| {
             let (address, seconds) = (&self.admin, PATIENCE.as_secs());
             Err(format!("{address:?} did not answer in {seconds} s. Is it the broker's admin.listener?")
                 .into())
         })
     }
 
-    async fn ask(&self, target: &str) -> Result<Incoming, Failure> {
+    async fn ask(&self, method: Method, target: &str) -> Result<Incoming, Failure> {
         let (address, connector) = (&self.admin, Connector::load(self.command_config.as_deref())?);
-        let mut request = Request::get(target).header(header::HOST, address).header(header::TE, "trailers");
+        let mut request = Request::builder().method(method).uri(target);
+        request = request.header(header::HOST, address).header(header::TE, "trailers");
         if let Some(credentials) = connector.credentials()? {
             request = request.header(header::AUTHORIZATION, authorization(credentials)?);
         }
         let stream = connector.connect(address).await.map_err(|error| {
-            format!("cannot connect to {address:?}: {error}. Give the broker's admin.listener with --admin HOST:PORT.")
+            Dropped(format!(
+                "cannot connect to {address:?}: {error}. Give the broker's admin.listener with --admin HOST:PORT."
+            ))
         })?;
         let stranger = |why: &dyn ToString| {
             let needs = if connector.has_tls() { "wants a certificate" } else { "uses TLS" };
@@ -62,7 +74,8 @@ impl AdminArguments {
         tokio::spawn(connection);
         let request =
             request.body(Empty::<Bytes>::new()).map_err(|error| format!("cannot ask for that: {error}"))?;
-        let (head, body) = sender.send_request(request).await.map_err(|error| stranger(&error))?.into_parts();
+        let (head, body) =
+            sender.send_request(request).await.map_err(|error| Dropped(stranger(&error)))?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }

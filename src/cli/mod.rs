@@ -3,6 +3,7 @@
 mod admin_client;
 mod arguments;
 mod bench;
+mod cluster;
 mod find;
 mod serve;
 mod store;
@@ -24,6 +25,10 @@ enum Command {
     ///
     /// Flags beat KAFKA_* environment variables, which beat FILE, which beats the defaults.
     Serve(serve::Arguments),
+
+    /// Show a cluster, change its masters and members, or run one on this machine
+    #[command(subcommand)]
+    Cluster(cluster::Command),
 
     /// Find a topic's records by key or by time, or one record by its message id
     ///
@@ -52,6 +57,7 @@ pub fn run() -> ExitCode {
     crate::settings::logger::install();
     let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments),
+        Command::Cluster(command) => cluster::run(command),
         Command::Find(arguments) => find::run(arguments),
         Command::Store(command) => match store::run(command) {
             Ok(code) => return code,

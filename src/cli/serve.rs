@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::mpsc::{Receiver, channel};
 
+use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Failure;
@@ -15,11 +16,21 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
 
+    /// End at once when this process does
+    #[arg(long, value_name = "PID", hide = true)]
+    parent: Option<i32>,
+
     #[command(flatten)]
     settings: SettingsArguments,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
+    if let Some(parent) = arguments.parent {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        if getppid() != Pid::from_raw(parent) {
+            return Err("the process that started this one has ended".into());
+        }
+    }
     let mut builder = arguments.settings.into_builder()?;
     if let Some(address) = arguments.listen {
         let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());

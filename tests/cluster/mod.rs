@@ -1,6 +1,8 @@
 //! Clusters of real processes, as clients see them.
 
 mod acks;
+mod commands;
+mod controller;
 mod failover;
 mod forwarding;
 mod links;

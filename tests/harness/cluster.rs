@@ -337,7 +337,7 @@ impl Cluster {
 
 /// A port that stays free while its node is down: it lies below those that the kernel hands out, and each process
 /// of tests begins at a different one.
-fn free_address() -> SocketAddr {
+pub fn free_address() -> SocketAddr {
     const PORTS: std::ops::Range<u32> = 10_000..32_000;
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     wait_for("a free port", || {

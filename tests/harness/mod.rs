@@ -18,7 +18,7 @@ use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::{Message, StrBytes};
 
 pub use client::{Client, Sent, encode_request};
-pub use cluster::{Cluster, Layout, PROBE_TOPIC};
+pub use cluster::{Cluster, Layout, PROBE_TOPIC, free_address};
 pub use fresh_topic::{FOR_EVER_MS, Topic, error, fetched, offsets_in, produced};
 pub use login::Scram;
 pub use process::{Broker, Launch};

@@ -132,3 +132,33 @@ fn kafkas_controller_listener_is_the_cluster_listener() {
     assert_eq!((&*it.host, it.port, &*it.advertised), ("", 9193, "127.0.0.1:9093"));
     assert!(it.security.stores.is_some());
 }
+
+#[test]
+fn the_examples_show_each_mode_and_lack_only_the_secret() {
+    let examples = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config/cluster")).unwrap();
+    let modes = examples.map(|entry| {
+        let path = entry.unwrap().path();
+        assert!(
+            Settings::builder().file(&path).build().unwrap_err().to_string().starts_with("cluster.secret")
+        );
+        let settings = with(&[SECRET]).file(&path).build().unwrap();
+        assert_eq!(settings.warnings(), [""; 0]);
+        let it = settings.cluster.unwrap();
+        (
+            path.file_stem().unwrap().display().to_string(),
+            it.ack.unwrap().name(),
+            it.is_broker,
+            it.is_voter,
+            it.set,
+        )
+    });
+    let expected = [
+        ("async", "async", true, false, 0),
+        ("controller", "majority", false, true, 0),
+        ("in-sync", "in-sync", true, false, 0),
+        ("majority", "majority", true, true, 0),
+        ("second-set", "majority", true, false, 1),
+    ];
+    let modes = std::collections::BTreeSet::from_iter(modes);
+    assert!(modes.iter().map(|it| (&*it.0, it.1, it.2, it.3, it.4)).eq(expected), "{modes:?}");
+}

@@ -78,9 +78,9 @@ fn a_rocketmq_file_sets_up_the_store() {
 #[test]
 fn the_examples_load_without_a_warning() {
     let examples = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config")).unwrap();
-    let warnings =
-        examples.map(|entry| Settings::builder().file(entry.unwrap().path()).build().unwrap().warnings);
-    let warnings: Vec<_> = warnings.collect();
+    let files = examples.map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
+    let warnings: Vec<_> =
+        files.map(|path| Settings::builder().file(path).build().unwrap().warnings).collect();
     assert!(!warnings.is_empty() && warnings.iter().all(Vec::is_empty), "{warnings:?}");
 }
 
