@@ -5,7 +5,7 @@
 
 use super::schema::Kind::{Boolean, Double, List, Text};
 use super::schema::{Setting, int_from, long_from};
-use super::topic::{NEVER, NO_DEAD_LETTERS, NO_TIERS, ONE_COPY};
+use super::topic::{NEVER, NO_DEAD_LETTERS, NO_TIERS, ONE_STREAM};
 
 pub(super) const NO_OFFLOAD: &str = "No effect: an assignment is computed by the request that needs it.";
 pub(super) const NO_STREAMS_GROUPS: &str = "No effect: Kafka Streams runs on classic groups here.";
@@ -36,9 +36,9 @@ pub(super) const DYNAMIC: &[Setting] = &[
     Setting::new("group.streams.assignor.offload.enable", Boolean, "true").inert(NO_STREAMS_GROUPS).hidden(),
     Setting::new("errors.deadletterqueue.auto.create.topics.enable", Boolean, "false").inert(NO_DEAD_LETTERS),
     Setting::new("errors.deadletterqueue.topic.name.prefix", Text, "dlq.").inert(NO_DEAD_LETTERS),
-    Setting::new("num.replica.fetchers", int_from(1), "1").inert(ONE_COPY),
-    Setting::optional("leader.replication.throttled.rate", long_from(0)).inert(ONE_COPY).hidden(),
-    Setting::optional("follower.replication.throttled.rate", long_from(0)).inert(ONE_COPY).hidden(),
+    Setting::new("num.replica.fetchers", int_from(1), "1").inert(ONE_STREAM),
+    Setting::optional("leader.replication.throttled.rate", long_from(0)).inert(ONE_STREAM).hidden(),
+    Setting::optional("follower.replication.throttled.rate", long_from(0)).inert(ONE_STREAM).hidden(),
     Setting::optional("replica.alter.log.dirs.io.max.bytes.per.second", long_from(0))
         .inert("No effect: there is one data directory.")
         .hidden(),

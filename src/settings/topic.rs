@@ -14,7 +14,7 @@ const HOUR_MS: i64 = 60 * MINUTE_MS;
 
 pub(super) const SHARED_SEGMENTS: &str = "No effect: all topics share the CommitLog's segments.";
 pub(super) const FLUSH_MODE_DECIDES: &str = "No effect: flushDiskType alone decides when data is synced.";
-pub(super) const ONE_COPY: &str = "No effect: there are no other replicas.";
+pub(super) const ONE_STREAM: &str = "No effect: a replica gets the whole log in one stream, unthrottled.";
 pub(super) const NO_TIERS: &str = "No effect: there is no tiered storage.";
 pub(super) const NO_DEAD_LETTERS: &str = "No effect: there are no dead-letter queues.";
 
@@ -122,9 +122,9 @@ pub(super) const TABLE: &[Setting] = &[
         .inert("No effect: every batch is indexed."),
     Setting::new("unclean.leader.election.enable", Boolean, "false")
         .fallbacks(&[("unclean.leader.election.enable", 1)])
-        .inert(ONE_COPY),
-    Setting::new("leader.replication.throttled.replicas", Replicas, "").inert(ONE_COPY),
-    Setting::new("follower.replication.throttled.replicas", Replicas, "").inert(ONE_COPY),
+        .help("Whether an async set may elect a replica that lacks the latest writes. Only the broker's key counts."),
+    Setting::new("leader.replication.throttled.replicas", Replicas, "").inert(ONE_STREAM),
+    Setting::new("follower.replication.throttled.replicas", Replicas, "").inert(ONE_STREAM),
     Setting::new("remote.storage.enable", Boolean, "false")
         .inert("Must be false: there is no tiered storage."),
     Setting::new("remote.log.copy.disable", Boolean, "false").inert(NO_TIERS),

@@ -120,6 +120,7 @@ fn nodes_are_added_replaced_and_removed_under_load() {
     let spare = cluster.add_broker(0);
     (1..=3).chain([101]).for_each(|id| cluster.node_mut(id).spawn());
     (1..=3).for_each(|id| cluster.node_mut(id).wait_until_ready().unwrap());
+    (1..=3).for_each(|id| _ = cluster.connect(id));
     let load = Load::start(&cluster, true);
 
     cluster.restart(spare);
@@ -218,6 +219,9 @@ fn a_secured_cluster_replicates_and_takes_orders_only_from_those_with_the_right(
     assert_says(ask("alice", "status").unwrap_err(), "lacks the right Describe on the cluster");
     assert_says(ask("alice", "remove 1").unwrap_err(), "lacks the right Alter on the cluster");
 
+    wait_until("the nodes to take clients", || {
+        (1..=3).all(|id| Client::try_connect(cluster.address(id)).is_some())
+    });
     let lead = |id: i32| {
         ask("admin", &format!("add {id}")).unwrap();
         ask("admin", &format!("promote {id}")).unwrap();

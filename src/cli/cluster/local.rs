@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,6 +16,7 @@ use super::{Failure, print};
 use crate::settings::DEFAULT_ADMIN_LISTENER;
 
 const NODES: [u16; 3] = [1, 2, 3];
+const PROBE_INTERVAL: Duration = Duration::from_millis(20);
 const CLUSTER_ID: &str = "dHJ1bmtsaW5lLWxvY2FsIQ";
 /// Variables that would beat a node's file, and make the nodes alike.
 const OWN_VARIABLES: &str = "\
@@ -36,14 +38,14 @@ pub struct Arguments {
 
 enum Event {
     /// With its admin listener.
-    Ready(Option<String>),
+    Started(Option<String>),
     Ended,
 }
 
 /// Dropping it kills the process.
 struct Node {
     process: Child,
-    /// `None` until it is ready.
+    /// `None` until it has started.
     admin: Option<String>,
 }
 
@@ -70,14 +72,19 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
             _ = terminate.recv() => None,
             _ = interrupt.recv() => None,
             _ = hangup.recv() => None,
-        };
-        match event {
-            Some((id, Event::Ready(admin))) => {
-                nodes.entry(id).and_modify(|node| node.admin = Some(admin.unwrap_or("none".into())));
-                if !is_up && !is_stopping && nodes.values().all(|it| it.admin.is_some()) {
-                    is_up = true;
+            () = tokio::time::sleep(PROBE_INTERVAL), if !is_up && !is_stopping => {
+                // A node refuses clients until it has caught up with its master.
+                let takes_clients = |id: &u16| TcpStream::connect(arguments.client_address(*id)).is_ok();
+                is_up = nodes.iter().all(|(id, node)| node.admin.is_some() && takes_clients(id));
+                if is_up {
                     print(&arguments.banner(&nodes))?;
                 }
+                continue;
+            }
+        };
+        match event {
+            Some((id, Event::Started(admin))) => {
+                nodes.entry(id).and_modify(|node| node.admin = Some(admin.unwrap_or("none".into())));
                 continue;
             }
             Some((id, Event::Ended)) => {
@@ -165,7 +172,7 @@ impl Arguments {
                 let _ = writeln!(io::stderr(), "node {id}: {line}");
                 if line.contains(" ready address=") {
                     let admin = line.split(' ').find_map(|word| word.strip_prefix("admin="));
-                    let _ = events.send((id, Event::Ready(admin.map(str::to_owned))));
+                    let _ = events.send((id, Event::Started(admin.map(str::to_owned))));
                 }
             }
             let _ = events.send((id, Event::Ended));
