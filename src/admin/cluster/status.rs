@@ -41,6 +41,8 @@ pub struct MemberStatus {
     /// Of its cluster listener.
     pub address: Option<String>,
     pub is_alive: bool,
+    /// Whether it takes clients.
+    pub is_serving: bool,
     pub is_in_sync: bool,
     /// The latest that it has heard of.
     pub epoch: Option<i32>,
@@ -137,6 +139,7 @@ fn of_member(overview: &Overview, id: MemberId, role: Role) -> MemberStatus {
         role,
         address: node.map(|it| it.address.clone()),
         is_alive: report.is_some(),
+        is_serving: report.is_some_and(|it| it.node.is_serving),
         is_in_sync: false,
         epoch: report.and_then(|it| Some(it.ballot.fence?.0)),
         end_position: report.map(|it| it.ballot.end.0),

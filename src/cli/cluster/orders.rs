@@ -24,11 +24,20 @@ pub async fn run(
     Arguments { timeout, remote, .. }: Arguments,
 ) -> Result<(), Failure> {
     let remote = remote.open()?;
+    let deadline = Instant::now() + Duration::from_secs(timeout.into());
+    // It may have been started a moment ago.
+    let is_unknown =
+        |it: Status| !it.sets.iter().flat_map(|set| &set.members).any(|it| it.node == order.node);
+    while order.action == Action::Add
+        && Instant::now() < deadline
+        && remote.status().await.is_ok_and(is_unknown)
+    {
+        tokio::time::sleep(RETRY_INTERVAL).await;
+    }
     remote.order(order).await?;
     if timeout == 0 {
         return print("The order is given. `trunkline cluster status` shows when it is carried out.");
     }
-    let deadline = Instant::now() + Duration::from_secs(timeout.into());
     loop {
         let status = remote.status().await.map_err(|failure| failure.to_string());
         match status.and_then(|status| outcome(order, &status)) {
@@ -62,7 +71,7 @@ fn outcome(OrderParameters { action, node, .. }: OrderParameters, status: &Statu
                 if set.last_lossy_epoch == Some(epoch) { " Records that it lacked are lost." } else { "" };
             Ok(format!("Node {node} is the master of set {number}, in epoch {epoch}.{loss}"))
         }
-        (Action::Add, Role::Master | Role::Replica, _) if member.is_in_sync && member.is_alive => {
+        (Action::Add, Role::Master | Role::Replica, _) if member.is_in_sync && member.is_serving => {
             Ok(format!("Node {node} is a member of set {number}, and in sync."))
         }
         (Action::Remove, ..) => Err(format!("the other members of set {number} do not yet make a quorum")),
