@@ -50,13 +50,15 @@ fn a_marker_goes_once_its_records_have_gone() {
         producer.try_end(client, commits).unwrap();
     }
     // The pass that drops a transaction's records leaves its marker to a later one.
+    // Each filler has a key of its own, so that later passes change nothing that a consumer reads.
+    let mut fillers = (0..).map(|number| format!("z{number}=1"));
     wait_until("compaction", || {
-        producer.write(client, &topic, "z=1");
+        producer.write(client, &topic, &fillers.next().unwrap());
         producer.commit(client);
         stored(client, &topic)[..4] == ["c=1", "commit", "a=2", "commit"]
     });
     broker.stop();
     std::fs::remove_file(broker.data_dir().join("checkpoint")).unwrap();
     broker.restart();
-    assert_eq!(committed(&mut broker.connect(), &topic)[..3], ["c=1", "a=2", "z=1"]);
+    assert_eq!(committed(&mut broker.connect(), &topic)[..3], ["c=1", "a=2", "z0=1"]);
 }
