@@ -8,6 +8,7 @@ import bisect
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from .history import (
     AUDIT,
@@ -15,6 +16,7 @@ from .history import (
     PROBE,
     Audited,
     Commit,
+    Count,
     Crash,
     Event,
     Lookup,
@@ -34,7 +36,7 @@ Place = tuple[str, int, int]
 _CLOCK_SLACK_S = 0.05
 
 
-def _place(event: Read | Write) -> Place:
+def _place(event: Read | Write | Count) -> Place:
     return event.topic, event.partition, event.offset
 
 
@@ -207,6 +209,44 @@ def early_read(facts: Facts) -> Iterator[str]:
                 yield f"{read.worker} read {read.value} {early_s:.3f} s before it was due"
 
 
+def miscounted(facts: Facts) -> Iterator[str]:
+    seen = only(Count, facts.events)
+    kept = {_output(each): each for each in seen if each.worker == AUDIT}
+    for each in seen:
+        final = kept.get(_output(each))
+        if not final or replace(each, worker=AUDIT, ended=final.ended) != final:
+            yield f"{each.value} was read as number {each.count}, which is not so in the end"
+    totals: dict[str, int] = {}
+    for _, each in sorted(kept.items()):
+        if each.count != (before := totals.get(each.writer, 0)) + 1:
+            yield f"the count of {each.writer} went from {before} to {each.count} at {each.value}"
+        totals[each.writer] = each.count
+    yield from _not_counted_once(facts, list(kept.values()))
+
+
+def _output(count: Count) -> tuple[int, int]:
+    return count.output_partition, count.output_offset
+
+
+def _not_counted_once(facts: Facts, counts: list[Count]) -> Iterator[str]:
+    inputs = {topic for each in facts.workers.values() if each.counts_to for topic in each.topics}
+    times = Counter(map(_place, counts))
+    for place, value in facts.log.items():
+        if place[0] in inputs and not times[place]:
+            yield f"{value} at {_name(place)} was not counted"
+    audited = {place[:2]: place[2] for place in sorted(facts.log)}
+    for place, each in {_place(each): each for each in counts}.items():
+        write, where = facts.writes.get(each.value), f"{each.value} at {_name(place)}"
+        # A request that was given up on may arrive after the audit's last record.
+        is_late = write and not write.transaction and place[2] > audited.get(place[:2], math.inf)
+        if times[place] > 1:
+            yield f"{where} was counted {times[place]} times"
+        elif facts.log.get(place) != each.value and not is_late:
+            yield f"{where} was counted, and is no committed record there"
+        elif write and write.worker != each.writer:
+            yield f"{where} was counted for {each.writer}"
+
+
 def offset_went_back(facts: Facts) -> Iterator[str]:
     registers: defaultdict[tuple[str, str, int], list[Event]] = defaultdict(list)
     for each in facts.events:
@@ -250,7 +290,7 @@ def stuck(facts: Facts) -> Iterator[str]:
         within = [
             each
             for each in facts.events
-            if isinstance(each, Write | Transaction | Read | Commit)
+            if isinstance(each, Write | Transaction | Read | Count | Commit)
             and lull.began <= each.ended <= lull.ended
         ]
         for each in laggards(facts.topics, facts.workers.values(), within):
@@ -265,6 +305,7 @@ def laggards(
     commits = [each for each in only(Commit, lull) if each.outcome == "done"]
     probes = [each for each in writes if each.worker == PROBE and each.outcome == "done"]
     read = {(each.worker, each.topic, each.value) for each in reads}
+    read |= {(each.worker, each.topic, each.value) for each in only(Count, lull)}
     active = _active(lull)
     if not probes:
         yield "no probe was acknowledged"
@@ -287,7 +328,7 @@ def laggards(
 def _active(events: Sequence[Event]) -> set[str]:
     """The workers that read, or had a commit or a write outside a transaction acknowledged."""
     calls = (each for each in events if isinstance(each, Write | Transaction | Commit))
-    return {each.worker for each in only(Read, events)} | {
+    return {each.worker for each in events if isinstance(each, Read | Count)} | {
         each.worker
         for each in calls
         if each.outcome == "done" and not (isinstance(each, Write) and each.transaction)
@@ -327,6 +368,8 @@ def figures(events: Sequence[Event]) -> Counter[str]:
     # These show that faults fell between a write and its acknowledgement.
     kept = Counter((each.topic, each.value) for each in only(Read, events) if each.worker == AUDIT)
     counts["records stored twice"] = sum(count > 1 for count in kept.values())
+    if counted := sum(each.worker == AUDIT for each in only(Count, events)):
+        counts["records counted"] = counted
     counts.update(sorted(each.what for each in only(Note, events)))
     return counts
 
@@ -339,6 +382,7 @@ PROPERTIES: dict[str, Callable[[Facts], Iterator[str]]] = {
     "no committed offset goes back": offset_went_back,
     "no consumer stuck": stuck,
     "no delayed record early": early_read,
+    "every count exact": miscounted,
     "no panic or unexpected exit": crashed,
 }
 

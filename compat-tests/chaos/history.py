@@ -37,6 +37,7 @@ class Worker:
     topics: tuple[str, ...] = ()
     in_group: bool = False
     copies_to: str | None = None
+    counts_to: str | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,23 @@ class Read:
     value: str
     ended: float
     committed_only: bool = True
+
+
+@dataclass(frozen=True)
+class Count:
+    """An output of the counting application, as read: which record it counted, and as what."""
+
+    worker: str
+    output_partition: int
+    output_offset: int
+    # The worker whose records these are.
+    writer: str
+    count: int
+    topic: str
+    partition: int
+    offset: int
+    value: str
+    ended: float
 
 
 @dataclass(frozen=True)
@@ -152,6 +170,7 @@ Event = (
     | Write
     | Transaction
     | Read
+    | Count
     | Commit
     | Lookup
     | Lull

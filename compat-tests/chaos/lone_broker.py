@@ -5,7 +5,7 @@ import re
 import shutil
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -14,8 +14,9 @@ from suite.broker import Broker
 from suite.checks import TIMEOUT_S, Failure
 from suite.processes import Process, spawn
 
+from .broker_log import BrokerLog
 from .history import Crash, History
-from .system import Fault
+from .system import Fault, a_few
 
 # Segments roll after 512 batches, and the cleaner and checkpoints never rest for long.
 SETTINGS = [
@@ -28,22 +29,12 @@ SETTINGS = [
     "offsets.topic.num.partitions=3",
     "transaction.state.log.num.partitions=3",
 ]
-# What the broker logs as it goes, and the note that each line becomes.
-_SIGNS = {
-    "cleaned reason=Compact": "compaction passes",
-    "cleaned reason=Merge": "merges of segments",
-    "made for another data file": "indexes of unfinished rewrites dropped",
-    "a crash had torn": "torn writes cut off",
-    "a transaction that timed out": "transactions timed out",
-    "group member timed out": "members timed out",
-}
-# A kill damages nothing, so beyond the above nothing may need to be given up or worked around.
-_ALARM = re.compile(r"panicked| ERROR |record is lost|not used: |rebuilding an index")
 _AIM_S = 2
 
 
 class LoneBroker(Broker):
     replicas = 1
+    enter = ()
 
     def __init__(self, directory: Path, overrides: list[str], history: History, seed: int) -> None:
         super().__init__("trunkline", directory, SETTINGS + overrides)
@@ -61,14 +52,19 @@ class LoneBroker(Broker):
             self._pause,
             self._pause_and_kill,
         ]
-        self.needed_notes = ["broker pauses", "kills in recovery", "compaction passes"]
         self._history = history
         self._modes = Random(f"{seed} flush")
         self._running: Process
-        self._log_read = 0
+        self._log = BrokerLog(self.log, history)
         self._is_ready = False
         self._has_compacted = False
         self._start_s = 0.0
+
+    def needed_notes(self, kills: int) -> Mapping[str, int]:
+        return a_few(["broker pauses", "kills in recovery", "compaction passes"], kills)
+
+    def other_copies(self) -> Iterable[str]:
+        return ()
 
     def start(self) -> None:
         began = time.monotonic()
@@ -109,19 +105,11 @@ class LoneBroker(Broker):
         return True
 
     def _read_log(self) -> None:
-        with self.log.open("rb") as log:
-            log.seek(self._log_read)
-            lines, newline, _ = log.read().rpartition(b"\n")
-        self._log_read += len(lines + newline)
-        for line in lines.decode(errors="replace").splitlines():
+        for line in self._log.news():
             if ready := re.search(r" ready .*flush=(\w+)", line):
                 self._is_ready = True
                 self._history.note(f"starts with {ready[1]}")
             self._has_compacted |= "cleaned reason=Compact" in line
-            if note := next((note for sign, note in _SIGNS.items() if sign in line), None):
-                self._history.note(note)
-            elif _ALARM.search(line):
-                self._history.add(Crash(line, self._history.now()))
 
     def _reap(self, expected: int | None) -> None:
         status = self._running.wait(TIMEOUT_S)

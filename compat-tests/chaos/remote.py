@@ -12,6 +12,7 @@ from typing import Any
 from suite.processes import Process, install, java, spawn
 
 from .history import REQUEST_TIMEOUT_S, Crash, History
+from .system import System
 
 JAVA, LIBRDKAFKA, FRANZ_GO = NAMES = "java", "librdkafka", "franz-go"
 Json = dict[str, Any]
@@ -24,9 +25,9 @@ class CallError(Exception):
     """The client reported an error, or was killed. The call may have taken effect all the same."""
 
 
-def _command(name: str) -> list[object]:
+def _command(name: str, directory: Path) -> list[object]:
     if name == JAVA:
-        return [*java(install("chaos-java")), "Sessions"]
+        return [*java(install("chaos-java")), f"-Djava.io.tmpdir={directory}", "Sessions"]
     if name == FRANZ_GO:
         return [install("chaos-go") / "driver"]
     return [install("python") / "bin/python", Path(__file__).parent / "clients/librdkafka.py"]
@@ -77,9 +78,14 @@ class Session:
     def call(self, op: str, **arguments: Any) -> Any:
         return self._life.call({"session": self._number, "op": op} | arguments).result()
 
-    def open(self, producer: Json | None = None, consumer: Json | None = None) -> None:
+    def open(
+        self,
+        producer: Json | None = None,
+        consumer: Json | None = None,
+        counter: Json | None = None,
+    ) -> None:
         timing = {"request_timeout_ms": REQUEST_TIMEOUT_S * 1000, "backoff_ms": _BACKOFF_MS}
-        self.call("open", producer=producer, consumer=consumer, **timing)
+        self.call("open", producer=producer, consumer=consumer, counter=counter, **timing)
 
     def close(self) -> None:
         with suppress(CallError, TimeoutError):
@@ -87,9 +93,9 @@ class Session:
 
 
 class Remote:
-    def __init__(self, name: str, bootstrap: str, directory: Path, history: History) -> None:
+    def __init__(self, name: str, system: System, directory: Path, history: History) -> None:
         self.name = name
-        self._command = [*_command(name), bootstrap]
+        self._command = [*system.enter, *_command(name, directory), system.bootstrap]
         self._log = directory / f"{name}.log"
         self._history = history
         self.start()

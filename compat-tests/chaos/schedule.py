@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 from typing import TypeVar
@@ -12,8 +13,9 @@ from typing import TypeVar
 from suite.checks import TIMEOUT_S, Failure
 
 from .checker import laggards
+from .counting import COUNTER, COUNTS, Counter, CountReader
 from .history import AUDIT, PROBE, Audited, Event, History, Lull, Read, Topic, Worker, Write, only
-from .remote import FRANZ_GO, NAMES, Remote
+from .remote import FRANZ_GO, JAVA, NAMES, Remote
 from .system import System
 from .workloads import (
     LONGEST_DELAY_MS,
@@ -35,6 +37,13 @@ _WRITES_BETWEEN_FAULTS = 30
 _CLOSING_S = 10
 
 
+@dataclass(frozen=True)
+class Load:
+    # Between two steps of a worker.
+    longest_rest_s: float
+    has_streams: bool
+
+
 def _dealt(cards: Sequence[T], random: Random) -> Iterator[T]:
     while True:
         yield from random.sample(cards, len(cards))
@@ -47,12 +56,14 @@ def _start(task: Callable[..., None], *arguments: object) -> threading.Thread:
 
 
 class Schedule:
-    def __init__(self, system: System, history: History, directory: Path, seed: int) -> None:
-        self._system, self._history, self._seed = system, history, seed
-        self._clients = [Remote(name, system.bootstrap, directory, history) for name in NAMES]
+    def __init__(
+        self, system: System, load: Load, history: History, directory: Path, seed: int
+    ) -> None:
+        self._system, self._load, self._history, self._seed = system, load, history, seed
+        self._clients = [Remote(name, system, directory, history) for name in NAMES]
         (directory / "witness").mkdir()
         # No fault befalls this one.
-        self._witness = Remote(FRANZ_GO, system.bootstrap, directory / "witness", history)
+        self._witness = Remote(FRANZ_GO, system, directory / "witness", history)
         self._probe = IdempotentProducer(Worker(PROBE), self._witness, history, seed)
         self._workloads: list[Workload] = [
             kind(worker, client, history, seed)
@@ -61,6 +72,11 @@ class Schedule:
         ]
         dirty = Worker("uncommitted-reader", "uncommitted-reader", ("ledger", "table"))
         self._workloads.append(UncommittedReader(dirty, self._witness, history, seed))
+        self._workers = [each.worker for each in self._workloads]
+        self._counter = Counter(COUNTER, self._clients[NAMES.index(JAVA)], history, seed)
+        if load.has_streams:
+            self._workers.append(COUNTER)
+            self._workloads += [self._counter, CountReader(COUNTS, self._witness, history, seed)]
         self._random, self._client_random = Random(f"{seed} system"), Random(f"{seed} clients")
         self._faults = _dealt(system.faults, self._random)
         self._victims = _dealt(self._clients, self._client_random)
@@ -70,9 +86,9 @@ class Schedule:
     def run(self, kills: int) -> None:
         self._system.start()
         self._create_topics()
-        self._history.add(*(each.worker for each in self._workloads))
+        self._history.add(*self._workers)
         stop = threading.Event()
-        threads = [_start(each.run, stop) for each in self._workloads]
+        threads = [_start(each.run, stop, self._load.longest_rest_s) for each in self._workloads]
         try:
             self._rounds(kills)
         finally:
@@ -86,6 +102,9 @@ class Schedule:
             for thread in threads:
                 thread.join(_CLOSING_S)
         self._audit()
+        if self._load.has_streams:
+            self._audit_counts()
+        self._audit_other_copies()
         self._system.stop()
 
     def _rounds(self, kills: int) -> None:
@@ -98,6 +117,8 @@ class Schedule:
                 while done < goal or dealt < len(self._system.faults) or not self._killed_client:
                     done, dealt = done + next(self._faults)(self._random), dealt + 1
                     self._let_work()
+                    if dealt == len(self._system.faults) and not done:
+                        goal = kills = 0  # None of these faults kills, so each has one turn.
             finally:
                 calm.set()
                 harasser.join()
@@ -106,7 +127,7 @@ class Schedule:
     def _create_topics(self) -> None:
         self._probe.session = session = self._witness.session()
         self._probe.open()
-        for topic in TOPICS:
+        for topic in TOPICS + [Topic(each) for each in COUNTS.topics if self._load.has_streams]:
             shape = {"partitions": PARTITIONS, "replicas": self._system.replicas}
             session.call("create_topic", topic=topic.name, configs=_configs(topic), **shape)
             self._history.add(topic)
@@ -163,7 +184,7 @@ class Schedule:
     def _lull(self) -> bool:
         """Returns whether everyone caught up."""
         began, events = self._history.now(), self._since_now()
-        topics, workers = {t.name: t for t in TOPICS}, [each.worker for each in self._workloads]
+        topics, workers = {each.name: each for each in TOPICS}, self._workers
         self._write_probes(delay_ms=0)
         caught_up = self._wait(lambda: not any(laggards(topics, workers, events())), TIMEOUT_S, 0.5)
         self._history.add(Lull(began, self._history.now()))
@@ -178,18 +199,58 @@ class Schedule:
         targets = {each.name: each.delay_target or each.name for each in TOPICS}
         probes = only(Write, events())
         awaited = {(name, p.value) for p in probes for name in (p.topic, targets[p.topic])}
-        auditor = Reader(Worker(AUDIT, AUDIT, names), self._witness, self._history, self._seed)
-        auditor.session = self._witness.session()
-        auditor.open()
+        self._read_all(Worker(AUDIT, AUDIT, names), awaited)
+        self._history.add(Audited(self._history.now()))
+
+    def _audited(self, topics: Sequence[str]) -> list[Read]:
+        reads = only(Read, self._history.events)
+        return [each for each in reads if each.worker == AUDIT and each.topic in topics]
+
+    def _audit_counts(self) -> None:
+        """Starts the application once more, from its changelog, and lets it count the rest."""
+        awaited = {(r.topic, r.partition, r.offset) for r in self._audited(COUNTER.topics)}
+        self._counter.remote.start()
+        stop = threading.Event()
+        counting = _start(self._counter.run, stop, self._load.longest_rest_s)
+        worker = replace(COUNTS, name=AUDIT)
+        reader = CountReader(worker, self._witness, self._history, self._seed)
+        try:
+            self._drain(
+                reader,
+                lambda: [(c.topic, c.partition, c.offset) for c in reader.read_counts()],
+                awaited,
+            )
+        finally:
+            stop.set()
+            counting.join(_CLOSING_S)
+            self._counter.remote.kill()
+
+    def _audit_other_copies(self) -> None:
+        """Reads from each what the audit read, but not what each copy compacts at its own pace."""
+        topics = tuple(each.name for each in TOPICS if not each.compacted)
+        for name in self._system.other_copies():
+            awaited = {(each.topic, each.value) for each in self._audited(topics)}
+            self._read_all(Worker(f"{AUDIT} of {name}", topics=topics), awaited)
+
+    def _read_all(self, worker: Worker, awaited: set[tuple[str, str]]) -> None:
+        reader = Reader(worker, self._witness, self._history, self._seed)
+        self._drain(reader, lambda: [(each.topic, each.value) for each in reader.poll()], awaited)
+
+    def _drain(self, reader: Reader, poll: Callable[[], list[T]], awaited: set[T]) -> None:
+        reader.session = self._witness.session()
+        reader.open()
         deadline = time.monotonic() + TIMEOUT_S
         while awaited:
-            reads: list[Read] = auditor.poll()
-            awaited -= {(each.topic, each.value) for each in reads}
-            if reads:
+            self._system.check_alive()
+            if found := poll():
+                awaited = awaited.difference(found)
                 deadline = time.monotonic() + TIMEOUT_S
             elif time.monotonic() > deadline:
-                raise Failure(f"the audit is stuck before {sorted(awaited)}")
-        self._history.add(Audited(self._history.now()))
+                some = sorted(map(str, awaited))[:5]
+                raise Failure(
+                    f"{reader.worker.name} is stuck before {len(awaited)} records: {some}"
+                )
+        reader.session.close()
 
 
 def _configs(topic: Topic) -> dict[str, str]:

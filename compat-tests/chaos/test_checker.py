@@ -9,6 +9,7 @@ from .history import (
     PROBE,
     Audited,
     Commit,
+    Count,
     Crash,
     Event,
     Lookup,
@@ -25,9 +26,11 @@ from .history import (
 LOST, CHANGED = "no acknowledged record lost", "no offset changes its value"
 DUPLICATE, ABORTED = "no duplicate under idempotence", "no aborted read"
 BACK, STUCK = "no committed offset goes back", "no consumer stuck"
+COUNTS = "every count exact"
 TOPICS = [Topic("t"), Topic("out"), Topic("table", compacted=True), Topic("later", False, "t")]
 READER = Worker("reader", "reader", ("t",))
 MEMBER = Worker("member", "group", ("t",), in_group=True)
+COUNTER = Worker("counter", topics=("t",), counts_to="counts")
 
 
 def write(value: str, offset: int, topic: str = "t", transaction: str | None = None) -> Write:
@@ -45,6 +48,14 @@ def read(value: str, offset: int, worker: str = "reader", at: float = 5) -> Read
 def log(*values: str | None, topic: str = "t") -> list[Read]:
     """What the audit finds, from offset 0. None is a gap."""
     return [Read(AUDIT, topic, 0, at, value, 100) for at, value in enumerate(values) if value]
+
+
+def counts(*counted: tuple[int, str, int]) -> list[Count]:
+    """What the audit finds in the output: each count, and the value and offset that it counted."""
+    return [
+        Count(AUDIT, 0, at, "writer", count, "t", 0, offset, value, 100)
+        for at, (count, value, offset) in enumerate(counted)
+    ]
 
 
 def end(outcome: Outcome) -> Transaction:
@@ -157,6 +168,48 @@ class Checker(unittest.TestCase):
         self.passes(*lull, MEMBER, commit(2, 6))
         self.fails(STUCK, *lull, MEMBER, commit(1, 6), commit(2, 7, "unknown"))
         self.fails(STUCK, *lull, Worker("idle producer"))
+
+    def test_each_record_is_counted_once(self) -> None:
+        stored: list[Event] = [COUNTER, write("a", 0), write("b", 1), *log("a", "b")]
+        self.passes(*stored, *counts((1, "a", 0), (2, "b", 1)))
+        self.fails(COUNTS, *stored)
+        self.fails(COUNTS, *stored, *counts((1, "a", 0)))
+        self.fails(COUNTS, *stored, *counts((1, "a", 0), (2, "b", 1), (3, "b", 1)))
+        # The total is right, because a loss and a repeat cancel out.
+        self.fails(COUNTS, *stored, *counts((1, "a", 0), (2, "a", 0)))
+
+    def test_a_count_goes_up_by_one(self) -> None:
+        stored: list[Event] = [COUNTER, write("a", 0), write("b", 1), *log("a", "b")]
+        self.fails(COUNTS, *stored, *counts((1, "a", 0), (1, "b", 1)))
+        self.fails(COUNTS, *stored, *counts((1, "a", 0), (3, "b", 1)))
+        self.fails(COUNTS, *stored, *counts((2, "a", 0), (3, "b", 1)))
+        first, second = counts((1, "a", 0), (1, "b", 1))
+        self.fails(COUNTS, *stored, first, replace(second, writer="another"))
+
+    def test_only_what_is_committed_is_counted(self) -> None:
+        a, b = write("a", 0, transaction="x"), write("b", 1)
+        stored: list[Event] = [COUNTER, a, end("aborted"), b, *log(None, "b")]
+        self.passes(*stored, *counts((1, "b", 1)))
+        self.fails(COUNTS, *stored, *counts((1, "a", 0), (2, "b", 1)))
+        self.fails(COUNTS, *stored, *counts((1, "a", 1)))
+        self.passes(*stored, unanswered("late"), *counts((1, "b", 1), (2, "late", 2)))
+        self.fails(COUNTS, *stored, *counts((1, "b", 1), (2, "a", 2)))
+        self.fails(COUNTS, *stored, *counts((1, "b", 1), (2, "never written", 2)))
+
+    def test_a_count_that_was_read_must_stay(self) -> None:
+        first, second = counts((1, "a", 0), (2, "b", 1))
+        stored: list[Event] = [COUNTER, write("a", 0), write("b", 1), *log("a", "b"), first, second]
+        live = replace(second, worker="counter", ended=5)
+        self.passes(*stored, live)
+        self.fails(COUNTS, *stored, replace(live, output_offset=0))
+        self.fails(COUNTS, *stored, replace(live, output_offset=2))
+
+    def test_the_counter_catches_up_in_a_lull(self) -> None:
+        (final,) = counts((1, "p", 0))
+        final, probe = replace(final, writer=PROBE), replace(write("p", 0), worker=PROBE)
+        lull: list[Event] = [COUNTER, Lull(0, 10), probe, *log("p"), final]
+        self.passes(*lull, replace(final, worker="counter", ended=5))
+        self.fails(STUCK, *lull, replace(final, worker="counter", ended=11))
 
     def test_a_crash_fails_the_run(self) -> None:
         self.fails("no panic or unexpected exit", Crash("panicked at", 1))

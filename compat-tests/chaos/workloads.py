@@ -39,7 +39,12 @@ TOPICS = [
     *(Topic(f"copies-{protocol}") for protocol in PROTOCOLS),
 ]
 LONGEST_DELAY_MS = 2000
-_HEARTBEAT_MS, _SESSION_MS, _TRANSACTION_MS, _REBALANCE_MS = 500, 5000, 6000, 20_000
+_HEARTBEAT_MS, _SESSION_MS, TRANSACTION_MS, _REBALANCE_MS = 500, 5000, 6000, 20_000
+SESSION_TIMING = {
+    "session_timeout_ms": _SESSION_MS,
+    "rebalance_timeout_ms": _REBALANCE_MS,
+    "heartbeat_ms": _HEARTBEAT_MS,
+}
 # What any system under test is started with.
 SETTINGS = [
     f"group.min.session.timeout.ms={_SESSION_MS}",
@@ -47,7 +52,6 @@ SETTINGS = [
     *(f"group.consumer.{bound}heartbeat.interval.ms={_HEARTBEAT_MS}" for bound in ("", "min.")),
 ]
 _POLL_MS = 300
-_LONGEST_REST_S = 0.4
 
 
 @dataclass(frozen=True)
@@ -76,14 +80,14 @@ class Workload(ABC):
     @abstractmethod
     def step(self) -> None: ...
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self, stop: threading.Event, longest_rest_s: float) -> None:
         while not stop.is_set():
             self.session = self.remote.session()
             try:
                 self.open()
                 while not stop.is_set():
                     self.step()
-                    stop.wait(self.random.uniform(0, _LONGEST_REST_S))
+                    stop.wait(self.random.uniform(0, longest_rest_s))
             except CallError as error:
                 self.trouble(error)
             self.session.close()
@@ -100,7 +104,7 @@ class Workload(ABC):
             "idempotent": idempotent,
             "codec": self.random.choice(["none", "none", "lz4", "gzip"]),
             "transactional_id": self.worker.name if transactional else None,
-            "transaction_timeout_ms": _TRANSACTION_MS,
+            "transaction_timeout_ms": TRANSACTION_MS,
         }
 
     def draw(self, topics: list[str], most: int) -> list[Outgoing]:
@@ -140,8 +144,11 @@ class Workload(ABC):
         if errors := [each for each in results if isinstance(each, str)]:
             raise CallError(errors[0])
 
+    def fetch(self) -> list[Json]:
+        return list(self.session.call("poll", wait_ms=_POLL_MS))
+
     def poll(self, committed_only: bool = True) -> list[Read]:
-        records = self.session.call("poll", wait_ms=_POLL_MS)
+        records = self.fetch()
         name, now = self.worker.name, self.history.now()
         reads = [
             Read(name, r["topic"], r["partition"], r["offset"], r["value"], now, committed_only)
@@ -229,7 +236,10 @@ class Reader(Workload):
 
     def step(self) -> None:
         for each in self.poll(self.committed_only):
-            self._next[each.topic, each.partition] = each.offset + 1
+            self.advance(each.topic, each.partition, each.offset)
+
+    def advance(self, topic: str, partition: int, past: int) -> None:
+        self._next[topic, partition] = past + 1
 
 
 class UncommittedReader(Reader):
@@ -245,9 +255,7 @@ class Member(Workload):
             "protocol": str(self.worker.consumer).rpartition("-")[2],
             "topics": self.worker.topics,
             "isolation": "read_committed",
-            "session_timeout_ms": _SESSION_MS,
-            "rebalance_timeout_ms": _REBALANCE_MS,
-            "heartbeat_ms": _HEARTBEAT_MS,
+            **SESSION_TIMING,
         }
 
     def open(self) -> None:

@@ -51,7 +51,7 @@ class Broker:
             install("jars")
             self._command = [SUITE_DIR / "kafka", "serve", data, self._port, *settings]
         else:
-            binary = os.environ.get("TRUNKLINE_BIN") or _build_trunkline()
+            binary = trunkline_binary()
             settings = [f"listeners=PLAINTEXT://{self.address}", *TRUNKLINE_SETTINGS, *settings]
             flags = [word for setting in settings for word in ("--override", setting)]
             self._command = [binary, "serve", "--data-dir", data, *flags]
@@ -97,6 +97,10 @@ class Broker:
         self.check_alive()
         self.kill()
         self.start()
+
+
+def trunkline_binary() -> str:
+    return os.environ.get("TRUNKLINE_BIN") or _build_trunkline()
 
 
 def _build_trunkline() -> str:

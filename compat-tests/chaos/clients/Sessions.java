@@ -32,6 +32,7 @@ final class Sessions {
 
   private KafkaProducer<String, String> producer;
   private KafkaConsumer<String, String> consumer;
+  private Counter counter;
 
   public static void main(String[] args) throws IOException {
     var threads = Executors.newCachedThreadPool();
@@ -59,6 +60,7 @@ final class Sessions {
       case "open" -> open(bootstrap, call);
       case "begin" -> producer.beginTransaction();
       case "commit" -> consumer.commitSync(offsets(call.get("offsets")));
+      case "check" -> counter.check();
       case "close" -> close(call);
       case "send" -> {
         return send(call.get("records"));
@@ -89,6 +91,11 @@ final class Sessions {
     }
     if (call.hasNonNull("consumer")) {
       openConsumer(new HashMap<>(shared), call.get("consumer"));
+    }
+    if (call.hasNonNull("counter")) {
+      // An instance that is slow to close still holds the lock on its own.
+      String state = System.getProperty("java.io.tmpdir") + "/streams/" + call.get("session");
+      counter = new Counter(shared, call.get("counter"), state);
     }
   }
 
@@ -201,6 +208,9 @@ final class Sessions {
     }
     if (consumer != null) {
       consumer.close(CloseOptions.timeout(CLOSING));
+    }
+    if (counter != null) {
+      counter.close(CLOSING);
     }
   }
 }
