@@ -19,7 +19,8 @@ use tokio::time::timeout;
 
 use super::guard::TopicCheck;
 use super::{Failure, FoundRecord, PATIENCE, refuse};
-use crate::broker::find::{FindError, Query, Search};
+use crate::batch::Record;
+use crate::broker::find::{FindError, MessageId, Query, Search};
 use crate::broker::{Broker, Pending};
 
 pub const FIND_PATH: &str = "/v1/records";
@@ -102,6 +103,22 @@ fn put_line(lines: &mut Vec<u8>, value: &impl Serialize) {
     lines.push(b'\n');
 }
 
+/// What one step has found, and how many more records are wanted.
+struct Lines {
+    topic: Arc<str>,
+    bytes: Vec<u8>,
+    left: u64,
+}
+
+impl Lines {
+    fn put(&mut self, id: MessageId, record: &Record<'_>) {
+        if self.left > 0 {
+            put_line(&mut self.bytes, &FoundRecord::new(&self.topic, id, record));
+            self.left -= 1;
+        }
+    }
+}
+
 impl Finder {
     pub fn new(broker: Arc<Broker>) -> Self {
         Self { broker, searches: Arc::new(Semaphore::new(MAX_SEARCHES)), steps: Semaphore::new(MAX_STEPS) }
@@ -127,6 +144,23 @@ impl Finder {
         }
     }
 
+    /// In this set's partitions, or else in those of the others.
+    async fn step(&self, mut search: Search, is_here: bool, left: u64) -> (Search, Lines, Result<bool, FindError>) {
+        let mut lines = Lines { topic: search.topic().name.clone(), bytes: Vec::new(), left };
+        if !is_here {
+            let outcome = search.step_elsewhere(&self.broker, |id, record| lines.put(id, record)).await;
+            return (search, lines, outcome);
+        }
+        let (broker, turn) = (self.broker.clone(), self.steps.acquire().await);
+        let (search, lines, outcome) = Broker::off_runtime(move || {
+            let outcome = search.step(&broker, |id, record| lines.put(id, record));
+            (search, lines, outcome)
+        })
+        .await;
+        drop(turn);
+        (search, lines, self.broker.settle(outcome).await)
+    }
+
     /// `None` if the client has gone or stalled.
     async fn run(
         &self,
@@ -135,22 +169,14 @@ impl Finder {
         mut left: u64,
         sender: &mut Sender<Bytes, io::Error>,
     ) -> Option<()> {
+        let mut is_here = true;
         while left > 0 {
-            let (broker, turn) = (self.broker.clone(), self.steps.acquire().await);
             let (mut lines, outcome);
-            (search, left, lines, outcome) = Broker::off_runtime(move || {
-                let (mut lines, topic) = (Vec::new(), search.topic().name.clone());
-                let outcome = search.step(&broker, |id, record| {
-                    if left > 0 {
-                        put_line(&mut lines, &FoundRecord::new(&topic, id, record));
-                        left -= 1;
-                    }
-                });
-                (search, left, lines, outcome)
-            })
-            .await;
-            drop(turn);
-            let mut outcome = self.broker.settle(outcome).await.map_err(|error| error.to_string());
+            (search, Lines { bytes: lines, left, .. }, outcome) = self.step(search, is_here, left).await;
+            let mut outcome = match outcome {
+                Ok(false) if std::mem::take(&mut is_here) => Ok(true),
+                outcome => outcome.map_err(|error| error.to_string()),
+            };
             // A search lasts as long as its client likes, and comes to records that were written after it began.
             if let Err(why) = check.require(&search.topic().name) {
                 (lines, left, outcome) = (Vec::new(), 1, Err(why));

@@ -6,6 +6,7 @@ use uuid::Uuid;
 use super::{Broker, Pending, Sequencer};
 use crate::batch::Offset;
 use crate::catalog::{Catalog, CatalogRecord, Plan, Topic, Usage};
+use crate::cluster::FIRST_SET;
 use crate::groups::{self, GroupRecord};
 use crate::store::{QueueId, Record};
 
@@ -46,7 +47,7 @@ impl Broker {
         let sets = self.open_sets();
         self.change_catalog_under(|log| {
             let usage = |queue| match log.queue_end(queue) {
-                _ if self.is_elsewhere(log, queue) => Usage::Unknown,
+                _ if self.other_set_of(&log.machine().catalog, queue).is_some() => Usage::Unknown,
                 Offset(0) => Usage::Unwritten,
                 _ if log.has_pending(queue) => Usage::Pending,
                 _ => Usage::Written,
@@ -69,22 +70,33 @@ impl Broker {
         decide: impl FnOnce(&Sequencer<'_>) -> (T, Vec<CatalogRecord>),
     ) -> Pending<T> {
         let mut log = self.store.lock();
-        let state = log.machine();
         let (value, decided) = decide(&log);
+        assert!(decided.is_empty() || self.own_set() == FIRST_SET, "only the first set changes the catalog");
+        self.append_to_catalog(&mut log, &decided, decided.iter().map(to_record).collect());
+        pending(&log, value)
+    }
+
+    /// Appends records of the catalog, and what follows from them in other queues. `decided` is what they say.
+    pub(super) fn append_to_catalog(
+        &self,
+        log: &mut Sequencer<'_>,
+        decided: &[CatalogRecord],
+        mut records: Vec<Record>,
+    ) {
+        let state = log.machine();
         let deleted = decided.iter().filter_map(|record| match record {
             CatalogRecord::TopicDeleted { id } => state.catalog.topic_by_id(*id).map(|topic| &**topic),
             _ => None,
         });
         let deleted: Vec<&Topic> = deleted.collect();
-        let mut records: Vec<_> = decided.iter().map(to_record).collect();
         if !deleted.is_empty() {
             let names: HashSet<&str> = deleted.iter().map(|topic| &*topic.name).collect();
             let tombstones = state.groups.forget_topics(&names);
             records.extend(tombstones.into_iter().map(|record| to_group_record(&state.catalog, record)));
-            records.extend(super::shares::forget_topics(state, &deleted));
+            records.extend(self.forget_deleted_shares(state, &deleted));
         }
-        super::groups::notice_topics(log.machine_mut(), &decided);
-        self.wake_search(&log);
+        super::groups::notice_topics(log.machine_mut(), decided);
+        self.wake_search(log);
         // A crash could part a deletion from some of a vast number of tombstones. Kafka's can too.
         let mut records = records.into_iter().peekable();
         while records.peek().is_some() {
@@ -98,7 +110,7 @@ impl Broker {
             log.append_records(unit, self.clock.wall_ms());
         }
         // Consumers may be waiting on a topic that has just become a view.
-        for record in &decided {
+        for record in decided {
             if let CatalogRecord::Topic(record) = record
                 && let Some(view) =
                     log.machine().catalog.topic(&record.name).filter(|it| it.config.role.is_view())
@@ -106,7 +118,6 @@ impl Broker {
                 view.clone().queue_ranges().for_each(|queues| log.rewatch(queues));
             }
         }
-        pending(&log, value)
     }
 
     /// Makes the group queues visible as `__consumer_offsets`, if they are not yet. That also places all

@@ -72,6 +72,9 @@ pub struct Broker {
     delays: delays::Delays,
     shares: shares::ShareCoordinator,
     transaction_timer: transactions::Timer,
+    spread_transactions: transactions::SpreadTransactions,
+    guest_searches: find::GuestSearches,
+    rounds: sets::Rounds,
 }
 
 impl Broker {
@@ -86,6 +89,7 @@ impl Broker {
         self.spawn_as_master(Self::expire_groups);
         self.spawn_as_master(Self::expire_shares);
         self.spawn_as_master(Self::expire_transactions);
+        self.spawn_set_tasks();
     }
 
     /// Waits until the result may be told.

@@ -76,6 +76,9 @@ impl Broker {
             delays,
             shares,
             transaction_timer,
+            spread_transactions: Default::default(),
+            guest_searches: Default::default(),
+            rounds: Default::default(),
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::sets::Fences;
 use crate::batch::{Batch, Offset};
 use crate::catalog::{Catalog, Topic};
 use crate::delay::Progress;
@@ -20,6 +21,7 @@ const INTERNAL_COMPACTION: Compaction =
 pub struct State {
     pub catalog: Catalog,
     pub delays: Progress,
+    pub fences: Fences,
     pub groups: Groups,
     pub shares: Shares,
     pub transactions: Transactions,
@@ -32,6 +34,7 @@ impl State {
         Self {
             catalog: Catalog::new(settings.broker_config.clone()),
             delays: Progress::default(),
+            fences: Fences::default(),
             groups: Groups::new(&settings.groups),
             shares: Shares::new(&settings.shares),
             transactions: Transactions::new(&settings.transactions),
@@ -58,6 +61,8 @@ impl Machine for State {
             self.catalog.apply(key, value).map_err(|error| error.to_string())
         } else if queue == QueueId::DELAYS {
             self.delays.apply(key, value).map(|()| Vec::new()).map_err(str::to_owned)
+        } else if queue == QueueId::FENCES {
+            self.fences.apply(key, value).map(|()| Vec::new()).map_err(str::to_owned)
         } else if queue.is_group() {
             self.groups.apply(key, value).map(|()| Vec::new()).map_err(|error| error.to_string())
         } else if queue.is_transaction() {

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{Epoch, Offset};
-use crate::store::Position;
 
 /// A committed moment in the first set's log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,5 +12,4 @@ pub struct Cursor {
     /// These tell whether a log is the one that was copied, and not another or an earlier state of it.
     pub epoch: Epoch,
     pub epoch_id: u128,
-    pub position: Position,
 }

@@ -3,7 +3,7 @@
 //! A topic's record names the set of each of its ranges. A view lies where its source does. The record of the offsets
 //! topic places the queues of all coordinators, which until it exists are on the first set, and unused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Catalog, Topic};
@@ -67,8 +67,8 @@ impl Catalog {
         self.holder(topic)?.ranges.set_of(topic.partition_of(queue)?)
     }
 
-    /// Whether a topic has a partition on a set.
-    pub fn has_partitions_on(&self, topic: &Arc<Topic>, set: u32) -> bool {
-        self.holder(topic).unwrap_or(topic).ranges.runs().any(|(holder, _)| holder == set)
+    /// The sets that hold a topic's partitions.
+    pub fn sets_of(&self, topic: &Arc<Topic>) -> BTreeSet<u32> {
+        self.holder(topic).unwrap_or(topic).ranges.runs().map(|(set, _)| set).collect()
     }
 }

@@ -50,6 +50,11 @@ pub fn may_hold_secrets(key: &[u8]) -> bool {
     !key.first().is_some_and(|kind| (CLUSTER..=EPOCH_START).contains(kind) || *kind == COPIED)
 }
 
+/// Whether the other sets copy the first one's records with this key. Each has its own of the rest.
+pub fn is_copied(key: &[u8]) -> bool {
+    !matches!(key.first(), Some(&(PRODUCER_IDS | EPOCH_START | COPIED)))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CatalogRecord {
     /// What is fixed when a cluster is created.
@@ -188,11 +193,10 @@ impl CatalogRecord {
                 [&acl.name, &acl.principal, &acl.host].into_iter().for_each(|text| put_text(&mut key, text));
                 return (key, is_in_force.then_some(value));
             }
-            Self::Copied(Cursor { offset, epoch, epoch_id, position }) => {
+            Self::Copied(Cursor { offset, epoch, epoch_id }) => {
                 value.put_i64(offset.0);
                 value.put_i32(epoch.0);
                 value.put_u128(*epoch_id);
-                value.put_u64(position.0);
                 key(COPIED, &[])
             }
         };
@@ -200,7 +204,7 @@ impl CatalogRecord {
     }
 
     /// Returns `None` for a record that this release does not know and may skip.
-    pub(super) fn decode(mut key: &[u8], value: Option<&[u8]>) -> Result<Option<Self>, RecordError> {
+    pub fn decode(mut key: &[u8], value: Option<&[u8]>) -> Result<Option<Self>, RecordError> {
         let (kind, flags) = (key.try_get_u8()?, key.try_get_u8()?);
         match Self::decode_known(kind, flags, key, value) {
             Err(RecordError::Unsupported(_)) if flags & IGNORABLE != 0 => Ok(None),
@@ -244,7 +248,6 @@ impl CatalogRecord {
                 offset: Offset(value.try_get_i64()?),
                 epoch: Epoch(value.try_get_i32()?),
                 epoch_id: value.try_get_u128()?,
-                position: Position(value.try_get_u64()?),
             }),
             _ => Self::EpochStart {
                 epoch: Epoch(key.try_get_i32()?),

@@ -26,6 +26,7 @@ use super::{Call, Check, Frame, Reply, Violation};
 use crate::acl::Operation::Write;
 use crate::acl::{Kind, Resource};
 use crate::batch::{self, Batch, Marks, Rejection};
+use crate::broker::transactions::{Clearance, Inquiry};
 use crate::broker::{AppendError, Appended, Broker, Pending, Sequencer};
 use crate::catalog::Destination;
 use crate::quotas::Rate;
@@ -59,6 +60,7 @@ struct Production {
     acks: i16,
     timeout_ms: i32,
     transactional_id: Option<TransactionalId>,
+    clearance: Option<Clearance>,
     now_ms: i64,
     topics: Pending<Vec<Result<Destination, Rejection>>>,
     offers: Vec<Offer>,
@@ -78,7 +80,7 @@ pub fn handle(call: Call, request: ProduceRequest) -> Result<Reply, Violation> {
         production.call.client.turn_bytes.fetch_add(spent_bytes, Relaxed);
     }
     if production.validated == production.offers.len() {
-        return production.finish();
+        return production.finish_when_cleared();
     }
     production.call.afford_waiting()?;
     let broker = production.call.client.service.broker.clone();
@@ -94,7 +96,7 @@ pub fn handle(call: Call, request: ProduceRequest) -> Result<Reply, Violation> {
             () = broker.store.room() => production,
             () = broker.unable_to_commit() => production.in_present_cluster(),
         };
-        let reply = production.finish()?;
+        let reply = production.finish_when_cleared()?;
         drop(turn);
         reply.finish(&broker.store).await
     })))
@@ -150,6 +152,7 @@ impl Production {
             acks: request.acks,
             timeout_ms: request.timeout_ms,
             transactional_id: request.transactional_id,
+            clearance: None,
             now_ms,
             topics,
             offers,
@@ -201,6 +204,26 @@ impl Production {
         self
     }
 
+    /// A transaction's first batches here may need the word of a coordinator on another set.
+    fn finish_when_cleared(mut self) -> Result<Reply, Violation> {
+        let Some(inquiry) = self.inquiry() else { return self.finish() };
+        self.call.afford_waiting()?;
+        let broker = self.call.client.service.broker.clone();
+        Ok(Reply::Writing(Box::pin(async move {
+            self.clearance = self.call.client.in_slow_lane(broker.clear(inquiry)).await;
+            self.in_present_cluster().finish()?.finish(&broker.store).await
+        })))
+    }
+
+    fn inquiry(&mut self) -> Option<Inquiry> {
+        if self.call.routing.is_alone() || self.transactional_id.is_none() {
+            return None;
+        }
+        self.turn_away();
+        let sender = (self.transactional_id.as_ref().map(|id| id.as_str()), self.call.version);
+        Admission::inquiry(self.call.broker(), sender, batches_of(&self.offers), self.now_ms)
+    }
+
     fn finish(mut self) -> Result<Reply, Violation> {
         if self.call.routing.is_alone() {
             return self.append().map(|(end, frame)| Reply::After(end, frame));
@@ -214,10 +237,8 @@ impl Production {
         let mut refusals = call.client.refusals.lock();
         let mut log = call.broker().store.lock();
         let catalog_changed = log.changed_at(QueueId::CATALOG) != topics.after;
-        let batches =
-            self.offers.iter().filter_map(|offer| Some((offer.queue, Batch::parse(&offer.bytes).ok()?)));
         let sender = (self.transactional_id.as_ref().map(|id| id.as_str()), call.version);
-        let admission = Admission::begin(call.broker(), &mut log, sender, batches, *now_ms);
+        let admission = Admission::begin(call.broker(), &mut log, sender, batches_of(&self.offers), (self.clearance.as_ref(), *now_ms));
         for offer in &self.offers {
             let (topic, answer) = (&offer.destination(&topics.value).topic, offer.answer(response));
             if let Err(error) = admit(&admission, &log, &mut refusals, offer) {
@@ -275,6 +296,10 @@ impl Offer {
     fn answer<'a>(&self, response: &'a mut ProduceResponse) -> &'a mut PartitionProduceResponse {
         &mut response.responses[self.topic_number].partition_responses[self.answer_number]
     }
+}
+
+fn batches_of(offers: &[Offer]) -> impl Iterator<Item = (QueueId, Batch<'_>)> + Clone {
+    offers.iter().filter_map(|offer| Some((offer.queue, Batch::parse(&offer.bytes).ok()?)))
 }
 
 /// An id that the client may not use is dropped, and without one no transactional batch is admitted.

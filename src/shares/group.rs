@@ -57,7 +57,7 @@ pub struct Membership {
 
 /// The partitions of a topic that the group has taken on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Enrolment {
+pub struct Enrolment {
     /// Those below this number.
     pub partitions: i32,
     /// Those below this one start where `share.auto.offset.reset` says. The others were added while the group

@@ -37,7 +37,7 @@ pub enum Fate {
 }
 
 /// What tools are told of a partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub start: Offset,
     pub epoch: Epoch,

@@ -25,7 +25,7 @@ use kafka_protocol::ResponseError;
 pub use self::assignor::{Slice, by_topic};
 pub use self::delivery::{Holder, Standing};
 use self::group::Group;
-pub use self::group::{Description, Membership, TopicShape};
+pub use self::group::{Description, Enrolment, Membership, TopicShape};
 pub use self::heartbeat::{Beat, Heartbeat, Topics};
 #[cfg(any(test, feature = "unstable"))]
 pub use self::ledger::Fate;

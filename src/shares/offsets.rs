@@ -73,6 +73,16 @@ impl Shares {
         self.groups.get(group).into_iter().flat_map(|group| group.topics.keys().copied())
     }
 
+    pub fn enrolment(&self, group: &str, topic: Uuid) -> Option<Enrolment> {
+        self.groups.get(group)?.topics.get(&topic).copied()
+    }
+
+    /// The record by which a group that is coordinated elsewhere takes on a topic here, unless that is no news.
+    pub fn enrol(&self, group: &str, topic: Uuid, enrolment: Enrolment) -> Option<ShareRecord> {
+        let is_news = self.enrolment(group, topic).is_none_or(|known| known.partitions < enrolment.partitions);
+        is_news.then(|| Key::Topic(topic).record(group, &enrolment))
+    }
+
     /// Whether the group exists, and has no members.
     pub fn check_idle(&self, group: &str) -> Result<(), Refusal> {
         self.groups.get(group).ok_or(NO_SUCH_GROUP)?.members.is_empty().then_some(()).ok_or(NOT_EMPTY)

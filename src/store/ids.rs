@@ -56,6 +56,8 @@ impl QueueId {
     pub const STARTS: QueueId = QueueId(1);
     /// How far delayed records have been delivered.
     pub const DELAYS: QueueId = QueueId(2);
+    /// The latest epochs in which other sets have given this one orders.
+    pub const FENCES: QueueId = QueueId(3);
     /// The first partition of `__consumer_offsets`.
     pub const FIRST_GROUP: QueueId = QueueId(1 << 16);
     /// The first queue of transaction state.

@@ -24,7 +24,7 @@ use crate::settings::TransactionSettings;
 use crate::store::QueueId;
 
 /// The most queues in one enrolment record, and so the most markers in one step.
-const MAX_ENROLMENT_QUEUES: usize = 1024;
+pub const MAX_ENROLMENT_QUEUES: usize = 1024;
 
 pub struct Transactions {
     id_expiration_ms: i64,
@@ -175,6 +175,13 @@ impl Transactions {
     /// The id that next needs [`Transactions::advance`], and when.
     pub fn next_deadline(&self) -> Option<&(i64, Arc<str>)> {
         self.deadlines.first()
+    }
+
+    /// Leaves a decided transaction out of the deadlines until its status changes, or the broker is opened again.
+    pub fn set_aside(&mut self, id: &str) {
+        if let Some((id, Transactor { status: Some(status), .. })) = self.ids.get_key_value(id) {
+            self.deadlines.remove(&(self.deadline_ms(status), id.clone()));
+        }
     }
 
     /// Takes the next step that no request has to ask for: aborting a transaction whose time is up, writing

@@ -153,7 +153,7 @@ impl Run {
             Caller { group: id, generation: -1, identity: Identity { member_id: "", instance_id: None } };
         let done = broker.commit_transactional_offsets(
             sender,
-            false,
+            (false, None),
             caller,
             vec![OffsetCommit { topic, partition, record }],
         );

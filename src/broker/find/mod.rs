@@ -4,6 +4,7 @@
 //! retention and compaction need no code here, and then each record is compared with what was asked. A search
 //! goes in short steps, and holds only one step's results.
 
+mod elsewhere;
 mod id;
 mod outcomes;
 
@@ -11,11 +12,15 @@ use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use self::elsewhere::Elsewhere;
+pub(super) use self::elsewhere::GuestSearches;
+pub use self::elsewhere::Quest;
 pub use self::id::MessageId;
 use self::outcomes::Outcomes;
+use super::sets::Unreachable;
 use super::{Broker, Pending, queues_changed_at};
 use crate::batch::{Offset, Record};
-use crate::catalog::Topic;
+use crate::catalog::{Catalog, Topic};
 use crate::store::read::{self, Want};
 use crate::store::{KeySearch, StoreError};
 
@@ -39,6 +44,10 @@ pub enum FindError {
     NoIndex(Arc<str>),
     #[error(transparent)]
     Store(#[from] Arc<StoreError>),
+    #[error("{0} Its partitions were not searched to their end.")]
+    Unreachable(#[from] Unreachable),
+    #[error("On another replica set: {0}")]
+    Elsewhere(String),
 }
 
 /// What proposes further stretches.
@@ -56,14 +65,23 @@ pub struct Search {
     /// Each with its partition.
     stretches: VecDeque<(i32, Range<Offset>)>,
     outcomes: Outcomes,
+    elsewhere: Elsewhere,
 }
 
 impl Broker {
     /// Each partition's records come in the order of their offsets.
     pub fn find(&self, topic: &str, query: Query) -> Pending<Result<Search, FindError>> {
+        self.find_in(|catalog| catalog.topic(topic), query)
+    }
+
+    fn find_in(
+        &self,
+        pick: impl FnOnce(&Catalog) -> Option<&Arc<Topic>>,
+        query: Query,
+    ) -> Pending<Result<Search, FindError>> {
         let log = self.store.lock();
         let catalog = &log.machine().catalog;
-        let search = catalog.topic(topic).ok_or(FindError::NoTopic).and_then(|topic| {
+        let search = pick(catalog).ok_or(FindError::NoTopic).and_then(|topic| {
             let source = match (&query.key, catalog.holder(topic)) {
                 // The broker's own records are not indexed, and few.
                 (Some(key), Some(holder)) if !holder.is_internal() => {
@@ -75,7 +93,10 @@ impl Broker {
                 }
                 _ => Source::Partitions(0..topic.partition_count()),
             };
-            Ok(Search::new(topic, query, source))
+            let (key, timestamps_ms) = (query.key.clone(), query.timestamps_ms.clone());
+            let quest = Quest::Query { topic: topic.id, key, timestamps_ms };
+            let sets = catalog.sets_of(topic).into_iter().rev().filter(|set| *set != self.own_set()).collect();
+            Ok(Search::new(topic, query, source, Elsewhere { quest, sets, answers: None }))
         });
         Pending { value: search, after: queues_changed_at(&log) }
     }
@@ -85,17 +106,20 @@ impl Broker {
             let topic = catalog.topic_by_id(id.topic).ok_or(FindError::NoTopic)?;
             let query = Query { key: None, timestamps_ms: i64::MIN..=i64::MAX };
             let stretches = [(id.partition, id.offset..id.offset.next())].into();
+            let quest = Quest::Id { topic: id.topic, partition: id.partition, offset: id.offset };
+            let set = topic.queue(id.partition).and_then(|queue| self.other_set_of(catalog, queue));
+            let elsewhere = Elsewhere { quest, sets: Vec::from_iter(set), answers: None };
             Ok(Search {
                 offsets: id.offset..=id.offset,
                 stretches,
-                ..Search::new(topic, query, Source::Partitions(0..0))
+                ..Search::new(topic, query, Source::Partitions(0..0), elsewhere)
             })
         })
     }
 }
 
 impl Search {
-    fn new(topic: &Arc<Topic>, query: Query, source: Source) -> Self {
+    fn new(topic: &Arc<Topic>, query: Query, source: Source, elsewhere: Elsewhere) -> Self {
         let (stretches, outcomes) = Default::default();
         Self {
             topic: topic.clone(),
@@ -104,6 +128,7 @@ impl Search {
             source,
             stretches,
             outcomes,
+            elsewhere,
         }
     }
 
@@ -111,7 +136,7 @@ impl Search {
         &self.topic
     }
 
-    /// Gives `each` some more records, and says whether the search goes on. May wait for the disk.
+    /// Gives `each` some more records of this set, and says whether there may be more. May wait for the disk.
     pub fn step(
         &mut self,
         broker: &Broker,

@@ -140,7 +140,8 @@ impl Broker {
     pub fn list_groups(&self) -> Pending<Vec<Listing>> {
         let log = self.store.lock();
         let (state, share) = (log.machine(), Arc::<str>::from("share"));
-        let shares = state.shares.list();
+        let is_own = |group: &str| self.other_share_coordinator(&state.catalog, group).is_none();
+        let shares = state.shares.list().filter(|(group, _)| is_own(group));
         let shares = shares.map(|(group, state)| Listing {
             group,
             kind: "share",

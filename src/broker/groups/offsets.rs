@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError;
 
 use crate::batch::{Marker, Outcome};
 use crate::broker::catalog::{group_queue, to_group_record};
-use crate::broker::transactions::Transactor;
+use crate::broker::transactions::{Clearance, Transactor};
 use crate::broker::{Broker, Pending, Sequencer, State};
 use crate::groups::{Caller, Commit, CommitKind, GroupRecord};
 use crate::store::QueueId;
@@ -59,11 +59,11 @@ impl Broker {
     }
 
     /// The same within a transaction, for records made by `Committed::pending_record`. With `enrols`, the
-    /// group is added to the transaction first.
+    /// group is added to the transaction first. A coordinator on another set must have given a clearance.
     pub fn commit_transactional_offsets(
         &self,
         transactor: Transactor<'_>,
-        enrols: bool,
+        (enrols, clearance): (bool, Option<&Clearance>),
         caller: Caller<'_>,
         commits: Vec<OffsetCommit<'_>>,
     ) -> Pending<Outcomes> {
@@ -72,7 +72,7 @@ impl Broker {
                 return Pending::now(Err(ResponseError::InvalidGroupId));
             }
             let value = self
-                .admit_transactional_offsets(log, transactor, caller.group, enrols)
+                .admit_transactional_offsets(log, transactor, caller.group, (enrols, clearance))
                 .and_then(|()| log.machine().groups.admit_pending(caller.group, transactor.producer_id));
             Pending { value, after: log.end() }
         })

@@ -19,7 +19,7 @@ impl Broker {
             match slice.value {
                 Ok(false) => tokio::task::yield_now().await,
                 Err(ResponseError::GroupIdNotFound) => {
-                    let share = self.delete_share_group(group);
+                    let share = self.delete_share_group_everywhere(group).await;
                     return Pending { after: share.after.max(slice.after), ..share };
                 }
                 _ => return slice.map(|outcome| outcome.map(drop)),

@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use crate::batch::Epoch;
 use crate::broker::catalog::to_record;
+use crate::broker::transactions::ids_of_set;
 use crate::catalog::{Catalog, CatalogRecord, OFFSETS_TOPIC, Topic};
 use crate::producers::Producers;
 use crate::settings::Settings;
@@ -90,9 +91,13 @@ impl Mender for CatalogMender<'_> {
             {
                 self.push(&CatalogRecord::cluster(offsets.partition_count() as u32))?;
             }
-            // A client may put any id in a batch, and the counter needs room above it.
-            let used =
-                self.catalog.producer_ids_reserved_end().max(remains.last_producer_id.min(i64::MAX / 2));
+            // A client may put any id in a batch. The counter needs room above it, and must keep to its set's range.
+            let own = self.settings.cluster.as_ref().map(|cluster| ids_of_set(cluster.set));
+            let seen = match own {
+                Some(own) if !own.contains(&remains.last_producer_id) => own.start,
+                _ => remains.last_producer_id.min(i64::MAX / 2),
+            };
+            let used = self.catalog.producer_ids_reserved_end().max(seen);
             self.push(&CatalogRecord::ProducerIds { reserved_end: used + PRODUCER_ID_LEAP })?;
             let floor = self.catalog.next_queue().max(remains.last_queue.plus(1));
             self.push(&CatalogRecord::NextQueue(

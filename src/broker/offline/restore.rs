@@ -12,6 +12,7 @@ use super::open_store;
 use super::repair::{EPOCH_LEAP, PRODUCER_ID_LEAP};
 use crate::batch::Epoch;
 use crate::broker::catalog::to_record;
+use crate::broker::transactions::ids_of_set;
 use crate::catalog::CatalogRecord;
 use crate::settings::Settings;
 use crate::store::backup::Copy;
@@ -27,6 +28,7 @@ pub fn finish_backup(
     (log, end): (LogId, Position),
     progress: &mut dyn Progress,
 ) -> Result<(), StoreError> {
+    let first_id = ids_of_set(log.set).start;
     let identity = Identity { log, node_id: settings.node_id, disk_id: Uuid::new_v4().as_u128() };
     copy.finish(identity, end, || {
         let store = open_store(settings, fs)?;
@@ -35,7 +37,7 @@ pub fn finish_backup(
         let epoch = Epoch(catalog.epoch().unwrap_or_default().0.saturating_add(EPOCH_LEAP));
         // By chance, so that two backups of one origin that are restored in turn do not share their ids.
         let leap = PRODUCER_ID_LEAP * fastrand::i64(1..=1 << 16);
-        let reserved_end = catalog.producer_ids_reserved_end().saturating_add(leap);
+        let reserved_end = catalog.producer_ids_reserved_end().max(first_id).saturating_add(leap);
         let records = [
             CatalogRecord::EpochStart { epoch, id: Uuid::new_v4().as_u128(), position: log.end() },
             CatalogRecord::ProducerIds { reserved_end },

@@ -24,6 +24,7 @@ impl Broker {
         self.refusing_after_all(self.change_share_group(group, |change| {
             change.check_kind(group)?;
             if beat.is_joining() {
+                self.shares.spread.check_not_busy(group)?;
                 self.check_share_space(ResponseError::CoordinatorNotAvailable)?;
             }
             let now_ms = change.now_ms;

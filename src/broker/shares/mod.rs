@@ -9,6 +9,7 @@ mod offsets;
 mod opening;
 mod poll;
 mod sessions;
+mod spread;
 mod subscription;
 mod survey;
 
@@ -23,6 +24,7 @@ use uuid::Uuid;
 pub use self::delivery::Delivery;
 pub use self::poll::{Poll, Served};
 pub use self::sessions::{CLOSING_EPOCH, OPENING_EPOCH, ShareSession, Turn};
+pub use self::spread::{ProgressElsewhere, ShareOrder, SharedTopics};
 use super::{Broker, Pending, Sequencer, State, queues_changed_at};
 use crate::batch::Epoch;
 use crate::catalog::{Catalog, Topic};
@@ -48,6 +50,7 @@ pub type PartitionKey = (Uuid, i32);
 pub(super) struct ShareCoordinator {
     sessions: sessions::Sessions,
     deadline_moved_up: Notify,
+    spread: spread::SpreadShares,
 }
 
 /// One group under the store's lock, and what has been decided about it so far.
@@ -109,19 +112,28 @@ pub(super) fn resume(state: &mut State, settings: &ShareSettings, now_ms: i64) {
     shares.resume(now_ms, |group| Rules::new(settings, &catalog.group_config(group), Epoch::default()));
 }
 
-/// The tombstones for all that share groups keep of topics that are being deleted.
-pub(super) fn forget_topics(state: &State, deleted: &[&Topic]) -> Vec<Record> {
-    let mut records = Vec::new();
-    for group in state.shares.groups_with_topics() {
-        let tombstones = deleted
-            .iter()
-            .filter_map(|topic| state.shares.forget_topic(group, topic.id, topic.queue_ranges()));
-        records.extend(tombstones.flatten().map(to_record(share_queue(&state.catalog, group))));
-    }
-    records
+/// The tombstones for what a group keeps of some topics, each named once. Where it is a guest of another set than its
+/// coordinator's, it goes with its last topic.
+fn tombstones(state: &State, group: &str, topics: &[&Topic], is_guest: bool) -> Vec<ShareRecord> {
+    let forget = |topic: &&Topic| state.shares.forget_topic(group, topic.id, topic.queue_ranges());
+    let each: Vec<_> = topics.iter().filter_map(forget).collect();
+    let is_left_empty = is_guest && each.len() == state.shares.topics_of(group).count();
+    let whole = is_left_empty.then(|| state.shares.delete(group).ok()).flatten();
+    whole.unwrap_or_else(|| each.into_iter().flatten().collect())
 }
 
 impl Broker {
+    /// The tombstones for all that share groups keep of topics that are being deleted.
+    pub(super) fn forget_deleted_shares(&self, state: &State, deleted: &[&Topic]) -> Vec<Record> {
+        let mut records = Vec::new();
+        for group in state.shares.groups_with_topics() {
+            let is_guest = self.other_share_coordinator(&state.catalog, group).is_some();
+            let tombstones = tombstones(state, group, deleted, is_guest);
+            records.extend(tombstones.into_iter().map(to_record(share_queue(&state.catalog, group))));
+        }
+        records
+    }
+
     /// Ends sessions and locks as their deadlines pass, one for each hold of the lock.
     pub(super) async fn expire_shares(self: Arc<Self>) {
         loop {

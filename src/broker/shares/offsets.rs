@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
-use super::{Change, NO_SUCH_PARTITION, SLICE_PARTITIONS};
+use super::{Change, NO_SUCH_PARTITION, ProgressElsewhere, SLICE_PARTITIONS};
 use crate::batch::Offset;
 use crate::broker::{Broker, Pending, queues_changed_at};
 use crate::catalog::Topic;
@@ -48,14 +48,15 @@ impl Broker {
     }
 
     /// What the log holds for each of the partitions. The lock is held for a slice of them at a time.
-    pub fn share_progress(&self, group: &str, topic: &Topic, partitions: &[i32]) -> Pending<TopicProgress> {
+    pub fn share_progress(&self, group: &str, topic: &Topic, partitions: &[i32], elsewhere: &ProgressElsewhere) -> Pending<TopicProgress> {
         let mut all = Pending { value: Vec::new(), after: Position(0) };
         for slice in partitions.chunks(SLICE_PARTITIONS) {
             let done = self.change_share_group(group, |change| {
                 all.value.extend(slice.iter().map(|&partition| {
                     let queue = topic.queue(partition)?;
-                    let end = change.log.served_queue(queue, self.clock.wall_ms()).end();
-                    change.log.machine().shares.progress(group, topic.id, partition, queue, end)
+                    let here = || (None, change.log.served_queue(queue, self.clock.wall_ms()).end());
+                    let (told, end) = elsewhere.0.get(&queue).copied().unwrap_or_else(here);
+                    told.or_else(|| change.log.machine().shares.progress(group, topic.id, partition, queue, end))
                 }));
             });
             all.after = done.after;

@@ -11,7 +11,7 @@ use crate::store::read::{NeedsDisk, Reach, search};
 use crate::store::{QueueId, QueueView};
 
 /// Kafka has no better code for it.
-const NOT_ENROLLED: Refusal = Refusal(
+pub(super) const NOT_ENROLLED: Refusal = Refusal(
     ResponseError::UnknownServerError,
     "The group has not taken on this partition. A member must subscribe to its topic first.",
 );

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 use tokio::time::{Instant, sleep_until};
 
+use super::opening::NOT_ENROLLED;
 use super::sessions::{Turn, WRONG_EPOCH};
 use super::survey::{Offers, Survey};
 use super::{Delivery, NO_SUCH_PARTITION, NO_SUCH_TOPIC_ID, PartitionKey, SLICE_PARTITIONS};
@@ -27,6 +28,10 @@ const MAX_LATE_READS: usize = 16;
 const MIN_REST: Duration = Duration::from_millis(2);
 /// Clients try again at once, so a fetch that a nearly full disk will refuse waits this long first.
 const FULL_DISK_REST: Duration = Duration::from_millis(500);
+
+/// Clients retry this code for a partition, and no coordinator's.
+const NO_COORDINATOR: Refusal =
+    Refusal(ResponseError::KafkaStorageError, "The group's coordinator does not answer.");
 
 #[derive(Clone, Copy)]
 pub struct Poll {
@@ -128,6 +133,7 @@ impl Polling<'_> {
                 tokio::task::yield_now().await;
             }
             let slice = &self.readable(wanted);
+            let is_informed = self.broker.learn_enrolments(&session.holder.group, slice).await;
             let done = match self.broker.open_shares(&session.holder.group, slice, Reach::Memory) {
                 Ok(done) => done,
                 Err(NeedsDisk) => {
@@ -145,6 +151,7 @@ impl Polling<'_> {
                         opened.push((key, partition.queue));
                         self.served.extend((!partition.is_full).then(|| (key, Ok(Delivery::default()))));
                     }
+                    Err(NOT_ENROLLED) if !is_informed => self.refuse(key, NO_COORDINATOR),
                     Err(refusal) => self.refuse(key, refusal),
                 }
             }

@@ -1,10 +1,12 @@
 //! The transaction coordinator: runs the transactions under the store's lock and appends their records.
 //!
-//! Decision, markers and completion lie in one log, in that order, so none of them has to wait for the one
-//! before it to be durable: a transaction ends with one sync. Answers wait for the end of the log.
+//! Within one set, decision, markers and completion lie in one log, in that order, so none of them has to wait for
+//! the one before it to be durable: a transaction ends with one sync. Answers wait for the end of the log.
 
+mod clearance;
 mod markers;
 mod producer_ids;
+mod spread;
 mod timer;
 
 use kafka_protocol::ResponseError;
@@ -12,10 +14,15 @@ use kafka_protocol::ResponseError;
 use super::catalog::group_queue;
 use super::{Broker, Pending, Sequencer};
 use crate::batch::{Marker, Outcome};
+use crate::catalog::Catalog;
 use crate::groups::partition_of;
 use crate::producers;
 use crate::store::{QueueId, Record};
 use crate::transactions::{self, Advance, Change, Phase, Producer, Protocol, Status};
+pub use clearance::{Check, Clearance, Inquiry};
+pub(super) use producer_ids::ids_of_set;
+pub use spread::Markers;
+pub(super) use spread::SpreadTransactions;
 pub(super) use timer::Timer;
 
 /// Kafka's limit for any string.
@@ -37,6 +44,11 @@ impl Transactor<'_> {
 
 fn check_id(id: &str) -> Result<(), ResponseError> {
     (1..=MAX_ID_BYTES).contains(&id.len()).then_some(()).ok_or(ResponseError::InvalidRequest)
+}
+
+/// The queue that holds an id's records.
+fn transaction_queue(catalog: &Catalog, id: &str) -> QueueId {
+    QueueId::FIRST_TRANSACTION.plus(partition_of(id, catalog.transaction_queues()).into())
 }
 
 /// What checks that a queue is in the producer's open transaction. It looks the id up only once.
@@ -69,7 +81,7 @@ impl Broker {
             {
                 return Err(ResponseError::PolicyViolation);
             }
-            let new_id = || producer_ids::take(log, now_ms);
+            let new_id = || self.take_producer_id(log, now_ms);
             let (status, answer) = transactions::initialise(found, claimed, timeout_ms, now_ms, new_id);
             self.settle_on(log, id, status, now_ms);
             answer
@@ -98,6 +110,13 @@ impl Broker {
         self.transact(|log, _| self.enrol(log, transactor, [group_queue(&log.machine().catalog, group)]))
     }
 
+    /// What to ask of another set before offsets are committed in a transaction.
+    pub fn offsets_inquiry(&self, transactor: Transactor<'_>, group: &str, enrols: bool) -> Option<Inquiry> {
+        self.peers.as_ref()?;
+        let log = self.store.lock();
+        self.inquiry(&log, transactor, [group_queue(&log.machine().catalog, group)].into_iter(), enrols)
+    }
+
     /// Checks that the producer's open transaction includes the group's offsets. With `enrols`, as in the
     /// second protocol, it first opens one and adds them. Its errors are those of a TxnOffsetCommit reply, and
     /// whatever the result, it may be told only once the log is committed up to its end.
@@ -106,11 +125,11 @@ impl Broker {
         log: &mut Sequencer<'_>,
         transactor: Transactor<'_>,
         group: &str,
-        enrols: bool,
+        (enrols, clearance): (bool, Option<&Clearance>),
     ) -> Result<(), ResponseError> {
         let queue = group_queue(&log.machine().catalog, group);
-        let admitted =
-            if enrols { self.enrol(log, transactor, [queue]) } else { verifier(log, transactor)(queue) };
+        let ruling = self.rule_on(log, transactor, (&[queue], enrols), clearance);
+        let admitted = ruling.refusals().next().map_or(Ok(()), |(_, error)| Err(error));
         admitted.map_err(|error| match error {
             ResponseError::ProducerFenced => ResponseError::InvalidProducerEpoch,
             ResponseError::ConcurrentTransactions if !enrols => ResponseError::CoordinatorLoadInProgress,
@@ -130,7 +149,7 @@ impl Broker {
             let found =
                 log.machine().transactions.status(id).ok_or(ResponseError::InvalidProducerIdMapping)?;
             let (status, answer) =
-                found.end(producer, outcome, protocol, now_ms, || producer_ids::take(log, now_ms));
+                found.end(producer, outcome, protocol, now_ms, || self.take_producer_id(log, now_ms));
             if status.is_some() && found.phase != Phase::Ongoing {
                 self.check_space_for_transactions()?;
             }
@@ -157,6 +176,9 @@ impl Broker {
     }
 
     fn advance_transactor(&self, log: &mut Sequencer<'_>, id: &str, now_ms: i64) {
+        if self.end_if_spread(log, id, now_ms) {
+            return;
+        }
         let Advance { markers, changes } = log.machine().transactions.advance(id, now_ms);
         if let Some((Producer { id: producer_id, epoch }, outcome, queues)) = markers {
             let marker = Marker { producer_id, epoch, outcome, coordinator_epoch: log.epoch().0 };
@@ -168,8 +190,7 @@ impl Broker {
     }
 
     fn change_transactor(&self, log: &mut Sequencer<'_>, id: &str, changes: &[Change], now_ms: i64) {
-        let number = partition_of(id, log.machine().catalog.transaction_queues());
-        let queue = QueueId::FIRST_TRANSACTION.plus(number.into());
+        let queue = transaction_queue(&log.machine().catalog, id);
         let records = changes.iter().map(|change| change.encode(id));
         log.append_records(records.map(|(key, value)| Record { queue, key, value }), now_ms);
     }

@@ -81,6 +81,7 @@ pub fn name(catalog: &Catalog, queue: QueueId) -> String {
         None if queue.is_aborts() => format!("the aborts of {}", name(catalog, queue.owner())),
         None if queue == QueueId::CATALOG => "the catalog".into(),
         None if queue == QueueId::STARTS => "the log start offsets".into(),
+        None if queue == QueueId::FENCES => "the epochs of other replica sets".into(),
         None if queue == QueueId::DELAYS => "the progress of delayed delivery".into(),
         None if queue.is_transaction() => "the state of transactions".into(),
         None if queue.is_share() => "the state of share groups".into(),

@@ -29,6 +29,11 @@ impl Caller {
         Self { dialer, idle: Mutex::default() }
     }
 
+    /// A link for the caller alone.
+    pub async fn dial(&self, address: &str, channel: Channel) -> io::Result<Link> {
+        self.dialer.dial(address, channel).await
+    }
+
     /// It waits for as long as the answer takes, and may be cancelled. After an error, the question may or may not
     /// have had its effect.
     pub async fn call<A: DeserializeOwned>(

@@ -14,6 +14,7 @@ use super::committing::{Commit, Entry, Outcomes};
 use super::fields::{clip, error_code, identity};
 use crate::acl::Operation::Read;
 use crate::acl::{Kind, Resource};
+use crate::broker::transactions::Clearance;
 use crate::broker::{OffsetCommit, Pending};
 use crate::groups::{Caller, CommitKind, Committed};
 use crate::kafka::reply::encode;
@@ -46,7 +47,7 @@ impl Commit for OffsetCommitRequest {
         entries.collect()
     }
 
-    fn commit(&self, call: &Call, entries: &[Entry<'_>]) -> Pending<Outcomes> {
+    fn commit(&self, call: &Call, entries: &[Entry<'_>], _: Option<&Clearance>) -> Pending<Outcomes> {
         let broker = call.broker();
         let group = Arc::from(self.group());
         let now_ms = broker.clock.wall_ms();

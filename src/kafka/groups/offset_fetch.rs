@@ -2,8 +2,6 @@
 //!
 //! An unknown group, topic or partition is no error: it has no offset.
 
-use std::sync::Arc;
-
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
@@ -17,21 +15,18 @@ use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::batch::Offset;
 use crate::broker::Broker;
-use crate::catalog;
+use crate::catalog::Catalog;
 use crate::groups::{Committed, Groups};
 use crate::kafka::inspection::Inspection;
 use crate::kafka::reply::encode;
 use crate::kafka::{Call, Check, Reply, Violation};
+use crate::store::QueueId;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 1, max: 9 };
 pub const CHECK: Check = Check(&[(Describe, Kind::Group), (Describe, Kind::Topic)]);
 
 /// The most offsets that are read in one hold of the store's lock.
 const PAGE_OFFSETS: usize = 4096;
-
-/// What finding out whether a group has caught up with a view may take: for a request, and for each partition.
-const MAX_CATCH_UP_READS: usize = 256;
-const OWN_CATCH_UP_READS: usize = 2;
 
 type Topic = OffsetFetchResponseTopics;
 type Partition = OffsetFetchResponsePartitions;
@@ -88,44 +83,41 @@ pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violatio
         }
         response.groups.push(answer.with_group_id(group.group_id));
     }
-    let mut all = old_form.iter().chain(response.groups.iter().flat_map(|group| &group.topics));
-    if !all.any(|topic| filtered(inspection.call.broker(), topic).is_some()) {
+    let broker = inspection.call.client.service.broker.clone();
+    let mut unsure = Vec::new();
+    for topic in old_form.iter_mut().chain(response.groups.iter_mut().flat_map(|group| &mut group.topics)) {
+        unsure.extend(filtered(&broker, topic).map(|(place, _)| place));
+    }
+    if unsure.is_empty() {
         return inspection.reply(&response.with_topics(old_form.into_iter().map(in_old_form).collect()));
     }
-    let broker = inspection.call.client.service.broker.clone();
     Ok(Reply::Later(Box::pin(async move {
-        let response = Broker::off_runtime(move || {
-            let mut reads = MAX_CATCH_UP_READS;
-            let all =
-                old_form.iter_mut().chain(response.groups.iter_mut().flat_map(|group| &mut group.topics));
-            all.for_each(|topic| catch_up(&broker, topic, &mut reads));
-            response.with_topics(old_form.into_iter().map(in_old_form).collect())
-        })
-        .await;
+        let ends = broker.ends_if_caught_up(unsure).await;
+        for topic in old_form.iter_mut().chain(response.groups.iter_mut().flat_map(|group| &mut group.topics)) {
+            for (end, partition) in filtered(&broker, topic).filter_map(|(place, it)| Some((ends.get(&place)?, it))) {
+                // The epoch was that of the record before the old offset.
+                (partition.committed_offset, partition.committed_leader_epoch) = (end.0, -1);
+            }
+        }
+        let response = response.with_topics(old_form.into_iter().map(in_old_form).collect());
         let Inspection { call, after, .. } = inspection;
         call.broker().store.committed(after).await;
         encode(&response, call.version, call.correlation_id)
     })))
 }
 
-/// The topic, if its consumers may get less than it holds and the group has an offset in it.
-fn filtered(broker: &Broker, answer: &Topic) -> Option<Arc<catalog::Topic>> {
-    answer.partitions.iter().find(|partition| partition.committed_offset >= 0)?;
-    broker
-        .read_catalog(|catalog| catalog.topic(&answer.name).filter(|topic| topic.is_filtered()).cloned())
-        .value
-}
-
-fn catch_up(broker: &Broker, answer: &mut Topic, reads: &mut usize) {
-    let Some(topic) = filtered(broker, answer) else { return };
-    for partition in &mut answer.partitions {
-        *reads += OWN_CATCH_UP_READS;
-        let (queue, offset) = (topic.queue(partition.partition_index), Offset(partition.committed_offset));
-        if let Some(end) = queue.and_then(|queue| broker.end_if_caught_up(queue, offset, reads)) {
-            // The epoch was that of the record before the old offset.
-            (partition.committed_offset, partition.committed_leader_epoch) = (end.0, -1);
-        }
-    }
+/// The partitions in which the group has an offset, each with that, if their consumers may get less than they hold.
+fn filtered<'a>(
+    broker: &Broker,
+    answer: &'a mut Topic,
+) -> impl Iterator<Item = ((QueueId, Offset), &'a mut OffsetFetchResponsePartitions)> + use<'a> {
+    let has_offset = answer.partitions.iter().any(|partition| partition.committed_offset >= 0);
+    let find = |catalog: &Catalog| catalog.topic(&answer.name).filter(|topic| topic.is_filtered()).cloned();
+    let topic = has_offset.then(|| broker.read_catalog(find).value).flatten();
+    answer.partitions.iter_mut().filter(|partition| partition.committed_offset >= 0).filter_map(move |partition| {
+        let queue = topic.as_ref()?.queue(partition.partition_index)?;
+        Some(((queue, Offset(partition.committed_offset)), partition))
+    })
 }
 
 /// `None` asks for all of the group's offsets.

@@ -14,7 +14,7 @@ use super::committing::{Commit, Entry, Outcomes};
 use super::fields::{clip, error_code, identity};
 use crate::acl::Operation::{Read, Write};
 use crate::acl::{Kind, Resource};
-use crate::broker::transactions::Transactor;
+use crate::broker::transactions::{Clearance, Inquiry, Transactor};
 use crate::broker::{OffsetCommit, Pending};
 use crate::groups::{Caller, Committed};
 use crate::kafka::reply::encode;
@@ -26,6 +26,11 @@ pub const CHECK: Check = Check(&[(Write, Kind::TransactionalId), (Read, Kind::Gr
 const FIRST_WITH_ABORTABLE: i16 = 4;
 /// From here on the producer does not add the group to its transaction beforehand.
 const FIRST_ENROLLING_VERSION: i16 = 5;
+
+fn transactor(request: &TxnOffsetCommitRequest) -> Transactor<'_> {
+    let (producer_id, epoch) = (request.producer_id.0, request.producer_epoch);
+    Transactor { transactional_id: clip(&request.transactional_id), producer_id, epoch }
+}
 
 impl Commit for TxnOffsetCommitRequest {
     fn group(&self) -> &str {
@@ -50,7 +55,12 @@ impl Commit for TxnOffsetCommitRequest {
         entries.collect()
     }
 
-    fn commit(&self, call: &Call, entries: &[Entry<'_>]) -> Pending<Outcomes> {
+    fn inquiry(&self, call: &Call) -> Option<Inquiry> {
+        let enrols = call.version >= FIRST_ENROLLING_VERSION;
+        call.broker().offsets_inquiry(transactor(self), self.group(), enrols).filter(|_| self.authorize(call).is_ok())
+    }
+
+    fn commit(&self, call: &Call, entries: &[Entry<'_>], clearance: Option<&Clearance>) -> Pending<Outcomes> {
         let broker = call.broker();
         let group = Arc::from(self.group());
         let now_ms = broker.clock.wall_ms();
@@ -66,13 +76,8 @@ impl Commit for TxnOffsetCommitRequest {
             generation: self.generation_id,
             identity: identity(&self.member_id, &self.group_instance_id),
         };
-        let transactor = Transactor {
-            transactional_id: clip(&self.transactional_id),
-            producer_id,
-            epoch: self.producer_epoch,
-        };
         let enrols = call.version >= FIRST_ENROLLING_VERSION;
-        broker.commit_transactional_offsets(transactor, enrols, caller, commits.collect())
+        broker.commit_transactional_offsets(transactor(self), (enrols, clearance), caller, commits.collect())
     }
 
     fn respond(&self, call: &Call, outcomes: Outcomes) -> Result<Frame, Violation> {

@@ -1,13 +1,13 @@
 //! Letting the batches of one Produce request into their transaction.
 //!
 //! A transaction's first batch in a queue is checked with the coordinator, or a late one would open a transaction
-//! that nobody ends. That happens under the lock that appends it, so no marker can come in between.
+//! that nobody ends. No marker may come between that check and the append: see [`Broker::rule_on`].
 
 use foldhash::{HashMap, HashSet};
 use kafka_protocol::ResponseError;
 
 use crate::batch::Batch;
-use crate::broker::transactions::{Transactor, verifier};
+use crate::broker::transactions::{Clearance, Inquiry, Transactor};
 use crate::broker::{Broker, Sequencer};
 use crate::store::QueueId;
 
@@ -29,14 +29,43 @@ fn is_transactional(batch: &Batch<'_>) -> bool {
 }
 
 impl<'a> Admission<'a> {
+    /// What to ask a coordinator on another set before [`Admission::begin`], if anything.
+    pub fn inquiry<'b>(
+        broker: &Broker,
+        sender: (Option<&'a str>, i16),
+        batches: impl Iterator<Item = (QueueId, Batch<'b>)> + Clone,
+        now_ms: i64,
+    ) -> Option<Inquiry> {
+        let log = broker.store.lock();
+        let (admission, new) = Self::survey(&log, sender, batches, now_ms).ok()??;
+        broker.inquiry(&log, admission.transactor, new.into_iter(), admission.is_second_protocol())
+    }
+
     /// `None` if no batch is transactional. An error is the answer for every partition.
     pub fn begin<'b>(
         broker: &Broker,
         log: &mut Sequencer<'_>,
+        sender: (Option<&'a str>, i16),
+        batches: impl Iterator<Item = (QueueId, Batch<'b>)> + Clone,
+        (clearance, now_ms): (Option<&Clearance>, i64),
+    ) -> Result<Option<Self>, ResponseError> {
+        let Some((mut admission, new)) = Self::survey(log, sender, batches, now_ms)? else { return Ok(None) };
+        if !new.is_empty() {
+            // In the second protocol a batch adds its partition to the transaction.
+            let ruling = broker.rule_on(log, admission.transactor, (&new, admission.is_second_protocol()), clearance);
+            admission.refusals.extend(ruling.refusals());
+            admission.forgetful.extend(ruling.inherited.iter().filter(|&&queue| log.queue_start(queue).0 > 0));
+        }
+        Ok(Some(admission))
+    }
+
+    /// Also returns the queues that hold no batch of the transaction yet.
+    fn survey<'b>(
+        log: &Sequencer<'_>,
         (transactional_id, version): (Option<&'a str>, i16),
         batches: impl Iterator<Item = (QueueId, Batch<'b>)> + Clone,
         now_ms: i64,
-    ) -> Result<Option<Self>, ResponseError> {
+    ) -> Result<Option<(Self, Vec<QueueId>)>, ResponseError> {
         let mut flagged = batches.filter(|(_, batch)| batch.is_transactional()).peekable();
         if flagged.peek().is_none() {
             return Ok(None);
@@ -51,38 +80,14 @@ impl<'a> Admission<'a> {
         let transactor = Transactor { transactional_id, producer_id, epoch };
         let live_since_ms = log.machine().producers_live_since_ms(log.time_ms(now_ms));
         let (refusals, forgetful) = Default::default();
-        let mut admission = Self { transactor, version, live_since_ms, refusals, forgetful };
+        let admission = Self { transactor, version, live_since_ms, refusals, forgetful };
         let queues = batches.map(|(queue, _)| queue);
         let new: Vec<_> = queues.filter(|&queue| admission.has_begun(log, queue) == Ok(false)).collect();
-        if new.is_empty() {
-            return Ok(Some(admission));
-        }
-        if admission.is_second_protocol() {
-            admission.enrol(broker, log, new);
-        } else {
-            let verify = verifier(log, transactor);
-            admission
-                .refusals
-                .extend(new.into_iter().filter_map(|queue| Some((queue, verify(queue).err()?))));
-        }
-        Ok(Some(admission))
+        Ok(Some((admission, new)))
     }
 
     fn is_second_protocol(&self) -> bool {
         self.version >= FIRST_OF_SECOND_PROTOCOL
-    }
-
-    /// In the second protocol a batch adds its partition to the transaction.
-    fn enrol(&mut self, broker: &Broker, log: &mut Sequencer<'_>, queues: Vec<QueueId>) {
-        let status = log.machine().transactions.status(self.transactor.transactional_id);
-        if status.is_some_and(|status| status.started_ms <= broker.started_ms) {
-            let verify = verifier(log, self.transactor);
-            let enrolled = queues.iter().copied().filter(|&queue| verify(queue).is_ok());
-            self.forgetful.extend(enrolled.filter(|&queue| log.queue_start(queue).0 > 0));
-        }
-        if let Err(error) = broker.enrol(log, self.transactor, queues.iter().copied()) {
-            self.refusals.extend(queues.into_iter().map(|queue| (queue, error)));
-        }
     }
 
     /// Whether the queue holds a batch of this transaction already.

@@ -26,7 +26,11 @@ pub const CHECK: Check = Check(&[(Read, Kind::Group), (Read, Kind::Topic)]);
 /// Any start below 0 leaves the choice to `share.auto.offset.reset`.
 const UNCHOSEN: i64 = -1;
 
-pub fn handle(
+pub async fn handle(call: Call, request: AlterShareGroupOffsetsRequest) -> AlterShareGroupOffsetsResponse {
+    call.settle(respond(&call, request).await).await
+}
+
+async fn respond(
     call: &Call,
     request: AlterShareGroupOffsetsRequest,
 ) -> Pending<AlterShareGroupOffsetsResponse> {
@@ -39,7 +43,7 @@ pub fn handle(
     let (topics, denied): (Vec<_>, _) =
         topics.into_iter().partition(|(name, _)| call.may(Read, Resource::Topic(name)));
     let done = match require(call, Read, Resource::Group(&request.group_id)) {
-        Ok(()) => call.broker().restart_shares(&request.group_id, &topics),
+        Ok(()) => call.broker().restart_shares_everywhere(&request.group_id, &topics).await,
         Err(refusal) => Pending::now(Err(refusal)),
     };
     let response = AlterShareGroupOffsetsResponse::default();

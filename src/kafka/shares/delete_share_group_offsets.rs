@@ -19,7 +19,11 @@ use crate::shares::Refusal;
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };
 pub const CHECK: Check = Check(&[(Delete, Kind::Group), (Read, Kind::Topic)]);
 
-pub fn handle(
+pub async fn handle(call: Call, request: DeleteShareGroupOffsetsRequest) -> DeleteShareGroupOffsetsResponse {
+    call.settle(respond(&call, request).await).await
+}
+
+async fn respond(
     call: &Call,
     request: DeleteShareGroupOffsetsRequest,
 ) -> Pending<DeleteShareGroupOffsetsResponse> {
@@ -33,7 +37,7 @@ pub fn handle(
     } else if request.group_id.is_empty() {
         Pending::now(Err(Refusal(ResponseError::InvalidGroupId, "The group id is empty.")))
     } else {
-        call.broker().forget_shared_topics(&request.group_id, &allowed)
+        call.broker().forget_shared_topics_everywhere(&request.group_id, &allowed).await
     };
     let response = DeleteShareGroupOffsetsResponse::default();
     done.map(|outcome| match outcome {

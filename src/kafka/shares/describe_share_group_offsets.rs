@@ -1,6 +1,7 @@
 //! DescribeShareGroupOffsets: where share groups start in their partitions, and how much they have left to do.
 
 use bytes::BufMut;
+use foldhash::HashSet;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
 use kafka_protocol::protocol::VersionRange;
@@ -11,6 +12,9 @@ use super::encoder::Encoder;
 use super::rights::require;
 use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
+use crate::broker::Pending;
+use crate::broker::shares::ProgressElsewhere;
+use crate::catalog::Topic;
 use crate::kafka::inspection::Inspection;
 use crate::kafka::{Call, Check, Reply, Violation};
 use crate::shares::{Progress, Refusal};
@@ -31,22 +35,54 @@ type Partitions = Vec<(i32, Option<Progress>)>;
 pub fn handle(call: Call, request: DescribeShareGroupOffsetsRequest) -> Result<Reply, Violation> {
     let (mut out, mut inspection) = (Encoder::new(call.correlation_id), Inspection::new(call));
     out.length(request.groups.len());
-    for group in &request.groups {
-        let written_bytes = out.fields.len();
-        put_group(&mut out, &mut inspection, group)?;
-        inspection.grow(out.fields.len() - written_bytes)?;
+    if !inspection.call.broker().is_spread() {
+        for group in &request.groups {
+            add_group(&mut out, &mut inspection, group, Ok(ProgressElsewhere::default()))?;
+        }
+        return Ok(Reply::After(inspection.after, out.finish()?));
     }
-    Ok(Reply::After(inspection.after, out.finish()?))
+    Ok(Reply::Later(Box::pin(async move {
+        let call = inspection.call.clone();
+        for group in &request.groups {
+            let elsewhere = ask_other_sets(&call, group).await;
+            add_group(&mut out, &mut inspection, group, elsewhere)?;
+        }
+        call.settle(Pending { value: out.finish(), after: inspection.after }).await
+    })))
+}
+
+async fn ask_other_sets(
+    call: &Call,
+    group: &DescribeShareGroupOffsetsRequestGroup,
+) -> Result<ProgressElsewhere, Refusal> {
+    require(call, Describe, Resource::Group(&group.group_id))?;
+    let named: Option<HashSet<&str>> =
+        group.topics.as_ref().map(|topics| topics.iter().map(|it| it.topic_name.as_str()).collect());
+    let is_wanted = |topic: &Topic| named.as_ref().is_none_or(|names| names.contains(&*topic.name));
+    call.broker().share_progress_elsewhere(&group.group_id, is_wanted).await
+}
+
+fn add_group(
+    out: &mut Encoder,
+    inspection: &mut Inspection,
+    group: &DescribeShareGroupOffsetsRequestGroup,
+    elsewhere: Result<ProgressElsewhere, Refusal>,
+) -> Result<(), Violation> {
+    let written_bytes = out.fields.len();
+    put_group(out, inspection, group, elsewhere)?;
+    inspection.grow(out.fields.len() - written_bytes)
 }
 
 fn put_group(
     out: &mut Encoder,
     inspection: &mut Inspection,
     group: &DescribeShareGroupOffsetsRequestGroup,
+    elsewhere: Result<ProgressElsewhere, Refusal>,
 ) -> Result<(), Violation> {
     let (call, id) = (inspection.call.clone(), group.group_id.as_str());
     let (broker, version) = (call.broker(), call.version);
-    let refusal = require(&call, Describe, Resource::Group(id)).err().or_else(|| {
+    let (fault, elsewhere) = (elsewhere.as_ref().err().copied(), elsewhere.unwrap_or_default());
+    let refusal = fault.or_else(|| require(&call, Describe, Resource::Group(id)).err()).or_else(|| {
         let is_malformed = group.topics.iter().flatten().any(|wanted| {
             (id.is_empty() || wanted.partitions.iter().min().is_none_or(|&index| index < 0))
                 && call.has_right(Describe, Resource::Topic(&wanted.topic_name))
@@ -63,7 +99,7 @@ fn put_group(
                 return put_topic(out, version, (&wanted.topic_name, Uuid::nil()), partitions, Some(denial));
             }
             let topic = inspection.include(broker.find_shared_topic(&wanted.topic_name));
-            let progress = topic.as_ref().map(|topic| broker.share_progress(id, topic, &wanted.partitions));
+            let progress = topic.as_ref().map(|topic| broker.share_progress(id, topic, &wanted.partitions, &elsewhere));
             let mut progress = progress.into_iter().flat_map(|progress| inspection.include(progress));
             let partitions =
                 wanted.partitions.iter().map(|&index| (index, progress.next().flatten())).collect();
@@ -83,7 +119,7 @@ fn put_group(
             inspection.grow(partitions * size_of::<(i32, Option<Progress>)>())?;
             let taken_on = topics.iter().filter_map(|topic| {
                 let indexes: Vec<_> = (0..topic.partition_count()).collect();
-                let progress = inspection.include(broker.share_progress(id, topic, &indexes));
+                let progress = inspection.include(broker.share_progress(id, topic, &indexes, &elsewhere));
                 let partitions: Partitions =
                     indexes.into_iter().zip(progress).filter(|(_, progress)| progress.is_some()).collect();
                 (!partitions.is_empty()).then_some((topic, partitions))

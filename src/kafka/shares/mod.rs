@@ -20,6 +20,6 @@ super::apis::apis! {
     share_group_heartbeat: ShareGroupHeartbeat, ShareGroupHeartbeatRequest, immediate, Appends, GroupCoordinator;
     share_group_describe: ShareGroupDescribe, ShareGroupDescribeRequest, custom, Reads, GroupCoordinator;
     describe_share_group_offsets: DescribeShareGroupOffsets, DescribeShareGroupOffsetsRequest, custom, Reads, GroupCoordinator;
-    alter_share_group_offsets: AlterShareGroupOffsets, AlterShareGroupOffsetsRequest, immediate, Appends, GroupCoordinator;
-    delete_share_group_offsets: DeleteShareGroupOffsets, DeleteShareGroupOffsetsRequest, immediate, Appends, GroupCoordinator;
+    alter_share_group_offsets: AlterShareGroupOffsets, AlterShareGroupOffsetsRequest, waiting, Appends, GroupCoordinator;
+    delete_share_group_offsets: DeleteShareGroupOffsets, DeleteShareGroupOffsetsRequest, waiting, Appends, GroupCoordinator;
 }

@@ -17,7 +17,7 @@ super::apis::apis! {
     init_producer_id: InitProducerId, InitProducerIdRequest, custom, Appends, TransactionCoordinator;
     add_partitions_to_txn: AddPartitionsToTxn, AddPartitionsToTxnRequest, immediate, Appends, TransactionCoordinator;
     add_offsets_to_txn: AddOffsetsToTxn, AddOffsetsToTxnRequest, immediate, Appends, TransactionCoordinator;
-    end_txn: EndTxn, EndTxnRequest, immediate, Appends, TransactionCoordinator;
+    end_txn: EndTxn, EndTxnRequest, custom, Appends, TransactionCoordinator;
     write_txn_markers: WriteTxnMarkers, WriteTxnMarkersRequest, waiting, Appends, Leader;
     describe_producers: DescribeProducers, DescribeProducersRequest, custom, Reads, Leader;
     describe_transactions: DescribeTransactions, DescribeTransactionsRequest, custom, Reads, TransactionCoordinator;
