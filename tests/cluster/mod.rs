@@ -8,6 +8,7 @@ mod forwarding;
 mod links;
 mod load;
 mod routing;
+mod sets;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;

@@ -20,25 +20,25 @@ use uuid::Uuid;
 
 use crate::harness::{Broker, Client, FOR_EVER_MS, Topic, error, records_in, text, topic_name, wait_for};
 
-const GROUP: &str = "workers";
-const ACCEPT: i8 = 1;
+pub const GROUP: &str = "workers";
+pub const ACCEPT: i8 = 1;
 const RELEASE: i8 = 2;
 const REJECT: i8 = 3;
 
 /// An acquired record's offset, its value and its count of deliveries.
 type Got = (i64, String, i16);
 
-fn group_id() -> GroupId {
+pub fn group_id() -> GroupId {
     GroupId(text(GROUP))
 }
 
 /// Each value is its offset, so that a record that comes under another's offset shows.
-fn write(client: &mut Client, topic: &Topic, offsets: RangeInclusive<i64>) {
+pub fn write(client: &mut Client, topic: &Topic, offsets: RangeInclusive<i64>) {
     let values: Vec<_> = offsets.clone().map(|offset| offset.to_string()).collect();
     assert_eq!(client.produce(&topic.name, 0, &values), *offsets.start());
 }
 
-fn got(offsets: impl IntoIterator<Item = i64>, deliveries: i16) -> Vec<Got> {
+pub fn got(offsets: impl IntoIterator<Item = i64>, deliveries: i16) -> Vec<Got> {
     offsets.into_iter().map(|offset| (offset, offset.to_string(), deliveries)).collect()
 }
 
@@ -74,7 +74,7 @@ fn alter(
     error(client.call(0, &request.with_topics(topics)).error_code)
 }
 
-fn move_to(client: &mut Client, topic: &Topic, start: i64) -> Option<ResponseError> {
+pub fn move_to(client: &mut Client, topic: &Topic, start: i64) -> Option<ResponseError> {
     alter(client, GROUP, vec![moves(topic, [(0, start)].into_iter())])
 }
 
@@ -95,20 +95,20 @@ fn queue(broker: &Broker, offsets: RangeInclusive<i64>) -> Topic {
 }
 
 /// A consumer of partition 0, with a connection of its own.
-struct Member {
+pub struct Member {
     client: Client,
     id: &'static str,
     topic: Uuid,
-    epoch: i32,
+    pub epoch: i32,
     session_epoch: i32,
 }
 
 impl Member {
-    fn new(broker: &Broker, id: &'static str, topic: &Topic) -> Member {
+    pub fn new(broker: &Broker, id: &'static str, topic: &Topic) -> Member {
         Member { client: broker.connect(), id, topic: topic.id, epoch: 0, session_epoch: 0 }
     }
 
-    fn beat(&mut self, topic: Option<&Topic>) -> ShareGroupHeartbeatResponse {
+    pub fn beat(&mut self, topic: Option<&Topic>) -> ShareGroupHeartbeatResponse {
         let request = ShareGroupHeartbeatRequest::default()
             .with_group_id(group_id())
             .with_member_id(text(self.id))
@@ -119,7 +119,7 @@ impl Member {
         response
     }
 
-    fn join(&mut self, topic: &Topic) {
+    pub fn join(&mut self, topic: &Topic) {
         wait_for("an assignment", || self.beat(Some(topic)).assignment?.topic_partitions.pop());
     }
 
@@ -141,17 +141,17 @@ impl Member {
             .with_topics(vec![topic.with_partitions(vec![FetchPartition::default()])])
     }
 
-    fn fetch(&mut self, max_wait_ms: i32) -> Vec<Got> {
+    pub fn fetch(&mut self, max_wait_ms: i32) -> Vec<Got> {
         let request = self.request(max_wait_ms);
         acquired(self.client.call(1, &request))
     }
 
     /// Waits until there is something.
-    fn take(&mut self) -> Vec<Got> {
+    pub fn take(&mut self) -> Vec<Got> {
         self.fetch(FOR_EVER_MS)
     }
 
-    fn acknowledge(&mut self, offsets: RangeInclusive<i64>, types: &[i8]) -> Option<ResponseError> {
+    pub fn acknowledge(&mut self, offsets: RangeInclusive<i64>, types: &[i8]) -> Option<ResponseError> {
         let batch = AcknowledgementBatch::default()
             .with_first_offset(*offsets.start())
             .with_last_offset(*offsets.end())

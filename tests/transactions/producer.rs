@@ -22,7 +22,7 @@ pub const PROTOCOLS: [Protocol; 2] = [Protocol::Older, Protocol::Second];
 #[derive(Clone)]
 pub struct Producer {
     name: TransactionalId,
-    protocol: Protocol,
+    pub protocol: Protocol,
     pub id: i64,
     pub epoch: i16,
     sequences: HashMap<(String, i32), i32>,
