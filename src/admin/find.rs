@@ -145,7 +145,12 @@ impl Finder {
     }
 
     /// In this set's partitions, or else in those of the others.
-    async fn step(&self, mut search: Search, is_here: bool, left: u64) -> (Search, Lines, Result<bool, FindError>) {
+    async fn step(
+        &self,
+        mut search: Search,
+        is_here: bool,
+        left: u64,
+    ) -> (Search, Lines, Result<bool, FindError>) {
         let mut lines = Lines { topic: search.topic().name.clone(), bytes: Vec::new(), left };
         if !is_here {
             let outcome = search.step_elsewhere(&self.broker, |id, record| lines.put(id, record)).await;

@@ -49,7 +49,10 @@ impl Broker {
         all
     }
 
-    pub(super) async fn tell_caught_up(self: &Arc<Self>, offsets: Vec<(QueueId, Offset)>) -> Vec<Option<Offset>> {
+    pub(super) async fn tell_caught_up(
+        self: &Arc<Self>,
+        offsets: Vec<(QueueId, Offset)>,
+    ) -> Vec<Option<Offset>> {
         let (broker, mut reads) = (self.clone(), MAX_READS);
         let end = move |(queue, offset)| {
             reads += OWN_READS;

@@ -238,7 +238,13 @@ impl Production {
         let mut log = call.broker().store.lock();
         let catalog_changed = log.changed_at(QueueId::CATALOG) != topics.after;
         let sender = (self.transactional_id.as_ref().map(|id| id.as_str()), call.version);
-        let admission = Admission::begin(call.broker(), &mut log, sender, batches_of(&self.offers), (self.clearance.as_ref(), *now_ms));
+        let admission = Admission::begin(
+            call.broker(),
+            &mut log,
+            sender,
+            batches_of(&self.offers),
+            (self.clearance.as_ref(), *now_ms),
+        );
         for offer in &self.offers {
             let (topic, answer) = (&offer.destination(&topics.value).topic, offer.answer(response));
             if let Err(error) = admit(&admission, &log, &mut refusals, offer) {

@@ -79,7 +79,8 @@ impl Shares {
 
     /// The record by which a group that is coordinated elsewhere takes on a topic here, unless that is no news.
     pub fn enrol(&self, group: &str, topic: Uuid, enrolment: Enrolment) -> Option<ShareRecord> {
-        let is_news = self.enrolment(group, topic).is_none_or(|known| known.partitions < enrolment.partitions);
+        let is_news =
+            self.enrolment(group, topic).is_none_or(|known| known.partitions < enrolment.partitions);
         is_news.then(|| Key::Topic(topic).record(group, &enrolment))
     }
 

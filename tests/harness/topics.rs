@@ -61,7 +61,7 @@ impl Client {
     }
 
     /// Asks for more partitions, or for the topic if it has none. Only its metadata tells what came of that.
-    pub(super) fn try_to_grow(&mut self, name: &str, partitions: i32, more: i32) {
+    pub fn try_to_grow(&mut self, name: &str, partitions: i32, more: i32) {
         if partitions == 0 {
             let request = CreateTopicsRequest::default().with_topics(vec![new_topic(name, more, &[])]);
             self.try_call(7, &request);

@@ -51,7 +51,7 @@ impl Default for GuestSearches {
 }
 
 impl Search {
-    /// Like [`Search::step`], for the partitions that it leaves out.
+    /// Like [`Search::step`], for the partitions that it leaves out. Only a record's id has its offset.
     pub async fn step_elsewhere(
         &mut self,
         broker: &Broker,
@@ -60,7 +60,9 @@ impl Search {
         let Elsewhere { quest, sets, answers } = &mut self.elsewhere;
         let mut asked = match answers.take() {
             Some(asked) => asked,
-            None if let Some(set) = sets.pop() => broker.ask_for_many(set, &Question::Find(quest.clone())).await?,
+            None if let Some(set) = sets.pop() => {
+                broker.ask_for_many(set, &Question::Find(quest.clone())).await?
+            }
             None => return Ok(false),
         };
         let Step { found, outcome } = broker.next_answer(&mut asked, PATIENCE).await?;
@@ -68,7 +70,7 @@ impl Search {
             let records = Batch::parse(&batch).and_then(|batch| batch.records());
             let records = records.map_err(|error| FindError::Elsewhere(error.to_string()))?;
             let id = MessageId { topic: self.topic.id, partition, offset };
-            records.iter().flatten().for_each(|record| each(id, &Record { offset, ..record }));
+            records.iter().flatten().for_each(|record| each(id, &record));
         }
         *answers = outcome.map_err(FindError::Elsewhere)?.then_some(asked);
         Ok(true)
@@ -92,7 +94,9 @@ impl Broker {
         let mut search = match self.settle(search).await {
             Ok(search) => search,
             Err(error) => {
-                return out.send(&Some(Step { found: Vec::new(), outcome: Err(error.to_string()) }), &[]).await;
+                return out
+                    .send(&Some(Step { found: Vec::new(), outcome: Err(error.to_string()) }), &[])
+                    .await;
             }
         };
         loop {

@@ -95,7 +95,8 @@ impl Broker {
             };
             let (key, timestamps_ms) = (query.key.clone(), query.timestamps_ms.clone());
             let quest = Quest::Query { topic: topic.id, key, timestamps_ms };
-            let sets = catalog.sets_of(topic).into_iter().rev().filter(|set| *set != self.own_set()).collect();
+            let sets =
+                catalog.sets_of(topic).into_iter().rev().filter(|set| *set != self.own_set()).collect();
             Ok(Search::new(topic, query, source, Elsewhere { quest, sets, answers: None }))
         });
         Pending { value: search, after: queues_changed_at(&log) }

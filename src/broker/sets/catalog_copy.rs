@@ -74,7 +74,8 @@ impl Broker {
                     if is_whole {
                         self.settle(self.read_catalog(|_| ())).await;
                         let own = Snapshot::of(self);
-                        entries = Self::off_runtime(move || own.whole().map(|it| difference(it, entries))).await?;
+                        entries =
+                            Self::off_runtime(move || own.whole().map(|it| difference(it, entries))).await?;
                     }
                     self.append_copies(entries, cursor).await?;
                 }

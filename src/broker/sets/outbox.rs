@@ -68,7 +68,11 @@ impl<E: Errand> Outbox<E> {
 
 impl Broker {
     /// Waits for as long as it takes, and may be cancelled. Also returns the epoch of the master that answered.
-    pub(in crate::broker) async fn post<E: Errand>(self: &Arc<Self>, set: u32, errand: E) -> (E::Answer, Epoch) {
+    pub(in crate::broker) async fn post<E: Errand>(
+        self: &Arc<Self>,
+        set: u32,
+        errand: E,
+    ) -> (E::Answer, Epoch) {
         let (reply, answer) = oneshot::channel();
         match E::outbox(self).0.lock().entry(set) {
             Entry::Occupied(waiting) => waiting.into_mut().push_back((errand, reply)),

@@ -35,11 +35,17 @@ impl Broker {
     }
 
     fn is_master_in(&self, (set, epoch): (u32, Epoch)) -> bool {
-        let own_epoch = self.peers.as_ref().and_then(|peers| Some(peers.routes.borrow().mastery.as_ref()?.epoch));
+        let own_epoch =
+            self.peers.as_ref().and_then(|peers| Some(peers.routes.borrow().mastery.as_ref()?.epoch));
         set == self.own_set() && own_epoch == Some(epoch)
     }
 
-    async fn serve_question(self: &Arc<Self>, from: Sender, question: Question, out: &mut Writer) -> io::Result<()> {
+    async fn serve_question(
+        self: &Arc<Self>,
+        from: Sender,
+        question: Question,
+        out: &mut Writer,
+    ) -> io::Result<()> {
         match question {
             Question::Catalog(cursor) => self.feed_catalog(cursor, out).await,
             Question::Checks(checks) => answer(out, Some(self.answer_checks(from, checks).await)).await,

@@ -48,7 +48,13 @@ impl Broker {
     }
 
     /// What the log holds for each of the partitions. The lock is held for a slice of them at a time.
-    pub fn share_progress(&self, group: &str, topic: &Topic, partitions: &[i32], elsewhere: &ProgressElsewhere) -> Pending<TopicProgress> {
+    pub fn share_progress(
+        &self,
+        group: &str,
+        topic: &Topic,
+        partitions: &[i32],
+        elsewhere: &ProgressElsewhere,
+    ) -> Pending<TopicProgress> {
         let mut all = Pending { value: Vec::new(), after: Position(0) };
         for slice in partitions.chunks(SLICE_PARTITIONS) {
             let done = self.change_share_group(group, |change| {
@@ -56,7 +62,9 @@ impl Broker {
                     let queue = topic.queue(partition)?;
                     let here = || (None, change.log.served_queue(queue, self.clock.wall_ms()).end());
                     let (told, end) = elsewhere.0.get(&queue).copied().unwrap_or_else(here);
-                    told.or_else(|| change.log.machine().shares.progress(group, topic.id, partition, queue, end))
+                    told.or_else(|| {
+                        change.log.machine().shares.progress(group, topic.id, partition, queue, end)
+                    })
                 }));
             });
             all.after = done.after;

@@ -90,10 +90,16 @@ impl Broker {
     }
 
     /// For each other set, those of the group's topics that have partitions there and that `includes` picks.
-    fn topics_elsewhere(&self, group: &str, includes: impl Fn(&Topic) -> bool) -> BTreeMap<u32, SharedTopics> {
+    fn topics_elsewhere(
+        &self,
+        group: &str,
+        includes: impl Fn(&Topic) -> bool,
+    ) -> BTreeMap<u32, SharedTopics> {
         let log = self.store.lock();
         let (State { catalog, shares, .. }, mut sets) = (log.machine(), BTreeMap::new());
-        for topic in shares.topics_of(group).filter_map(|id| catalog.topic_by_id(id)).filter(|it| includes(it)) {
+        for topic in
+            shares.topics_of(group).filter_map(|id| catalog.topic_by_id(id)).filter(|it| includes(it))
+        {
             for set in catalog.sets_of(topic).into_iter().filter(|set| *set != self.own_set()) {
                 let new = || SharedTopics { group: group.into(), topics: Vec::new() };
                 sets.entry(set).or_insert_with(new).topics.push(topic.id);
@@ -187,14 +193,15 @@ impl Broker {
             self.shares.spread.orders_taken.fetch_add(1, SeqCst);
             match order {
                 ShareOrder::Restart(group, topics) => self.restart_for_coordinator(&group, topics),
-                ShareOrder::Forget(topics) => Some(self.forget_for_coordinator(&topics).value),
+                ShareOrder::Forget(topics) => Some(self.forget_for_coordinator(&topics)).map(drop),
             }
         });
         self.settle(done).await.flatten()
     }
 
     fn restart_for_coordinator(&self, group: &str, topics: Vec<(Uuid, Vec<(i32, Offset)>)>) -> Option<()> {
-        let find = |(id, starts)| Some((self.store.lock().machine().catalog.topic_by_id(id)?.clone(), starts));
+        let find =
+            |(id, starts)| Some((self.store.lock().machine().catalog.topic_by_id(id)?.clone(), starts));
         let (topics, starts): (Vec<_>, Vec<_>) = topics.into_iter().filter_map(find).unzip();
         let named: Vec<_> = topics.iter().map(|topic| &*topic.name).zip(starts).collect();
         (named.is_empty() || self.restart_shares(group, &named).value.is_ok()).then_some(())
@@ -203,7 +210,8 @@ impl Broker {
     fn forget_for_coordinator(&self, SharedTopics { group, topics }: &SharedTopics) -> Pending<()> {
         self.change_share_group(group, |change| {
             let state = change.log.machine();
-            let topics: Vec<_> = topics.iter().filter_map(|id| Some(&**state.catalog.topic_by_id(*id)?)).collect();
+            let topics: Vec<_> =
+                topics.iter().filter_map(|id| Some(&**state.catalog.topic_by_id(*id)?)).collect();
             change.effects.records = super::tombstones(state, group, &topics, true);
         })
     }
@@ -232,8 +240,8 @@ impl Broker {
         let Ok((enrolments, epoch)) = answer else { return false };
         let learnt = self.change_share_group(group, |change| {
             let State { catalog, shares, fences, .. } = change.log.machine();
-            let is_valid =
-                self.shares.spread.orders_taken.load(SeqCst) == orders_taken && !fences.is_superseded(set, epoch);
+            let is_valid = self.shares.spread.orders_taken.load(SeqCst) == orders_taken
+                && !fences.is_superseded(set, epoch);
             let alive = enrolments.iter().filter(|(id, _)| is_valid && catalog.topic_by_id(*id).is_some());
             change.effects.records = alive.filter_map(|(id, it)| shares.enrol(group, *id, *it)).collect();
             is_valid
@@ -243,7 +251,10 @@ impl Broker {
     }
 
     /// `None` while the group is being changed.
-    pub(in crate::broker) async fn tell_enrolments(&self, asked: &SharedTopics) -> Option<Vec<(Uuid, Enrolment)>> {
+    pub(in crate::broker) async fn tell_enrolments(
+        &self,
+        asked: &SharedTopics,
+    ) -> Option<Vec<(Uuid, Enrolment)>> {
         let SharedTopics { group, topics } = asked;
         let told = self.transact(|log, _| {
             let State { catalog, shares, .. } = log.machine();
@@ -252,7 +263,8 @@ impl Broker {
             {
                 return None;
             }
-            let enrolments = topics.iter().filter_map(|id| Some((*id, shares.enrolment(group, *id)?))).collect();
+            let enrolments =
+                topics.iter().filter_map(|id| Some((*id, shares.enrolment(group, *id)?))).collect();
             // A later master may have taken on more, and the member would be told that it is at fault.
             self.prove_mastery(log);
             Some(enrolments)
@@ -287,7 +299,8 @@ impl Broker {
                 let log = self.store.lock();
                 let State { catalog, shares, .. } = log.machine();
                 all.0.extend(slice.iter().filter_map(|&partition| {
-                    let queue = topic.queue(partition).filter(|it| self.other_set_of(catalog, *it).is_none())?;
+                    let queue =
+                        topic.queue(partition).filter(|it| self.other_set_of(catalog, *it).is_none())?;
                     let end = log.served_queue(queue, self.clock.wall_ms()).end();
                     Some((queue, (shares.progress(group, *id, partition, queue, end), end)))
                 }));

@@ -99,7 +99,8 @@ impl Clearances {
     fn keep_vigil(&self, producer_id: i64) -> Arc<Vigil> {
         let mut all = self.vigils.lock();
         all.get(&producer_id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let vigil = Arc::new(Vigil { all: self.vigils.clone(), producer_id, has_seen_marker: false.into() });
+            let vigil =
+                Arc::new(Vigil { all: self.vigils.clone(), producer_id, has_seen_marker: false.into() });
             all.insert(producer_id, Arc::downgrade(&vigil));
             vigil
         })
@@ -172,7 +173,9 @@ impl Broker {
         (queues, enrols): (&[QueueId], bool),
         clearance: Option<&Clearance>,
     ) -> Ruling {
-        if self.other_coordinator(log, transactor.transactional_id).is_none() || transactor.producer().is_err() {
+        if self.other_coordinator(log, transactor.transactional_id).is_none()
+            || transactor.producer().is_err()
+        {
             return self.rule_as_coordinator(log, transactor, (queues, enrols), self.started_ms);
         }
         let is_valid = |it: &&Clearance| {
@@ -221,7 +224,8 @@ impl Broker {
         self.store.room().await;
         let rulings = self.transact(|log, _| {
             let rule = |check: &Check| {
-                let Check { ref transactional_id, producer_id, epoch, ref queues, enrols, started_ms } = *check;
+                let Check { ref transactional_id, producer_id, epoch, ref queues, enrols, started_ms } =
+                    *check;
                 if !is_known(log, check) || self.other_coordinator(log, transactional_id).is_some() {
                     return Ruling::refusing(queues, ResponseError::CoordinatorNotAvailable);
                 }

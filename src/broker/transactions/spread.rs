@@ -75,7 +75,10 @@ impl Broker {
         let Phase::Ending(outcome) = status.phase else { return false };
         let mut queues = BTreeMap::<u32, Vec<QueueId>>::new();
         for queue in transactions.queues(id) {
-            queues.entry(self.other_set_of(catalog, queue).unwrap_or(self.own_set())).or_default().push(queue);
+            queues
+                .entry(self.other_set_of(catalog, queue).unwrap_or(self.own_set()))
+                .or_default()
+                .push(queue);
         }
         if queues.keys().all(|set| *set == self.own_set()) {
             return false;

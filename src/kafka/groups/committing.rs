@@ -47,7 +47,11 @@ pub(super) fn handle(call: Call, request: impl Commit) -> Result<Reply, Violatio
     Ok(Reply::After(after, request.respond(&call, value)?))
 }
 
-async fn commit_in_slices(call: Call, request: impl Commit, inquiry: Option<Inquiry>) -> Result<Frame, Violation> {
+async fn commit_in_slices(
+    call: Call,
+    request: impl Commit,
+    inquiry: Option<Inquiry>,
+) -> Result<Frame, Violation> {
     let clearance = match inquiry {
         Some(inquiry) => call.client.service.broker.clear(inquiry).await,
         None => None,
@@ -56,7 +60,8 @@ async fn commit_in_slices(call: Call, request: impl Commit, inquiry: Option<Inqu
     let mut done = Pending::now(Outcomes::with_capacity(entries.len()));
     while let rest @ [_, ..] = &entries[done.value.len()..] {
         call.broker().store.room().await;
-        let slice = commit_allowed(&call, &request, &rest[..slice_length(request.group(), rest)], clearance.as_ref());
+        let slice =
+            commit_allowed(&call, &request, &rest[..slice_length(request.group(), rest)], clearance.as_ref());
         done.value.extend(slice.value);
         done.after = slice.after;
         tokio::task::yield_now().await;
@@ -64,7 +69,12 @@ async fn commit_in_slices(call: Call, request: impl Commit, inquiry: Option<Inqu
     request.respond(&call, call.broker().settle(done).await)
 }
 
-fn commit_allowed(call: &Call, request: &impl Commit, entries: &[Entry<'_>], clearance: Option<&Clearance>) -> Pending<Outcomes> {
+fn commit_allowed(
+    call: &Call,
+    request: &impl Commit,
+    entries: &[Entry<'_>],
+    clearance: Option<&Clearance>,
+) -> Pending<Outcomes> {
     if let Err(error) = request.authorize(call) {
         return Pending::now(vec![Err(error); entries.len()]);
     }

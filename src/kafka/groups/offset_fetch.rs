@@ -93,8 +93,11 @@ pub fn handle(call: Call, request: OffsetFetchRequest) -> Result<Reply, Violatio
     }
     Ok(Reply::Later(Box::pin(async move {
         let ends = broker.ends_if_caught_up(unsure).await;
-        for topic in old_form.iter_mut().chain(response.groups.iter_mut().flat_map(|group| &mut group.topics)) {
-            for (end, partition) in filtered(&broker, topic).filter_map(|(place, it)| Some((ends.get(&place)?, it))) {
+        for topic in old_form.iter_mut().chain(response.groups.iter_mut().flat_map(|group| &mut group.topics))
+        {
+            for (end, partition) in
+                filtered(&broker, topic).filter_map(|(place, it)| Some((ends.get(&place)?, it)))
+            {
                 // The epoch was that of the record before the old offset.
                 (partition.committed_offset, partition.committed_leader_epoch) = (end.0, -1);
             }
@@ -114,10 +117,12 @@ fn filtered<'a>(
     let has_offset = answer.partitions.iter().any(|partition| partition.committed_offset >= 0);
     let find = |catalog: &Catalog| catalog.topic(&answer.name).filter(|topic| topic.is_filtered()).cloned();
     let topic = has_offset.then(|| broker.read_catalog(find).value).flatten();
-    answer.partitions.iter_mut().filter(|partition| partition.committed_offset >= 0).filter_map(move |partition| {
-        let queue = topic.as_ref()?.queue(partition.partition_index)?;
-        Some(((queue, Offset(partition.committed_offset)), partition))
-    })
+    answer.partitions.iter_mut().filter(|partition| partition.committed_offset >= 0).filter_map(
+        move |partition| {
+            let queue = topic.as_ref()?.queue(partition.partition_index)?;
+            Some(((queue, Offset(partition.committed_offset)), partition))
+        },
+    )
 }
 
 /// `None` asks for all of the group's offsets.

@@ -57,7 +57,9 @@ impl Commit for TxnOffsetCommitRequest {
 
     fn inquiry(&self, call: &Call) -> Option<Inquiry> {
         let enrols = call.version >= FIRST_ENROLLING_VERSION;
-        call.broker().offsets_inquiry(transactor(self), self.group(), enrols).filter(|_| self.authorize(call).is_ok())
+        call.broker()
+            .offsets_inquiry(transactor(self), self.group(), enrols)
+            .filter(|_| self.authorize(call).is_ok())
     }
 
     fn commit(&self, call: &Call, entries: &[Entry<'_>], clearance: Option<&Clearance>) -> Pending<Outcomes> {

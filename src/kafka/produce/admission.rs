@@ -52,9 +52,12 @@ impl<'a> Admission<'a> {
         let Some((mut admission, new)) = Self::survey(log, sender, batches, now_ms)? else { return Ok(None) };
         if !new.is_empty() {
             // In the second protocol a batch adds its partition to the transaction.
-            let ruling = broker.rule_on(log, admission.transactor, (&new, admission.is_second_protocol()), clearance);
+            let ruling =
+                broker.rule_on(log, admission.transactor, (&new, admission.is_second_protocol()), clearance);
             admission.refusals.extend(ruling.refusals());
-            admission.forgetful.extend(ruling.inherited.iter().filter(|&&queue| log.queue_start(queue).0 > 0));
+            admission
+                .forgetful
+                .extend(ruling.inherited.iter().filter(|&&queue| log.queue_start(queue).0 > 0));
         }
         Ok(Some(admission))
     }

@@ -99,7 +99,8 @@ fn put_group(
                 return put_topic(out, version, (&wanted.topic_name, Uuid::nil()), partitions, Some(denial));
             }
             let topic = inspection.include(broker.find_shared_topic(&wanted.topic_name));
-            let progress = topic.as_ref().map(|topic| broker.share_progress(id, topic, &wanted.partitions, &elsewhere));
+            let progress =
+                topic.as_ref().map(|topic| broker.share_progress(id, topic, &wanted.partitions, &elsewhere));
             let mut progress = progress.into_iter().flat_map(|progress| inspection.include(progress));
             let partitions =
                 wanted.partitions.iter().map(|&index| (index, progress.next().flatten())).collect();

@@ -25,7 +25,10 @@ fn partitions_and_coordinators_are_spread_and_each_is_served_by_its_own_set() {
     let cluster = pair();
     let topic = Topic::create(&mut cluster.connect(2), 4, &[]);
     assert_eq!(cluster.placement(&topic), [0, 0, 1, 1]);
-    assert_eq!(write(&mut cluster.connect(2), &one(&topic, -1, "a")), Err(ResponseError::NotLeaderOrFollower));
+    assert_eq!(
+        write(&mut cluster.connect(2), &one(&topic, -1, "a")),
+        Err(ResponseError::NotLeaderOrFollower)
+    );
     for (node, partition) in [(1, 0), (2, 3)] {
         cluster.connect(node).produce(&topic.name, partition, &["a", "b"]);
         assert_eq!(cluster.connect(node).read_texts(&topic.name, partition), ["a", "b"]);

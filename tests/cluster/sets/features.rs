@@ -49,7 +49,8 @@ fn records_on_another_set_are_trimmed_and_expire() {
     };
     client.produce(&trimmed.name, 1, &["a", "b"]);
     let partition = DeleteRecordsPartition::default().with_partition_index(1).with_offset(1);
-    let topic = DeleteRecordsTopic::default().with_name(topic_name(&trimmed.name)).with_partitions(vec![partition]);
+    let topic =
+        DeleteRecordsTopic::default().with_name(topic_name(&trimmed.name)).with_partitions(vec![partition]);
     client.call(2, &DeleteRecordsRequest::default().with_topics(vec![topic]));
     assert_eq!(start(client, &trimmed, 2), 1);
 

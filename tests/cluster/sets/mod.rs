@@ -2,6 +2,8 @@
 
 mod catalog;
 mod features;
+mod letters;
+mod masters;
 mod shares;
 mod transactions;
 

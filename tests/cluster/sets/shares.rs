@@ -39,7 +39,8 @@ impl Scene {
     }
 
     fn start(&self) -> Result<Option<i64>, ResponseError> {
-        let group = DescribeShareGroupOffsetsRequestGroup::default().with_group_id(group_id()).with_topics(None);
+        let group =
+            DescribeShareGroupOffsetsRequestGroup::default().with_group_id(group_id()).with_topics(None);
         let request = DescribeShareGroupOffsetsRequest::default().with_groups(vec![group]);
         let group = self.cluster.connect(self.coordinator).call(0, &request).groups.remove(0);
         outcome(group.error_code, group.topics.first().map(|topic| topic.partitions[0].start_offset))
@@ -99,7 +100,8 @@ fn forgetting_a_topic_or_deleting_the_group_reaches_the_other_set_or_is_refused(
     let mut scene = Scene::new();
     scene.assert_begins_afresh(0);
     let topic = DeleteShareGroupOffsetsRequestTopic::default().with_topic_name(topic_name(&scene.topic.name));
-    let request = DeleteShareGroupOffsetsRequest::default().with_group_id(group_id()).with_topics(vec![topic]);
+    let request =
+        DeleteShareGroupOffsetsRequest::default().with_group_id(group_id()).with_topics(vec![topic]);
     assert_eq!(scene.cluster.connect(scene.coordinator).call(0, &request).responses[0].error_code, 0);
     assert_eq!(scene.start(), Ok(None));
     scene.assert_begins_afresh(1);

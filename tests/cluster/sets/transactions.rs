@@ -38,7 +38,12 @@ fn a_transaction_ends_the_same_way_on_every_set() {
                 assert!(!committed(&mut cluster.at_master(*set), topic).contains(&record.to_owned()));
             }
             producer.try_end(&mut cluster.at_master(own), commits).unwrap();
-            wait_for_state(&cluster, &producer, own, if commits { "CompleteCommit" } else { "CompleteAbort" });
+            wait_for_state(
+                &cluster,
+                &producer,
+                own,
+                if commits { "CompleteCommit" } else { "CompleteAbort" },
+            );
         }
         for (set, topic) in &topics {
             let client = &mut cluster.at_master(*set);
@@ -86,7 +91,12 @@ fn offsets_on_another_set_count_when_their_transaction_commits() {
             assert_eq!(producer.send_offsets(client, &group, &topic, 1, offset), [0]);
             assert_eq!(committed_offset(client, &group, &topic), Ok(before));
             producer.try_end(&mut cluster.at_master(own), commits).unwrap();
-            wait_for_state(&cluster, &producer, own, if commits { "CompleteCommit" } else { "CompleteAbort" });
+            wait_for_state(
+                &cluster,
+                &producer,
+                own,
+                if commits { "CompleteCommit" } else { "CompleteAbort" },
+            );
             assert_eq!(committed_offset(client, &group, &topic), Ok(after));
         }
     }
