@@ -5,16 +5,8 @@ use std::{fmt, fs};
 use clap::ValueEnum;
 use rustix::process::{Resource, getrlimit};
 
-use crate::{Outcome, java};
+use crate::{Outcome, java, kafka};
 
-/// The fastest that were found for two cores.
-const KAFKA_TUNING: [&str; 5] = [
-    "num.network.threads=2",
-    "num.io.threads=2",
-    "num.recovery.threads.per.data.dir=8",
-    "socket.receive.buffer.bytes=-1",
-    "socket.send.buffer.bytes=-1",
-];
 /// With threads enough to overlap the syncs.
 const KAFKA_FSYNC: [&str; 2] = ["log.flush.interval.messages=1", "num.io.threads=16"];
 /// The descriptors, and the mappings, that Kafka needs for its jars, threads, connections and own topics.
@@ -47,8 +39,8 @@ impl Contender {
         match self {
             Contender::Trunkline => Vec::new(),
             Contender::TrunklineAsync => vec!["flushDiskType=ASYNC_FLUSH"],
-            Contender::Kafka => KAFKA_TUNING.into(),
-            Contender::KafkaFsync => [&KAFKA_TUNING[..], &KAFKA_FSYNC].concat(),
+            Contender::Kafka => kafka::TUNING.into(),
+            Contender::KafkaFsync => [&kafka::TUNING[..], &KAFKA_FSYNC].concat(),
         }
     }
 

@@ -5,12 +5,16 @@
 
 #[path = "../../tests/harness/mod.rs"]
 pub mod harness;
+#[path = "../support/java.rs"]
+mod java;
+#[path = "../support/kafka.rs"]
+mod kafka;
+#[path = "../support/meters.rs"]
+mod meters;
 
 mod chart;
 mod contender;
 mod figures;
-mod gauges;
-mod java;
 mod pace;
 mod results;
 mod running;
@@ -134,7 +138,7 @@ async fn compare(
             comparison
                 .add(contender, figures.map_err(|failure| format!("{workload} on {contender}: {failure}"))?);
             // The next broker must not pay for the deletion of this one's files.
-            gauges::sync_disk()?;
+            meters::sync_disk()?;
             eprintln!("{workload} on {contender}, round {round} of {rounds}: {:.0?}", start.elapsed());
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::contender::Contender;
+use crate::kafka;
 
 pub struct Pace {
     /// For when the command line names none.
@@ -28,7 +29,7 @@ impl Pace {
         phase_bytes: 2 << 30,
         disk_probe_bytes: 512 << 20,
         max_tool_records: 1_000_000,
-        kafka_jvm_options: "-Xmx4g -XX:+UseParallelGC",
+        kafka_jvm_options: kafka::JVM_OPTIONS,
         tool_jvm_options: "-Xmx1g -XX:+UseParallelGC",
     };
 
@@ -40,8 +41,8 @@ impl Pace {
         phase_bytes: 8 << 20,
         disk_probe_bytes: 8 << 20,
         max_tool_records: 1000,
-        kafka_jvm_options: "-Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1",
-        tool_jvm_options: "-Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1",
+        kafka_jvm_options: kafka::BRIEF_JVM_OPTIONS,
+        tool_jvm_options: kafka::BRIEF_JVM_OPTIONS,
     };
 
     /// With a sync after every batch, Kafka waits for the disk however well it is compiled.

@@ -9,8 +9,8 @@ use trunkline::unstable::bench::{Interrupt, Ledger, Load, Phase, Placement, Prod
 
 use crate::contender::Contender;
 use crate::figures::{self, Figure};
-use crate::gauges::{self, CpuMeter, CpuUse};
 use crate::harness::system::evict;
+use crate::meters::{self, CpuMeter, CpuUse};
 use crate::pace::Pace;
 use crate::running::Running;
 use crate::workload::{Kind, PARTITIONS_PER_TOPIC, RECORD_BYTES, Workload};
@@ -66,7 +66,7 @@ impl Trial<'_> {
 
     async fn flat_out(&mut self, load: &mut Load) -> Outcome<Produced> {
         self.warm_up(load).await?;
-        self.note(figures::DISK_RATE, gauges::disk_megabytes_per_second(self.pace.disk_probe_bytes)?);
+        self.note(figures::DISK_RATE, meters::disk_megabytes_per_second(self.pace.disk_probe_bytes)?);
         self.measure(load, None, |produced, cpu| {
             let (rate, gigabytes) =
                 (produced.throughput.megabytes_per_second, produced.throughput.bytes as f64 / 1e9);
@@ -114,11 +114,11 @@ impl Trial<'_> {
         partitions: Range<u32>,
         [rate, disk_share]: [Figure; 2],
     ) -> Outcome<()> {
-        gauges::sync_disk()?;
+        meters::sync_disk()?;
         evict(&self.broker.data_dir())?;
-        let before_bytes = gauges::disk_read_bytes(self.broker.process_id())?;
+        let before_bytes = meters::disk_read_bytes(self.broker.process_id())?;
         let read = read_back(placement, ledger, partitions).await?;
-        let disk_bytes = gauges::disk_read_bytes(self.broker.process_id())? - before_bytes;
+        let disk_bytes = meters::disk_read_bytes(self.broker.process_id())? - before_bytes;
         self.figures
             .extend([(rate, read.megabytes_per_second), (disk_share, disk_bytes / read.bytes as f64)]);
         Ok(())
@@ -186,7 +186,7 @@ impl Trial<'_> {
         let meter = CpuMeter::start(self.broker.process_id())?;
         tokio::time::sleep(self.pace.measurement).await;
         self.note(figures::CPU_PERCENT, meter.read()?.percent);
-        self.note(figures::MEMORY, gauges::memory_megabytes(self.broker.process_id())?);
+        self.note(figures::MEMORY, meters::memory_megabytes(self.broker.process_id())?);
         Ok(())
     }
 
@@ -200,7 +200,7 @@ impl Trial<'_> {
 
     async fn warm_up(&self, load: &mut Load) -> Outcome<()> {
         load.run(self.phase("warming up", self.pace.warm_up_of(self.contender), None)).await?;
-        Ok(gauges::sync_disk()?)
+        Ok(meters::sync_disk()?)
     }
 
     /// Notes the workload's own figures, then those that all measurements have.
@@ -216,7 +216,7 @@ impl Trial<'_> {
         self.figures.extend(own_figures(&produced, broker.read()?));
         self.note(figures::ACK_P50, produced.latency_ms.p50);
         self.note(figures::ACK_P99, produced.latency_ms.p99);
-        self.note(figures::MEMORY, gauges::memory_megabytes(self.broker.process_id())?);
+        self.note(figures::MEMORY, meters::memory_megabytes(self.broker.process_id())?);
         self.note(figures::CLIENT_CPU_PERCENT, client.read()?.percent);
         Ok(produced)
     }

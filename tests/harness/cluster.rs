@@ -52,6 +52,11 @@ impl Layout {
         Layout { voters: (101..101 + count).collect(), ..self }
     }
 
+    /// Replaces what all nodes are started with, and so whatever [`Layout::set`] has given.
+    pub fn launched_as(self, launch: Launch) -> Layout {
+        Layout { launch, ..self }
+    }
+
     /// Overrides a setting on every node, given as `KEY=VALUE`.
     pub fn set(self, setting: &str) -> Layout {
         Layout { launch: self.launch.set(setting), ..self }

@@ -14,6 +14,7 @@ use super::{Client, wait_for};
 /// How to run `trunkline serve`. It can start a broker any number of times.
 #[derive(Clone, Default)]
 pub struct Launch {
+    binary: Option<PathBuf>,
     arguments: Vec<OsString>,
     environment: Vec<(String, String)>,
     listen: Option<String>,
@@ -68,6 +69,11 @@ impl Launch {
         Launch { data_dir: Some(path.as_ref().into()), ..self }
     }
 
+    /// Replaces the default, the one that Cargo built.
+    pub fn binary(self, path: impl AsRef<Path>) -> Launch {
+        Launch { binary: Some(path.as_ref().into()), ..self }
+    }
+
     /// Lowers the soft and the hard limit.
     pub fn open_file_limit(mut self, limit: u32) -> Launch {
         self.preparations.push(format!("ulimit -n {limit}"));
@@ -92,12 +98,18 @@ impl Launch {
         Broker::not_started(self.clone()).refusal()
     }
 
+    fn program(&self) -> &Path {
+        self.binary.as_deref().unwrap_or(Path::new(env!("CARGO_BIN_EXE_trunkline")))
+    }
+
     fn command(&self, subcommand: &[&str], data_dir: &Path) -> Command {
-        let binary = env!("CARGO_BIN_EXE_trunkline");
+        let binary = self.program();
         let mut command = Command::new(binary);
         if !self.preparations.is_empty() {
             command = Command::new("sh");
-            command.args(["-c", &format!("{} && exec \"$@\"", self.preparations.join(" && ")), "sh", binary]);
+            command
+                .args(["-c", &format!("{} && exec \"$@\"", self.preparations.join(" && ")), "sh"])
+                .arg(binary);
         }
         command.args(subcommand).arg("--data-dir").arg(data_dir).args(&self.arguments);
         // The broker would read the developer's own variables as settings.
@@ -152,7 +164,7 @@ impl Broker {
 
     /// The same for any command that speaks to the admin listener.
     pub fn ask(&self, arguments: &[&str]) -> Result<String, String> {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_trunkline"));
+        let mut command = Command::new(self.launch.program());
         outcome(command.args(arguments).args(["--admin", &self.admin_address().unwrap().to_string()]))
     }
 

@@ -55,12 +55,17 @@ impl Java {
         self.process.try_wait()?.map_or(Ok(()), |status| Err(self.failure(status).into()))
     }
 
+    /// What it has printed so far. The last line may be unfinished.
+    pub fn printed(&self) -> Outcome<String> {
+        Ok(fs::read_to_string(&self.log)?)
+    }
+
     /// Waits for a tool to succeed, and returns what it printed.
     pub async fn output(mut self) -> Outcome<String> {
         let start = Instant::now();
         while start.elapsed() < TOOL_TIMEOUT {
             match self.process.try_wait()? {
-                Some(status) if status.success() => return Ok(fs::read_to_string(&self.log)?),
+                Some(status) if status.success() => return self.printed(),
                 Some(status) => return Err(self.failure(status).into()),
                 None => tokio::time::sleep(Duration::from_millis(50)).await,
             }
@@ -69,7 +74,7 @@ impl Java {
     }
 
     fn failure(&self, status: ExitStatus) -> String {
-        let log = fs::read_to_string(&self.log).unwrap_or_default();
+        let log = self.printed().unwrap_or_default();
         let last: Vec<_> = log.lines().skip(log.lines().count().saturating_sub(20)).collect();
         format!("Java ended with {status}, after printing {last:#?}")
     }
