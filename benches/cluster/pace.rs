@@ -23,7 +23,7 @@ pub struct Pace {
     pub kafka_warm_up: Duration,
     pub measurement: Duration,
     pub measurements: usize,
-    /// A warm-up or a measurement of Trunkline also ends at this, which bounds the space that it takes.
+    /// A warm-up or a measurement also ends at this, which bounds the space that it takes.
     pub phase_bytes: u64,
     pub disk_probe_bytes: u64,
     pub kafka_jvm_options: &'static str,
