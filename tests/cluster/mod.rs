@@ -3,6 +3,7 @@
 mod acks;
 mod commands;
 mod controller;
+mod damage;
 mod failover;
 mod forwarding;
 mod links;

@@ -236,7 +236,7 @@ impl Cluster {
 
     /// Freezes the process. Its connections stay open, and say nothing.
     pub fn pause(&mut self, id: i32) {
-        self.node(id).signal(Signal::STOP);
+        self.node(id).pause();
         self.nodes.get_mut(&id).unwrap().is_paused = true;
     }
 

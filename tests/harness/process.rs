@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 
 use super::{Client, wait_for};
@@ -206,6 +206,13 @@ impl Broker {
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(self.process.as_ref().expect("the broker is not running")), signal)
             .unwrap();
+    }
+
+    /// Returns once every thread has stopped, which is some time after the signal is sent.
+    pub fn pause(&self) {
+        self.signal(Signal::STOP);
+        let id = Pid::from_child(self.process.as_ref().expect("the broker is not running"));
+        waitid(WaitId::Pid(id), WaitIdOptions::STOPPED).unwrap();
     }
 
     pub fn wait_for_exit(&mut self) -> ExitStatus {
