@@ -51,7 +51,13 @@ pub(super) async fn handle(State(backups): State<Arc<Backups>>) -> Response {
         let message = format!("{MAX_BACKUPS} backups are running. Try again later.");
         return refuse(StatusCode::SERVICE_UNAVAILABLE, message);
     };
-    let broker = backups.broker.clone();
+    let (broker, routing) = (backups.broker.clone(), backups.broker.routing());
+    if !routing.is_master() {
+        let master = routing.leader_of(routing.set());
+        let advice = master.map_or("Its set has no master".into(), |(node, _)| format!("Ask node {node}"));
+        let message = format!("This node is a replica, and may lack acknowledged records. {advice}.");
+        return refuse(StatusCode::CONFLICT, message);
+    }
     let mut snapshot = broker.store.snapshot();
     broker.store.committed(snapshot.end).await;
     let identity = broker.store.identity();

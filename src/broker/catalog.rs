@@ -6,7 +6,6 @@ use uuid::Uuid;
 use super::{Broker, Pending, Sequencer};
 use crate::batch::Offset;
 use crate::catalog::{Catalog, CatalogRecord, Plan, Topic, Usage};
-use crate::cluster::FIRST_SET;
 use crate::groups::{self, GroupRecord};
 use crate::store::{QueueId, Record};
 
@@ -71,7 +70,7 @@ impl Broker {
     ) -> Pending<T> {
         let mut log = self.store.lock();
         let (value, decided) = decide(&log);
-        assert!(decided.is_empty() || self.own_set() == FIRST_SET, "only the first set changes the catalog");
+        assert!(decided.is_empty() || self.owns_catalog(), "only the first set changes the catalog");
         self.append_to_catalog(&mut log, &decided, decided.iter().map(to_record).collect());
         pending(&log, value)
     }

@@ -127,7 +127,7 @@ impl Routing {
     }
 
     pub fn leads_set(&self, set: u32) -> bool {
-        set == self.set && self.is_master()
+        self.is_alone() || set == self.set && self.is_master()
     }
 
     pub fn leads_catalog(&self) -> bool {
@@ -188,7 +188,11 @@ impl Routing {
 
     /// How many copies a new partition has, whichever set it is placed on.
     pub fn copies(&self) -> usize {
-        self.sets().into_iter().map(|set| self.replicas(set).len()).min().unwrap_or(1)
+        let is_open = |set: &u32| {
+            let master = self.routes().and_then(|it| it.view.master_of(*set));
+            [FIRST_SET, self.set].contains(set) || master.is_some_and(|(_, node)| node.is_serving)
+        };
+        self.sets().into_iter().filter(is_open).map(|set| self.replicas(set).len()).min().unwrap_or(1)
     }
 
     /// It allocates, so ask once for each set, and not for each partition.

@@ -92,7 +92,7 @@ impl Broker {
         let (settings, mut log) = (&self.settings, self.store.lock());
         let (catalog, position) = (&log.machine().catalog, log.end());
         let mut records = vec![CatalogRecord::EpochStart { epoch, id: Uuid::new_v4().as_u128(), position }];
-        if self.store.identity().log.set == FIRST_SET {
+        if self.owns_catalog() {
             if !catalog.is_initialised() {
                 records.push(CatalogRecord::Cluster {
                     group_queues: settings.groups.offsets_topic_partitions as u32,

@@ -6,6 +6,7 @@
 //! record may rely on an earlier one.
 
 mod configs;
+mod copies;
 mod cursor;
 mod epochs;
 mod features;

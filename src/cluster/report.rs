@@ -30,7 +30,7 @@ pub struct Ballot {
     pub last_epoch: Option<Epoch>,
     /// How far its log is on its disk.
     pub end: Position,
-    /// Its last start found a torn write, and cut it off.
+    /// Its last start cut off a torn write, and it has not caught up since.
     pub was_cut: bool,
 }
 

@@ -21,8 +21,8 @@ pub(super) enum Cause {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(
-        "{0}. No other member of the set could mend it. If they are sound, the simplest cure is to start this node \
-         with an empty data directory"
+        "{0}. No other member of the set was reached that could mend it. Start this node again while they and a \
+         controller run; or, if the set has all its records without it, with an empty data directory"
     )]
     Unmended(StoreError),
     #[error(transparent)]

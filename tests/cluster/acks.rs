@@ -132,3 +132,16 @@ fn a_topic_may_ask_for_more_replicas_than_its_set_and_a_refused_batch_is_not_ove
     assert!(write(&mut client, &batch(1)).unwrap_err().is_retriable());
     assert_eq!([0, 1].map(|sequence| write(&mut client, &batch(sequence))), [Ok(0), Ok(1)]);
 }
+
+#[test]
+fn an_in_sync_set_that_cannot_shrink_refuses_writes() {
+    let (mut cluster, mut client, topic) = start("in-sync", &[]);
+    let replica = cluster.replicas()[0];
+    assert_eq!(write(&mut client, &one(&topic, -1, "before")), Ok(0));
+    cluster.kill(101);
+    cluster.kill(replica);
+    let hasty = one(&topic, -1, "unsure").with_timeout_ms(100);
+    wait_until("a refusal", || write(&mut client, &hasty) == Err(NotEnoughReplicas));
+    assert_eq!(commit_offset(&mut client, "g", &topic, 1), Err(CoordinatorNotAvailable));
+    assert_eq!(client.read_texts(&topic.name, 0), ["before"]);
+}

@@ -163,3 +163,25 @@ fn a_rolling_restart_under_load_loses_nothing() {
         load.finish(&cluster);
     }
 }
+
+#[test]
+fn a_replica_has_its_master_search_and_takes_no_backup() {
+    let mut cluster = Layout::one_set(3).separate_controllers(1).set(PATIENT).start();
+    let (master, replicas) = (cluster.master(), cluster.replicas());
+    let client = &mut cluster.connect(master);
+    let topic = Topic::create(client, 1, &[]);
+    assert_eq!(write(client, &one(&topic, -1, "kept")), Ok(0));
+    cluster.leader_of(&topic.name, 0);
+    assert!(cluster.node(replicas[0]).find(&[&topic.name]).unwrap().contains("kept"));
+    let copy = cluster.node(replicas[0]).data_dir().with_file_name("copy");
+    let refusal = cluster.node(replicas[0]).ask(&["store", "backup", copy.to_str().unwrap()]).unwrap_err();
+    assert!(refusal.contains(&format!("Ask node {master}")), "{refusal}");
+
+    // It starts again with a record that was never committed, and no master to say so.
+    replicas.iter().for_each(|&replica| cluster.kill(replica));
+    assert_eq!(write(client, &one(&topic, 1, "unsure")), Ok(1));
+    cluster.kill(master);
+    cluster.node_mut(master).spawn();
+    cluster.node_mut(master).wait_until_ready().unwrap();
+    assert!(cluster.node(master).find(&[&topic.name]).is_err());
+}

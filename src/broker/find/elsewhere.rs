@@ -1,4 +1,5 @@
-//! The part of a search that lies on other sets. Their masters run it, one after the other, and send what they find.
+//! The part of a search that lies on sets which this node does not lead. Their masters run it, one after the other,
+//! and send what they find.
 
 use std::io;
 use std::ops::RangeInclusive;

@@ -79,7 +79,7 @@ impl Broker {
         pick: impl FnOnce(&Catalog) -> Option<&Arc<Topic>>,
         query: Query,
     ) -> Pending<Result<Search, FindError>> {
-        let log = self.store.lock();
+        let (routing, log) = (self.routing(), self.store.lock());
         let catalog = &log.machine().catalog;
         let search = pick(catalog).ok_or(FindError::NoTopic).and_then(|topic| {
             let source = match (&query.key, catalog.holder(topic)) {
@@ -96,7 +96,8 @@ impl Broker {
             let (key, timestamps_ms) = (query.key.clone(), query.timestamps_ms.clone());
             let quest = Quest::Query { topic: topic.id, key, timestamps_ms };
             let sets =
-                catalog.sets_of(topic).into_iter().rev().filter(|set| *set != self.own_set()).collect();
+                catalog.sets_of(topic).into_iter().rev().filter(|set| !routing.leads_set(*set)).collect();
+            let source = if routing.is_master() { source } else { Source::Partitions(0..0) };
             Ok(Search::new(topic, query, source, Elsewhere { quest, sets, answers: None }))
         });
         Pending { value: search, after: queues_changed_at(&log) }
@@ -106,9 +107,10 @@ impl Broker {
         self.read_catalog(|catalog| {
             let topic = catalog.topic_by_id(id.topic).ok_or(FindError::NoTopic)?;
             let query = Query { key: None, timestamps_ms: i64::MIN..=i64::MAX };
-            let stretches = [(id.partition, id.offset..id.offset.next())].into();
             let quest = Quest::Id { topic: id.topic, partition: id.partition, offset: id.offset };
-            let set = topic.queue(id.partition).and_then(|queue| self.other_set_of(catalog, queue));
+            let set = topic.queue(id.partition).and_then(|queue| self.set_to_ask(catalog, queue));
+            let stretches =
+                set.is_none().then(|| (id.partition, id.offset..id.offset.next())).into_iter().collect();
             let elsewhere = Elsewhere { quest, sets: Vec::from_iter(set), answers: None };
             Ok(Search {
                 offsets: id.offset..=id.offset,

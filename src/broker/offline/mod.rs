@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 pub use self::export::export;
+pub(super) use self::repair::EPOCH_LEAP;
 pub use self::repair::{Outlook, plan_repair, verify};
 pub use self::restore::finish_backup;
 use super::{State, start};

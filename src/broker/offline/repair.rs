@@ -24,7 +24,7 @@ use crate::transactions::{Change, Phase};
 /// A producer may hold an id that no intact entry shows, and a client may have seen such an epoch. These
 /// are far more of each than a damaged stretch of log can be expected to have used.
 pub(super) const PRODUCER_ID_LEAP: i64 = 1 << 32;
-pub(super) const EPOCH_LEAP: i32 = 1 << 16;
+pub(in crate::broker) const EPOCH_LEAP: i32 = 1 << 16;
 
 /// What the next start finds once a repair is carried out.
 pub struct Outlook {
@@ -78,7 +78,10 @@ impl Mender for CatalogMender<'_> {
 
     fn mend(&mut self, remains: &Remains) -> Result<Mending, String> {
         let tombstones = self.replay(&remains.catalog)?;
-        let leap = if remains.has_lost_tail { EPOCH_LEAP } else { 1 };
+        // By the leap, other sets know not to take a topic that is missing here for deleted.
+        let is_copied = self.catalog.is_spread() || self.settings.cluster.is_some();
+        let leap =
+            if remains.has_lost_tail || remains.has_lost_entries && is_copied { EPOCH_LEAP } else { 1 };
         let epoch =
             Epoch(self.catalog.epoch().unwrap_or_default().max(remains.last_epoch).0.saturating_add(leap));
         self.push(&CatalogRecord::EpochStart { epoch, id: Uuid::new_v4().as_u128(), position: remains.end })?;

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use super::CatalogMark;
 use crate::batch::Offset;
 use crate::broker::Broker;
+use crate::broker::offline::EPOCH_LEAP;
 use crate::catalog::{Cursor, is_copied};
 use crate::cluster::link::Writer;
 use crate::store::read::{self, MAX_READ_BYTES, Want, search};
@@ -36,8 +37,9 @@ pub(super) enum Feed {
         is_whole: bool,
     },
     Heartbeat,
-    /// The copier's cursor is not a moment of this log.
-    Diverged,
+    /// The pages are the whole catalog, and it may lack what the copier has: its cursor is no moment of this log, or
+    /// this log has since been repaired or restored.
+    Diverged(Cursor),
 }
 
 /// The committed catalog queue at one moment. Reading it may wait for the disk.
@@ -113,6 +115,20 @@ async fn send(out: &mut Writer, feed: Feed) -> io::Result<()> {
     out.send(&Some(feed), &[]).await
 }
 
+async fn send_pages(out: &mut Writer, entries: Vec<Entry>) -> io::Result<()> {
+    let mut entries = entries.into_iter();
+    while entries.len() > 0 {
+        let mut bytes = 0;
+        let page = std::iter::from_fn(|| {
+            let entry = (bytes < PAGE_BYTES).then(|| entries.next())??;
+            bytes += size_bytes(&entry);
+            Some(entry)
+        });
+        send(out, Feed::Page(page.collect())).await?;
+    }
+    Ok(())
+}
+
 fn report(error: &io::Error) {
     tracing::error!("the catalog cannot be read for another set: {error}");
 }
@@ -122,6 +138,8 @@ impl Broker {
     pub(super) async fn feed_catalog(&self, mut cursor: Option<Cursor>, out: &mut Writer) -> io::Result<()> {
         let epochs = self.store.lock().machine().catalog.epochs().all();
         let own = epochs.last().expect("a master has begun its epoch");
+        let cursor_at =
+            |snapshot: &Snapshot| Cursor { offset: snapshot.queue.end(), epoch: own.epoch, epoch_id: own.id };
         if let Some(cursor) = cursor {
             // The copier knows of a later master.
             if cursor.epoch > own.epoch {
@@ -130,8 +148,15 @@ impl Broker {
             let Snapshot { log, queue } = Snapshot::of(self);
             let end = Self::off_runtime(move || search::end_of_epoch(&log, &queue, cursor.epoch)).await;
             let is_known = epochs.iter().any(|it| (it.epoch, it.id) == (cursor.epoch, cursor.epoch_id));
-            if !is_known || end.map_err(io::Error::other).inspect_err(report)? < cursor.offset {
-                return send(out, Feed::Diverged).await;
+            let has_leapt = epochs
+                .windows(2)
+                .any(|pair| pair[1].epoch > cursor.epoch && pair[1].epoch.0 - pair[0].epoch.0 >= EPOCH_LEAP);
+            if !is_known || has_leapt || end.map_err(io::Error::other).inspect_err(report)? < cursor.offset {
+                let snapshot = Snapshot::of(self);
+                let next = cursor_at(&snapshot);
+                send_pages(out, Self::off_runtime(move || snapshot.whole()).await.inspect_err(report)?)
+                    .await?;
+                return send(out, Feed::Diverged(next)).await;
             }
         }
         loop {
@@ -140,19 +165,10 @@ impl Broker {
                 send(out, Feed::Heartbeat).await?;
             }
             let snapshot = Snapshot::of(self);
-            let next = Cursor { offset: snapshot.queue.end(), epoch: own.epoch, epoch_id: own.id };
+            let next = cursor_at(&snapshot);
             let (entries, is_whole) =
                 Self::off_runtime(move || snapshot.since(cursor)).await.inspect_err(report)?;
-            let mut entries = entries.into_iter();
-            while entries.len() > 0 {
-                let mut bytes = 0;
-                let page = std::iter::from_fn(|| {
-                    let entry = (bytes < PAGE_BYTES).then(|| entries.next())??;
-                    bytes += size_bytes(&entry);
-                    Some(entry)
-                });
-                send(out, Feed::Page(page.collect())).await?;
-            }
+            send_pages(out, entries).await?;
             send(out, Feed::End { cursor: next, is_whole }).await?;
             cursor = Some(next);
         }

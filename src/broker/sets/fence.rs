@@ -77,6 +77,11 @@ impl Drop for InFlight<'_> {
 }
 
 impl Broker {
+    /// It grows whenever an order to the set is given up on.
+    pub(in crate::broker) fn round_to(&self, set: u32) -> u64 {
+        self.rounds.next_to(set)
+    }
+
     /// Runs `act` unless the order is late.
     pub(in crate::broker) fn obey<T>(&self, from: Sender, act: impl FnOnce() -> T) -> Pending<Option<T>> {
         let mut obeyed = self.rounds.obeyed.lock();

@@ -39,29 +39,44 @@ impl Broker {
         self.store.identity().log.set
     }
 
+    /// Whether its log holds the catalog itself, and not a copy.
+    pub(super) fn owns_catalog(&self) -> bool {
+        self.peers.is_none() || self.own_set() == FIRST_SET
+    }
+
     /// Whether any queue is on another set than the first.
     pub fn is_spread(&self) -> bool {
         self.peers.is_some() && self.store.lock().machine().catalog.is_spread()
     }
 
-    /// The sets that new partitions may be placed on: those that have ever had a master.
+    /// The sets that new partitions may be placed on: those with a master that takes clients.
     pub(super) fn open_sets(&self) -> Vec<u32> {
         let view = self.peers.as_ref().map(|peers| peers.routes.borrow().view.clone());
-        let sets = view.iter().filter(|view| allows_several_sets(view)).flat_map(|view| &view.sets);
-        let others = sets.filter(|(id, set)| **id != FIRST_SET && set.master.or(set.former).is_some());
-        [FIRST_SET].into_iter().chain(others.map(|(id, _)| *id)).collect()
+        let others = view.iter().filter(|view| allows_several_sets(view)).flat_map(|view| {
+            let is_open = |set: &u32| view.master_of(*set).is_some_and(|(_, node)| node.is_serving);
+            view.sets.keys().copied().filter(|set| *set != FIRST_SET).filter(is_open)
+        });
+        [FIRST_SET].into_iter().chain(others).collect()
     }
 
-    /// The set that holds a queue, if the queue exists and that is not this one.
+    /// The set that holds a queue, if the queue exists and that is not this one. A lone broker holds every queue, also
+    /// if its directory was once that of one set among several.
     pub(super) fn other_set_of(&self, catalog: &Catalog, queue: QueueId) -> Option<u32> {
-        let set = catalog.set_of(queue);
+        let set = self.peers.as_ref().map(|_| catalog.set_of(queue))?;
         (set != self.own_set() && (queue.is_internal() || catalog.topic_of(queue).is_some())).then_some(set)
+    }
+
+    /// The set whose master reads a queue for this node, unless it may itself. A replica may not: it trails, and its
+    /// queues may show what it recovered and will cut.
+    pub(super) fn set_to_ask(&self, catalog: &Catalog, queue: QueueId) -> Option<u32> {
+        self.other_set_of(catalog, queue).or_else(|| (!self.routing().is_master()).then(|| self.own_set()))
     }
 
     /// Starts what a master does for the other sets unasked.
     pub(super) fn spawn_set_tasks(self: &Arc<Self>) {
         if self.peers.is_some() {
             self.spawn_as_master(Self::end_spread_transactions);
+            self.spawn_as_master(Self::void_late_share_orders);
             if self.own_set() != FIRST_SET {
                 self.spawn_as_master(Self::copy_catalog);
             }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::letter::{Letter, Question, Sender};
 use crate::batch::Epoch;
 use crate::broker::Broker;
+use crate::catalog::Catalog;
 use crate::cluster::link::{Link, Writer};
 
 async fn answer(writer: &mut Writer, answer: Option<impl Serialize>) -> io::Result<()> {
@@ -37,7 +38,8 @@ impl Broker {
     fn is_master_in(&self, (set, epoch): (u32, Epoch)) -> bool {
         let own_epoch =
             self.peers.as_ref().and_then(|peers| Some(peers.routes.borrow().mastery.as_ref()?.epoch));
-        set == self.own_set() && own_epoch == Some(epoch)
+        // Without a catalog it cannot tell which of its queues a question is about.
+        set == self.own_set() && own_epoch == Some(epoch) && self.read_catalog(Catalog::is_initialised).value
     }
 
     async fn serve_question(

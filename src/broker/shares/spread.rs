@@ -16,6 +16,7 @@ use foldhash::{HashMap, HashSet};
 use kafka_protocol::ResponseError;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::{PartitionKey, SLICE_PARTITIONS, share_queue};
@@ -49,6 +50,8 @@ pub enum ShareOrder {
     /// With each topic's new starts, by partition.
     Restart(String, Vec<(Uuid, Vec<(i32, Offset)>)>),
     Forget(SharedTopics),
+    /// It only makes all earlier orders late.
+    Nothing,
 }
 
 /// A group's progress in the queues of other sets, each with its end.
@@ -61,11 +64,15 @@ pub(super) struct SpreadShares {
     busy: Mutex<HashSet<Arc<str>>>,
     /// How many orders this set has taken. An answer that an order has overtaken is void.
     orders_taken: AtomicU64,
+    /// Each set and group for which an order was given up on. It may yet be obeyed, so the group stays busy.
+    doubts: Mutex<BTreeSet<(Arc<str>, u32)>>,
+    has_doubts: Notify,
 }
 
 impl SpreadShares {
     pub fn check_not_busy(&self, group: &str) -> Result<(), Refusal> {
-        if self.busy.lock().contains(group) { Err(BUSY) } else { Ok(()) }
+        let is_in_doubt = self.doubts.lock().iter().any(|(doubted, _)| **doubted == *group);
+        if is_in_doubt || self.busy.lock().contains(group) { Err(BUSY) } else { Ok(()) }
     }
 
     /// Keeps members out of a group, and other changes, for as long as the result lives.
@@ -80,6 +87,16 @@ struct Occupation<'a>(&'a SpreadShares, &'a str);
 impl Drop for Occupation<'_> {
     fn drop(&mut self) {
         self.0.busy.lock().remove(self.1);
+    }
+}
+
+/// Dropping it, as when the client that asked has gone, leaves an order to a group on a set in doubt.
+struct Doubt<'a>(&'a SpreadShares, &'a str, u32);
+
+impl Drop for Doubt<'_> {
+    fn drop(&mut self) {
+        self.0.doubts.lock().insert((self.1.into(), self.2));
+        self.0.has_doubts.notify_one();
     }
 }
 
@@ -108,9 +125,35 @@ impl Broker {
         sets
     }
 
-    async fn order(&self, set: u32, order: ShareOrder) -> Result<(), Refusal> {
-        let answer = self.ask::<()>(set, &Question::ShareOrder(order), PATIENCE).await;
-        answer.map(drop).map_err(|_| UNREACHABLE)
+    async fn order(&self, (group, set): (&str, u32), order: ShareOrder) -> Result<(), Refusal> {
+        let doubt = Doubt(&self.shares.spread, group, set);
+        self.ask::<()>(set, &Question::ShareOrder(order), PATIENCE).await.map_err(|_| UNREACHABLE)?;
+        std::mem::forget(doubt);
+        Ok(())
+    }
+
+    /// Sees to it that no order which was given up on finds its group with members.
+    pub(in crate::broker) async fn void_late_share_orders(self: Arc<Self>) {
+        let (spread, nothing) = (&self.shares.spread, Question::ShareOrder(ShareOrder::Nothing));
+        // Those of earlier masters.
+        let has_groups = self.store.lock().machine().shares.list().next().is_some();
+        for set in self.routing().sets().into_iter().filter(|set| has_groups && *set != self.own_set()) {
+            let _ = self.ask::<()>(set, &nothing, PATIENCE).await;
+        }
+        loop {
+            let doubts = spread.doubts.lock().clone();
+            if doubts.is_empty() {
+                spread.has_doubts.notified().await;
+            }
+            for set in BTreeSet::from_iter(doubts.iter().map(|(_, set)| *set)) {
+                let round = self.round_to(set);
+                // A later round means that another order was given up on meanwhile.
+                if self.ask::<()>(set, &nothing, FETCH_PATIENCE).await.is_ok() && self.round_to(set) == round
+                {
+                    spread.doubts.lock().retain(|doubt| doubt.1 != set || !doubts.contains(doubt));
+                }
+            }
+        }
     }
 
     /// Has the other sets forget topics of a group, if it is empty. It stays so while the result lives.
@@ -128,7 +171,7 @@ impl Broker {
             self.transact(|log, _| log.machine().shares.check_idle(group).map(|()| self.prove_mastery(log)));
         self.settle(idle).await?;
         for (set, topics) in self.topics_elsewhere(group, includes) {
-            self.order(set, ShareOrder::Forget(topics)).await?;
+            self.order((group, set), ShareOrder::Forget(topics)).await?;
         }
         Ok(Some(occupation))
     }
@@ -178,7 +221,8 @@ impl Broker {
                 }
             }
             for (set, topics) in sets {
-                self.order(set, ShareOrder::Restart(group.into(), topics.into_iter().collect())).await?;
+                self.order((group, set), ShareOrder::Restart(group.into(), topics.into_iter().collect()))
+                    .await?;
             }
             Ok(found)
         };
@@ -194,6 +238,7 @@ impl Broker {
             match order {
                 ShareOrder::Restart(group, topics) => self.restart_for_coordinator(&group, topics),
                 ShareOrder::Forget(topics) => Some(self.forget_for_coordinator(&topics)).map(drop),
+                ShareOrder::Nothing => Some(()),
             }
         });
         self.settle(done).await.flatten()

@@ -210,8 +210,7 @@ impl Broker {
             Change::Enrolment(_, Some(queues)) => &queues[..],
             _ => &[],
         });
-        let knows = |queue| log.queue_state(queue).describe(producer_id, i64::MIN).is_some();
-        let is_free = queues.all(|&queue| queue.is_group() || knows(queue));
+        let is_free = queues.all(|&queue| needs_no_memory(log, queue, producer_id));
         is_free.then_some(()).ok_or(ResponseError::CoordinatorNotAvailable)
     }
 
@@ -219,4 +218,9 @@ impl Broker {
     fn check_space_for_transactions(&self) -> Result<(), ResponseError> {
         self.store.has_space_for_records().then_some(()).ok_or(ResponseError::CoordinatorNotAvailable)
     }
+}
+
+/// Whether a queue takes a producer's marker without remembering more.
+fn needs_no_memory(log: &Sequencer<'_>, queue: QueueId, producer_id: i64) -> bool {
+    queue.is_group() || log.queue_state(queue).describe(producer_id, i64::MIN).is_some()
 }

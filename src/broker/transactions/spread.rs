@@ -13,7 +13,7 @@ use tokio::task::{JoinSet, yield_now};
 use tokio::time::timeout;
 
 use super::clearance::Clearances;
-use super::markers;
+use super::{markers, needs_no_memory};
 use crate::batch::{Marker, Outcome};
 use crate::broker::sets::{Errand, Outbox, Question, Sender};
 use crate::broker::{Broker, Sequencer};
@@ -165,11 +165,15 @@ impl Broker {
     /// `None` if they come late.
     pub(in crate::broker) async fn take_markers(&self, from: Sender, all: Vec<Markers>) -> Option<Vec<bool>> {
         self.store.room().await;
-        let take = |Markers { producer_id, epoch, commits, queues }| {
+        let take = |Markers { producer_id, epoch, commits, mut queues }| {
             let marker =
                 Marker { producer_id, epoch, outcome: Outcome::of(commits), coordinator_epoch: from.epoch.0 };
             let mut log = self.store.lock();
             self.spread_transactions.clearances.void(producer_id);
+            // A queue that does not know the producer has nothing to end, and would only remember it.
+            if log.queue_state_bytes() >= self.settings.producer_state_max_bytes {
+                queues.retain(|&queue| needs_no_memory(&log, queue, producer_id));
+            }
             markers::append(&mut log, marker, &queues, self.clock.wall_ms())
         };
         self.settle(self.obey(from, || all.into_iter().map(take).collect())).await

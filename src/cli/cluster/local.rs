@@ -91,8 +91,11 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
                 let status = nodes.remove(&id).expect("it ends once").process.wait()?;
                 if !is_stopping && is_up && !nodes.is_empty() {
                     let command = arguments.words(id).map(|word| shell_word(&word)).join(" ");
+                    // They may hold secrets, and are not shown.
+                    let more =
+                        if arguments.overrides.is_empty() { "" } else { ", with your --override flags" };
                     print(&format!(
-                        "Node {id} has ended ({status}). To start it again: trunkline {command}"
+                        "Node {id} has ended ({status}). To start it again{more}: trunkline {command}"
                     ))?;
                     continue;
                 }

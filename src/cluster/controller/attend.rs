@@ -21,7 +21,7 @@ use tokio::time::{sleep, timeout};
 use super::Controller;
 use super::raft::Origin;
 use crate::cluster::link::{Channel, Dialer, Link, Reader, Writer};
-use crate::cluster::{Report, View};
+use crate::cluster::{Report, Stance, View};
 use crate::settings::Addresses;
 
 /// Both ends speak at least this often in a session.
@@ -127,11 +127,16 @@ impl<F: Fn(Arc<View>)> Attendee<F> {
     }
 
     async fn send_reports(&self, writer: &mut Writer) -> io::Result<Infallible> {
-        let mut reports = self.reports.clone();
+        let (mut reports, mut renewals, mut stale_pulses) = (self.reports.clone(), self.reports.clone(), 0);
         loop {
+            stale_pulses = if renewals.borrow_and_update().has_changed() { 0 } else { stale_pulses + 1 };
             let sent = reports.borrow_and_update().clone();
+            // A master whose thread hangs, as on a dead disk, must fall silent in order to be replaced.
+            let is_hung =
+                |it: &Report| stale_pulses > PULSES_PER_SESSION && matches!(it.stance, Stance::Master { .. });
+            let report = sent.clone().filter(|it| !is_hung(it));
             let origin = self.latest.lock().as_ref().map(|(origin, _)| *origin);
-            writer.send(&Heartbeat { origin, report: sent.clone() }, &[]).await?;
+            writer.send(&Heartbeat { origin, report }, &[]).await?;
             let is_news = |latest: &Option<Report>| {
                 latest.as_ref().is_some_and(|it| sent.as_ref().is_none_or(|sent| it.is_news_after(sent)))
             };

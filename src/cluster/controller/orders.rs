@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Conductor;
 use super::change::{Change, Edit};
 use super::election::appoint;
-use crate::cluster::{MemberId, Members, ReplicaSet, Roster, View};
+use crate::cluster::{MemberId, Members, ReplicaSet, Report, Roster, Stance, View};
 use crate::settings::Ack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,7 +44,11 @@ impl Conductor {
                     "{member} is the last member of set {number}, whose partitions cannot move"
                 ));
             }
-            Order::Remove { .. } => _ = (next.wanted.remove(&member), next.removed.insert(member)),
+            Order::Remove { .. } => {
+                next.wanted.remove(&member);
+                next.removed.insert(member);
+                next.successor.take_if(|it| *it == node);
+            }
             Order::Add { .. } => next.removed.retain(|it| it.node != node),
         }
         let is_final = next.master.is_some() || !matches!(order, Order::Promote { .. });
@@ -62,8 +66,12 @@ impl Conductor {
             return Err(format!("{member} is not running, or was removed"));
         }
         let has_master = set.master.is_some_and(|it| self.report(it).is_some());
+        let is_content =
+            |it: &Report| matches!(it.stance, Stance::Replica { is_forsaken: false, trouble: None });
+        // If these can elect a master, nothing need be lost, and that master hands over.
+        let alive = set.roster.electors().iter().copied().filter(|it| self.report(*it).is_some()).collect();
         match set.master {
-            Some(master) if master == member => Ok(set.clone()),
+            Some(master) if master == member => Ok(ReplicaSet { successor: None, ..set.clone() }),
             _ if has_master && set.roster.in_sync.contains(&member) => {
                 Ok(ReplicaSet { successor: Some(member.node), ..set.clone() })
             }
@@ -72,10 +80,15 @@ impl Conductor {
                 "set {number} has no master to hand over, and elects one by itself as soon as that loses nothing; \
                  with --accept-loss, {member} takes over with what it has"
             )),
+            Some(master) if self.vote(set, member).is_some_and(is_content) => Err(format!(
+                "the controller does not hear from {master}, but {member} has not lost it; stop it, or try again"
+            )),
             Some(master) => {
                 Ok(ReplicaSet { epoch: set.epoch.next(), master: None, former: Some(master), ..set.clone() })
             }
-            None if self.vote(set, member).is_none() => Ok(set.clone()),
+            None if self.vote(set, member).is_none() || set.roster.is_electorate(&alive, set.former) => {
+                Ok(set.clone())
+            }
             None => {
                 // It could not commit with those who are missing. They join again as they catch up.
                 let in_sync = Members::from([member]);

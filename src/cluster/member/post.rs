@@ -77,7 +77,7 @@ impl<H: Host> Post<H> {
     }
 
     pub fn ballot(&self) -> Ballot {
-        let (end, was_cut) = (self.store().written_position(), self.store().was_cut());
+        let (end, was_cut) = (self.store().written_position(), self.store().was_cut() && !self.is_current);
         Ballot { fence: self.pledge.fence, last_epoch: self.last_epoch(), end, was_cut }
     }
 

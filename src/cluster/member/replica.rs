@@ -219,8 +219,6 @@ fn advance<H: Host>(
             Ok((Intake::Entries(following), None))
         }
         (Down::Copy { files, end, relied }, Some(Intake::Entries(_) | Intake::AwaitingCopy)) => {
-            // If the master's log is damaged too, following it is better than asking again.
-            post.store().set_needs_copy(false);
             let bytes = files.iter().fold(0, |sum: u64, it| sum.saturating_add(it.bytes));
             let staging = Staging::begin(post.store(), files)?.ok_or(Break::Trouble(
                 "the disk cannot hold a copy of that node's log beside its own; free some space, or start it with \
@@ -233,7 +231,14 @@ fn advance<H: Host>(
         (Down::Piece { after_bytes }, Some(Intake::Copy { mut staging, end, relied }))
             if after_bytes == staging.written_bytes() =>
         {
-            staging.write(post.store(), payload)?;
+            staging.write(post.store(), payload).map_err(|error| match error {
+                StoreError::Damaged { position: Some(position), reason, .. } => {
+                    // If its own log is damaged too, following the master is better than asking again.
+                    post.store().set_needs_copy(false);
+                    Break::Damage(position, reason)
+                }
+                error => error.into(),
+            })?;
             if staging.is_whole() {
                 staging.order_switch(post.store(), end, relied).map_err(Break::Failure)?;
                 return Err(Break::Reopen);

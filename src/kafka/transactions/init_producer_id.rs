@@ -19,8 +19,8 @@ pub const CHECK: Check =
 const FIRST_WITH_FENCING: i16 = 4;
 
 pub fn handle(call: Call, request: InitProducerIdRequest) -> Result<Reply, Violation> {
-    // Any node may be asked for an id alone, and they come from the catalog.
-    if request.transactional_id.is_none() && call.refusal.is_none() && !call.routing.leads_catalog() {
+    // Any node may be asked for an id alone, and only a master can reserve one.
+    if request.transactional_id.is_none() && call.refusal.is_none() && !call.routing.is_master() {
         return call.forward(&request, Vec::new());
     }
     immediate(call, request, respond)

@@ -114,7 +114,8 @@ impl Cleaner {
 impl<M: Machine> Store<M> {
     /// Moves the start of every queue whose policy asks for it, and returns how many moved.
     pub fn enforce_retention(&self, now_ms: i64, pace: &mut dyn Pace) -> Result<usize> {
-        if !self.state.lock().is_leading {
+        // Every read would wait for a start record that cannot be committed.
+        if !self.state.lock().is_leading || self.is_stalled() {
             return Ok(0);
         }
         let cleaner = &mut *self.cleaner.lock();

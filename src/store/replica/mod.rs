@@ -17,6 +17,8 @@ mod wound;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
+
 pub use self::inbound::Inbound;
 pub use self::membership::Pledge;
 pub(super) use self::membership::{Membership, Order};
@@ -43,6 +45,10 @@ pub(super) struct Sharing {
     sparing: OnceLock<Sparing>,
     /// Every replica has the log up to here.
     spared: AtomicU64,
+    /// One that got a copy of the log goes on from here, however long that took.
+    pinned: Mutex<Option<Position>>,
+    /// It leads, and has too few replicas to commit.
+    is_stalled: AtomicBool,
     /// The last start cut off a torn write.
     was_cut: bool,
     needs_copy: AtomicBool,
@@ -141,21 +147,34 @@ impl<M: Machine> Store<M> {
         self.sharing.spared.store(position.0, Relaxed);
     }
 
+    /// Spares the log from here on beyond the limits of [`Sparing`], unless the disk is low.
+    pub fn pin_from(&self, position: Option<Position>) {
+        *self.sharing.pinned.lock() = position;
+    }
+
+    pub fn set_stalled(&self, is_stalled: bool) {
+        self.sharing.is_stalled.store(is_stalled, Relaxed);
+    }
+
+    pub(super) fn is_stalled(&self) -> bool {
+        self.sharing.is_stalled.load(Relaxed)
+    }
+
     pub fn spared_position(&self) -> Position {
         Position(self.sharing.spared.load(Relaxed))
     }
 
     /// How many of the oldest sealed segments the cleaner may rewrite.
     pub(super) fn cleanable_segments(&self, log: &LogView, now_ms: i64) -> usize {
-        let committed = self.committed_position();
+        let (committed, pinned) = (self.committed_position(), *self.sharing.pinned.lock());
         let sparing = self.sharing.sparing.get().filter(|_| !self.is_disk_low());
         let cleanable = log.sealed.iter().take_while(|segment| {
             let end = segment.seal.end;
             let is_spared = |limits: &Sparing| {
-                end > self.spared_position()
-                    && segment.data.header.is_original()
-                    && committed.since(end) < limits.max_bytes
-                    && now_ms.saturating_sub(segment.summary().times.newest_ms) < limits.max_age_ms
+                let is_recent = committed.since(end) < limits.max_bytes
+                    && now_ms.saturating_sub(segment.summary().times.newest_ms) < limits.max_age_ms;
+                segment.data.header.is_original()
+                    && (end > self.spared_position() && is_recent || pinned.is_some_and(|from| end > from))
             };
             end <= committed && !sparing.is_some_and(is_spared)
         });

@@ -3,10 +3,16 @@
 use std::collections::BTreeSet;
 
 use kafka_protocol::ResponseError;
+use trunkline::unstable::acl::Operation;
 
 use super::*;
+use crate::acls::deny;
 use crate::cluster::{commit_offset, committed_offset, one, write};
+use crate::cluster::{one, write};
+use crate::harness::Launch;
 use crate::harness::wait_for;
+use crate::transactions::producer::{PROTOCOLS, Producer};
+use crate::transactions::reader::committed;
 
 fn topics_at(cluster: &Cluster, node: i32) -> BTreeSet<(String, uuid::Uuid, usize)> {
     let topics = cluster.connect(node).list_topics().into_iter();
@@ -134,4 +140,59 @@ fn a_first_set_that_may_lose_writes_keeps_all_partitions() {
     let mut cluster = cluster.prepare();
     cluster.start_all();
     assert_eq!(cluster.placement(&cluster.topic(4, &[])), [0; 4]);
+}
+
+#[test]
+fn acls_hold_on_a_set_from_its_first_client_and_follow_changes() {
+    let acls = layout(&[1]).set(PATIENT).set("authorizer.class.name=StandardAuthorizer");
+    let mut cluster = acls.set("allow.everyone.if.no.acl.found=true").start();
+    let early = cluster.topic(1, &[]);
+    deny(&mut cluster.connect(1), Operation::Write, &early.name);
+    let newcomer = cluster.add_broker(1);
+    cluster.restart(newcomer);
+    let refusal = |topic| write(&mut cluster.connect(newcomer), &one(topic, -1, "a")).err();
+    assert_eq!(refusal(&early), Some(ResponseError::TopicAuthorizationFailed));
+
+    cluster.wait_for_full_isr();
+    let late = cluster.topic_on(1);
+    assert_eq!(refusal(&late), None);
+    deny(&mut cluster.connect(1), Operation::Write, &late.name);
+    wait_until("the ACL to be copied", || refusal(&late) == Some(ResponseError::TopicAuthorizationFailed));
+}
+
+#[test]
+fn a_set_that_is_stopped_gets_no_new_partitions() {
+    let mut cluster = pair();
+    cluster.kill(2);
+    wait_until("a topic that lies on the first set alone", || {
+        let topic = Topic::create(&mut cluster.connect(1), 4, &[]);
+        let partitions = cluster.connect(1).describe_topic(&topic.name).partitions;
+        partitions.iter().all(|it| it.leader_id.0 == 1)
+    });
+}
+
+#[test]
+fn the_directory_of_one_set_among_several_serves_as_a_lone_broker() {
+    let mut cluster = pair();
+    let topic = cluster.topic(2, &[]);
+    cluster.id_on(GROUP, 1);
+    for node in [1, 2] {
+        cluster.connect(node).produce(&topic.name, node - 1, &["kept"]);
+    }
+    for node in [1, 2] {
+        cluster.stop(node);
+        assert!(cluster.node(node).command(&["store", "detach"]).output().unwrap().status.success());
+        let lone =
+            Launch::new().data_dir(cluster.node(node).data_dir()).set(&format!("node.id={node}")).start();
+        let client = &mut lone.connect();
+        assert_eq!(client.read_texts(&topic.name, node - 1), ["kept"]);
+        assert_eq!(lone.find(&[&topic.name, "--json"]).unwrap().lines().count(), 1);
+        let fresh = Topic::create(client, 1, &[]);
+        let mut producer = Producer::new(client, PROTOCOLS[0]);
+        for written in [&topic, &fresh] {
+            producer.write(client, written, "k=new");
+            producer.commit(client);
+            assert_eq!(committed(client, written).pop().unwrap(), "k=new");
+        }
+    }
 }

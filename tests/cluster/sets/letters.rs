@@ -224,3 +224,19 @@ async fn a_first_set_that_has_lost_records_is_not_copied() {
         assert_eq!(topics(&scene.second), ["orders", "precious"]);
     }
 }
+
+#[tokio::test]
+async fn a_first_set_that_has_lost_no_topic_is_copied_again() {
+    let mut scene = Scene::new().await;
+    let backup = scene.first.disk.fork();
+    let _ = scene.first.broker.new_producer_id();
+    scene.copied().await;
+    scene.first = Master::open(0, 2, backup).await;
+    create(&scene.first, "later");
+    scene.second = Master::open(1, scene.second.epoch.0 + 1, scene.second.disk.fork()).await;
+    [&scene.first, &scene.second].into_iter().for_each(|it| it.see([&scene.first, &scene.second]));
+    scene.second.broker.spawn_timers();
+    until(|| scene.first.broker.store.is_committed(scene.first.broker.read_catalog(|_| ()).after)).await;
+    scene.first.serve_next().await;
+    until(|| topics(&scene.second) == ["later", "orders"]).await;
+}

@@ -30,6 +30,8 @@ pub(super) struct Feed {
     /// What was written by a later moment.
     chased: (Position, i64),
     pub keeps_up: bool,
+    /// When it was last heard, if it was given a copy and has not kept up since.
+    copying_ms: Option<i64>,
     /// As it describes itself.
     pub described: Option<Node>,
 }
@@ -63,6 +65,7 @@ impl Feed {
             caught_up_ms: trusted_ms,
             chased: (post.store().written_position(), post.now_ms),
             keeps_up: is_trusted,
+            copying_ms: None,
             described: None,
         }
     }
@@ -77,11 +80,18 @@ impl Feed {
         let allowed_ms = if self.keeps_up { max_lag_ms } else { max_lag_ms.min(session_ms / 4) };
         self.keeps_up =
             self.is_in_touch(post) && self.caught_up_ms.is_some_and(|ms| post.now_ms - ms <= allowed_ms);
+        // It is silent while it opens the copy, which may take as long as it took to send.
+        self.copying_ms.take_if(|ms| self.keeps_up || post.now_ms - *ms > post.profile.settings.spare_ms);
         let is_abandoned =
             self.heard_ms.is_none_or(|ms| post.now_ms - ms > COPY_PATIENCE_SESSIONS * session_ms);
         if is_abandoned && matches!(self.stream, Stream::Copy { .. }) {
             self.start_over(post.now_ms);
         }
+    }
+
+    /// Where it will go on after its copy. If the cleaner came there first, it would need another.
+    pub fn pinned(&self) -> Option<Position> {
+        self.copying_ms.map(|_| self.wanted)
     }
 
     /// Notes that the replica's link has ended.
@@ -99,6 +109,7 @@ impl Feed {
             return;
         }
         self.heard_ms = Some(post.now_ms);
+        self.copying_ms = self.copying_ms.filter(|_| !matches!(up, Up::Refuse(_))).and(self.heard_ms);
         match (up, &mut self.stream) {
             (Up::Accept(progress, node), Stream::Offered) => {
                 let (sent, sent_ms) = (progress.received, post.now_ms);
@@ -147,7 +158,8 @@ impl Feed {
             relied: post.store().relied_position(),
         };
         tracing::info!("node {} gets a copy of the whole log", self.node);
-        (self.wanted, self.caught_up_ms) = (snapshot.end, None);
+        (self.wanted, self.caught_up_ms, self.keeps_up) = (snapshot.end, None, false);
+        self.copying_ms = Some(post.now_ms);
         self.stream = Stream::Copy { snapshot, sent_bytes: 0, copied_bytes: 0 };
         self.send(post, copy, Bytes::new());
     }

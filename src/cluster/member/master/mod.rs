@@ -24,6 +24,9 @@ pub(super) struct Master {
     heir: Option<i32>,
     /// How far it had flushed when it was last seen to make progress, or to have none to make.
     flushed: (Position, i64),
+    /// When its commits last waited for nobody who has fallen behind.
+    unhindered_ms: i64,
+    can_commit: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,6 +64,8 @@ impl Master {
             opened: 0,
             heir: None,
             flushed: (start, post.now_ms),
+            unhindered_ms: post.now_ms,
+            can_commit: true,
         };
         master.follow_view(post);
         Ok(master)
@@ -112,6 +117,7 @@ impl Master {
             .map(|feed| feed.wanted)
             .fold(post.store().committed_position(), Position::min);
         post.store().spare_from(spared);
+        post.store().pin_from(self.feeds.values().filter_map(Feed::pinned).min());
         let mut round = Round { offer: &self.offer, spared, piece: None };
         self.feeds
             .values_mut()
@@ -140,6 +146,7 @@ impl Master {
             post.store().limit_commits(self.quorum.limit(&self.feeds));
             self.quorum.propose(&self.feeds, post.store().committed_position());
         }
+        self.review_outlook(post);
         if self.is_disk_stalled(post) && post.profile.has_controller() && self.has_heir(post, None) {
             return Ok(Some("its disk has stalled"));
         }
@@ -164,6 +171,17 @@ impl Master {
         Ok(None)
     }
 
+    /// Only the controller can take a member out of the in-sync set, and it may be down.
+    fn review_outlook<H: Host>(&mut self, post: &Post<H>) {
+        let keeping = self.quorum.keeping(&self.feeds);
+        if !self.quorum.awaits_other_than(&keeping) {
+            self.unhindered_ms = post.now_ms;
+        }
+        self.can_commit = self.quorum.roster.can_commit_with(&keeping)
+            && post.now_ms - self.unhindered_ms < post.profile.session_ms();
+        post.store().set_stalled(!self.can_commit);
+    }
+
     fn end_log<H: Host>(&mut self, post: &mut Post<H>, until_ms: i64) {
         post.host.stop_serving();
         self.phase = Phase::Parting { end: post.store().stop_leading(), until_ms };
@@ -182,8 +200,8 @@ impl Master {
         let Some(set) = post.set() else { return false };
         let named = self.heir.or(set.successor);
         let is_damaged = post.store().needs_copy() && post.profile.has_controller();
-        (named.is_some() || is_damaged || !set.wanted.contains(&post.profile.id))
-            && self.has_heir(post, named)
+        named.is_some() && self.has_heir(post, named)
+            || (is_damaged || !set.wanted.contains(&post.profile.id)) && self.has_heir(post, None)
     }
 
     /// Whether the election that follows its stepping down can be won by another, or by the one that is named.
@@ -202,7 +220,7 @@ impl Master {
         (self.phase == Phase::Serving).then(|| Mastery {
             epoch: self.epoch,
             in_sync: roster.members.intersection(&keeping).map(|it| it.node).collect(),
-            can_commit: roster.can_commit_with(&keeping),
+            can_commit: self.can_commit,
         })
     }
 

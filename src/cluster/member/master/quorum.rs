@@ -67,6 +67,12 @@ impl Quorum {
         feeds.iter().filter(|(_, feed)| feed.keeps_up).map(|(id, _)| *id).chain([self.master]).collect()
     }
 
+    /// Whether a roster that binds needs a copy on some other member than these.
+    pub fn awaits_other_than(&self, members: &Members) -> bool {
+        let mut binding = self.proposal().into_iter().chain([&self.roster]);
+        binding.any(|it| it.rules.ack == Ack::InSync && !it.in_sync.is_subset(members))
+    }
+
     /// Drafts the next change, or withdraws a draft that is no longer called for.
     pub fn draft(&mut self, feeds: &Feeds, wanted: &Members, rules: Rules) {
         if self.proposal().is_none() {

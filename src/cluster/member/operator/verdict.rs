@@ -52,6 +52,12 @@ pub(super) fn judge(members: &Addresses, candidate: i32, answers: &Answers) -> R
     let witnesses = answers.values().filter(|it| it.was_current).count();
     let quorum_size = answers.values().map(|it| usize::from(it.quorum_size)).filter(|size| *size > 0).min();
     let silent: Vec<_> = members.keys().filter(|it| !answers.contains_key(it)).map(i32::to_string).collect();
+    let blank = answers.iter().filter(|(_, it)| it.ballot.last_epoch.is_none());
+    let blank: Vec<_> = blank.map(|(node, _)| node.to_string()).collect();
+    let were_quorum = quorum_size.is_some_and(|it| blank.len() >= it);
+    if silent.is_empty() && last_master.is_none() && witnesses > 0 && were_quorum {
+        return Err(format!("node {} has an empty log, and may alone have held committed writes", blank[0]));
+    }
     if silent.is_empty()
         || last_master.is_some()
         || quorum_size.is_some_and(|it| witnesses + it > members.len())
