@@ -32,9 +32,11 @@ mod delay;
 mod groups;
 mod kafka;
 mod memory;
+mod metrics;
 mod node;
 #[deny(clippy::disallowed_methods)]
 mod producers;
+mod progress;
 #[deny(clippy::disallowed_methods)]
 mod quotas;
 mod scram;

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::body::Body;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{self, State};
+use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
@@ -18,8 +17,9 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::guard::TopicCheck;
-use super::{Failure, FoundRecord, PATIENCE, refuse};
-use crate::batch::Record;
+use super::reply::{Parameters, Refusal, in_time};
+use super::{Failure, FoundRecord, PATIENCE};
+use crate::batch::{Offset, Record};
 use crate::broker::find::{FindError, MessageId, Query, Search};
 use crate::broker::{Broker, Pending};
 
@@ -39,6 +39,9 @@ pub struct FindParameters {
     /// Milliseconds since 1970. Both are included.
     pub since: Option<i64>,
     pub until: Option<i64>,
+    pub partition: Option<i32>,
+    /// The first, in that partition.
+    pub offset: Option<i64>,
     pub limit: Option<u64>,
 }
 
@@ -51,38 +54,24 @@ pub(super) struct Finder {
 pub(super) async fn handle(
     State(finder): State<Arc<Finder>>,
     Extension(check): Extension<TopicCheck>,
-    parameters: Result<extract::Query<FindParameters>, QueryRejection>,
-) -> Response {
-    let parameters = match parameters {
-        Ok(parameters) => parameters.0,
-        Err(rejection) => return refuse(StatusCode::BAD_REQUEST, rejection.body_text()),
-    };
-    let Ok(place) = finder.searches.clone().try_acquire_owned() else {
-        return refuse(
+    Parameters(parameters): Parameters<FindParameters>,
+) -> Result<Response, Refusal> {
+    let place = finder.searches.clone().try_acquire_owned().map_err(|_| {
+        Refusal(
             StatusCode::SERVICE_UNAVAILABLE,
             format!("{MAX_SEARCHES} searches are running. Try again later."),
-        );
-    };
-    let limit = parameters.limit.unwrap_or(u64::MAX);
-    if let Some(Err(why)) = parameters.topic.as_ref().map(|topic| check.require(topic)) {
-        return refuse(StatusCode::FORBIDDEN, why);
-    }
-    let is_by_name = parameters.topic.is_some();
-    let search = match finder.begin(parameters) {
-        Ok(search) => finder.broker.settle(search).await,
-        Err(message) => return refuse(StatusCode::BAD_REQUEST, message),
-    };
-    let search = match search {
-        Ok(search) if let Err(why) = check.require(&search.topic().name) => {
-            return refuse(StatusCode::FORBIDDEN, why);
-        }
-        Err(_) if !is_by_name && let Err(why) = check.require_all() => {
-            return refuse(StatusCode::FORBIDDEN, why);
-        }
+        )
+    })?;
+    let (limit, is_by_name) = (parameters.limit.unwrap_or(u64::MAX), parameters.topic.is_some());
+    parameters.topic.iter().try_for_each(|topic| check.require(topic))?;
+    let search = finder.begin(parameters).map_err(|why| Refusal(StatusCode::BAD_REQUEST, why.into()))?;
+    let search = match in_time(finder.broker.settle(search)).await? {
         Ok(search) => search,
-        Err(error @ FindError::NoTopic) => return refuse(StatusCode::NOT_FOUND, error),
-        Err(error) => return refuse(StatusCode::CONFLICT, error),
+        Err(_) if !is_by_name && let Err(refusal) = check.require_all() => return Err(refusal),
+        Err(error @ FindError::NoTopic) => return Err(Refusal(StatusCode::NOT_FOUND, error.to_string())),
+        Err(error) => return Err(Refusal(StatusCode::CONFLICT, error.to_string())),
     };
+    check.require(&search.topic().name)?;
     let (mut sender, body) = Channel::new(1);
     tokio::spawn(async move {
         if finder.run(search, &check, limit, &mut sender).await.is_none() {
@@ -91,11 +80,9 @@ pub(super) async fn handle(
         }
         drop(place);
     });
-    (
-        [(header::CONTENT_TYPE, "application/x-ndjson"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")],
-        Body::new(body),
-    )
-        .into_response()
+    let headers =
+        [(header::CONTENT_TYPE, "application/x-ndjson"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((headers, Body::new(body)).into_response())
 }
 
 fn put_line(lines: &mut Vec<u8>, value: &impl Serialize) {
@@ -125,7 +112,7 @@ impl Finder {
     }
 
     fn begin(&self, parameters: FindParameters) -> Result<Pending<Result<Search, FindError>>, &'static str> {
-        let FindParameters { topic, id, key, key_base64, since, until, .. } = parameters;
+        let FindParameters { topic, id, key, key_base64, since, until, partition, offset, .. } = parameters;
         let key = match (key, key_base64) {
             (key, None) => key.map(String::into_bytes),
             (None, Some(encoded)) => {
@@ -134,10 +121,12 @@ impl Finder {
             (Some(_), Some(_)) => return Err("Give key or key_base64, not both."),
         };
         let timestamps_ms = since.unwrap_or(i64::MIN)..=until.unwrap_or(i64::MAX);
+        let from = partition.map(|partition| (partition, Offset(offset.unwrap_or(0).max(0))));
         match (topic, id) {
             _ if timestamps_ms.is_empty() => Err("The time range ends before it begins."),
-            (Some(topic), None) => Ok(self.broker.find(&topic, Query { key, timestamps_ms })),
-            (None, Some(id)) if key.is_none() && since.or(until).is_none() => {
+            _ if offset.is_some() && partition.is_none() => Err("An offset needs a partition."),
+            (Some(topic), None) => Ok(self.broker.find(&topic, Query { key, timestamps_ms, from })),
+            (None, Some(id)) if key.is_none() && since.or(until).is_none() && from.is_none() => {
                 Ok(self.broker.find_by_id(id.parse()?))
             }
             _ => Err("Give a topic, with a key or times if you like, or else an id alone."),
@@ -183,7 +172,7 @@ impl Finder {
                 outcome => outcome.map_err(|error| error.to_string()),
             };
             // A search lasts as long as its client likes, and comes to records that were written after it began.
-            if let Err(why) = check.require(&search.topic().name) {
+            if let Err(Refusal(_, why)) = check.require(&search.topic().name) {
                 (lines, left, outcome) = (Vec::new(), 1, Err(why));
             }
             match outcome {

@@ -8,13 +8,14 @@ use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::MethodRouter;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use tokio::sync::Semaphore;
 
-use super::refuse;
+use super::health::once;
+use super::reply::{Refusal, refuse};
 use crate::acl::{Operation, Principal, Resource, Rights};
 use crate::broker::Broker;
 use crate::security::{Denial, Gate, Sasl};
@@ -30,27 +31,35 @@ pub(super) enum Check {
     Cluster(Operation),
     /// The route is given a [`TopicCheck`], since only it knows which topic is meant.
     Topic(Operation),
+    /// The route is given the [`Asker`], and asks about each thing that it shows.
+    Each,
+    /// It tells no more than any client of Kafka's is told.
+    Login,
 }
 
 /// Who has sent a request.
 #[derive(Clone)]
-struct Asker {
+pub(super) struct Asker {
     guard: Arc<Guard>,
     rights: Rights,
     address: SocketAddr,
 }
 
 impl Asker {
-    /// The error is the same for every resource of a kind, whether or not it exists.
-    fn require(&self, operation: Operation, resource: Resource<'_>) -> Result<(), String> {
-        if self.rights.allow(operation, resource) { Ok(()) } else { Err(self.deny(operation, resource)) }
+    pub fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
+        self.rights.allow(operation, resource)
     }
 
-    fn deny(&self, operation: Operation, resource: Resource<'_>) -> String {
+    /// The error is the same for every resource of a kind, whether or not it exists.
+    pub fn require(&self, operation: Operation, resource: Resource<'_>) -> Result<(), Refusal> {
+        if self.may(operation, resource) { Ok(()) } else { Err(self.deny(operation, resource)) }
+    }
+
+    fn deny(&self, operation: Operation, resource: Resource<'_>) -> Refusal {
         let (principal, Guard { gate, broker, .. }) = (self.rights.principal(), &*self.guard);
         gate.denials.note((principal, self.address), operation, resource, broker.clock.steady_ms());
         let kind = format!("{:?}", resource.kind()).to_lowercase();
-        format!("{principal} lacks the right {operation:?} on the {kind}.")
+        Refusal(StatusCode::FORBIDDEN, format!("{principal} lacks the right {operation:?} on the {kind}."))
     }
 }
 
@@ -58,12 +67,12 @@ impl Asker {
 pub(super) struct TopicCheck(Asker, Operation);
 
 impl TopicCheck {
-    pub fn require(&self, topic: &str) -> Result<(), String> {
+    pub fn require(&self, topic: &str) -> Result<(), Refusal> {
         self.0.require(self.1, Resource::Topic(topic))
     }
 
     /// For an id of no topic, which must look like that of a forbidden one.
-    pub fn require_all(&self) -> Result<(), String> {
+    pub fn require_all(&self) -> Result<(), Refusal> {
         if self.0.rights.is_unlimited() { Ok(()) } else { Err(self.0.deny(self.1, Resource::Topic(""))) }
     }
 }
@@ -78,11 +87,13 @@ impl Routes {
             let asker: Asker = request.extensions_mut().remove().expect("the guard has been passed");
             match check {
                 Check::Cluster(operation) => {
-                    if let Err(why) = asker.require(operation, Resource::Cluster) {
-                        return refuse(StatusCode::FORBIDDEN, why);
+                    if let Err(refusal) = asker.require(operation, Resource::Cluster) {
+                        return refusal.into_response();
                     }
                 }
                 Check::Topic(operation) => _ = request.extensions_mut().insert(TopicCheck(asker, operation)),
+                Check::Each => _ = request.extensions_mut().insert(asker),
+                Check::Login => {}
             }
             next.run(request).await
         };
@@ -195,11 +206,8 @@ impl Guard {
     }
 }
 
-/// A stranger has one request to a connection, or it could keep that for ever.
 fn turn_away(status: StatusCode, message: &str) -> Response {
-    let mut response = refuse(status, message);
-    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-    response
+    once(refuse(status, message))
 }
 
 fn challenge(sasl: &Sasl, message: &str) -> Response {

@@ -1,25 +1,30 @@
-//! The admin listener: an HTTP API for what Kafka's protocol has no request for. `docs/find.md` describes it.
+//! The admin listener: the console, the metrics, and an HTTP API for what Kafka's protocol has no request for.
+//! `docs/http-api.md` lists the routes.
 
 mod backup;
 mod cluster;
+mod console;
 mod find;
+mod groups;
 mod guard;
+mod health;
+mod log;
+mod metrics;
 mod places;
 mod record;
+mod reply;
+mod topics;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -29,8 +34,12 @@ pub use self::cluster::{
 };
 pub use self::find::{FIND_PATH, FindParameters};
 use self::guard::{Check, Guard, Peer, Routes};
+pub use self::health::{Condition, READY_PATH};
+use self::metrics::Exporter;
 use self::places::Places;
-pub use self::record::{Data, FoundRecord};
+pub use self::record::{Data, FoundHeader, FoundRecord};
+pub use self::reply::Failure;
+use self::reply::refuse;
 use crate::acl::{Operation, Principal};
 use crate::broker::Broker;
 use crate::cluster::Desk;
@@ -40,16 +49,6 @@ use crate::security::{Gate, Stream, TLS_HANDSHAKE};
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_REQUEST_BYTES: usize = 64 << 10;
 
-/// Why a request failed: the whole of a reply, or the last line of one that had begun.
-#[derive(Serialize, Deserialize)]
-pub struct Failure {
-    pub error: String,
-}
-
-fn refuse(status: StatusCode, error: impl ToString) -> Response {
-    (status, Json(Failure { error: error.to_string() })).into_response()
-}
-
 #[derive(Clone)]
 pub struct Api {
     router: Router,
@@ -58,27 +57,39 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(broker: Arc<Broker>, gate: Arc<Gate>, host_names: Vec<String>) -> Self {
-        let find = get(find::handle).with_state(Arc::new(find::Finder::new(broker.clone())));
-        let backup = get(backup::handle).with_state(backup::Backups::new(broker.clone()));
+    pub fn new(
+        broker: &Arc<Broker>,
+        condition: Arc<Condition>,
+        gate: Arc<Gate>,
+        host_names: Vec<String>,
+    ) -> Self {
         let cluster = broker.settings.cluster.as_ref().zip(broker.peers.as_ref());
         let desk = cluster.map(|(settings, peers)| Desk::new(settings, peers.caller.clone()));
-        let routes = Routes::default()
-            .with(
-                STATUS_PATH,
-                Check::Cluster(Operation::Describe),
-                get(cluster::status).with_state(desk.clone()),
-            )
+        let (exporter, describe) =
+            (Exporter::new(broker.clone(), condition.clone()), Check::Cluster(Operation::Describe));
+        let (finder, backups) =
+            (Arc::new(find::Finder::new(broker.clone())), backup::Backups::new(broker.clone()));
+        let routes = [
+            ("/metrics", describe, get(metrics::handle).with_state(exporter)),
+            (STATUS_PATH, describe, get(cluster::status).with_state(desk.clone())),
             // As for Kafka's elections and reassignments.
-            .with(ORDERS_PATH, Check::Cluster(Operation::Alter), post(cluster::order).with_state(desk))
-            .with(FIND_PATH, Check::Topic(Operation::Read), find)
+            (ORDERS_PATH, Check::Cluster(Operation::Alter), post(cluster::order).with_state(desk)),
             // A backup holds every record and credential. In Kafka this right lets a replica fetch them all.
-            .with(BACKUP_PATH, Check::Cluster(Operation::ClusterAction), backup);
-        Self {
-            router: routes.behind(Guard::new(broker, gate.clone(), host_names)),
-            gate,
-            places: Arc::default(),
-        }
+            (BACKUP_PATH, Check::Cluster(Operation::ClusterAction), get(backup::handle).with_state(backups)),
+            (FIND_PATH, Check::Topic(Operation::Read), get(find::handle).with_state(finder)),
+            ("/v1/node", Check::Login, get(log::node).with_state(broker.clone())),
+            ("/v1/segments", describe, get(log::segments).with_state(broker.clone())),
+            ("/v1/segment", Check::Each, get(log::contents).with_state(broker.clone())),
+            ("/v1/topics", Check::Each, get(topics::list).with_state(broker.clone())),
+            ("/v1/topic", Check::Each, get(topics::describe).with_state(broker.clone())),
+            ("/v1/groups", Check::Each, get(groups::list).with_state(broker.clone())),
+            ("/v1/group", Check::Each, get(groups::describe).with_state(broker.clone())),
+        ];
+        let all = routes.into_iter().chain(console::routes().map(|(path, file)| (path, Check::Login, file)));
+        let guarded =
+            all.fold(Routes::default(), |routes, (path, check, route)| routes.with(path, check, route));
+        let guarded = guarded.behind(Guard::new(broker.clone(), gate.clone(), host_names));
+        Self { router: guarded.merge(health::routes(condition)), gate, places: Arc::default() }
     }
 
     pub async fn serve(self, stream: TcpStream, address: SocketAddr) {

@@ -22,6 +22,15 @@ impl From<&[u8]> for Data {
     }
 }
 
+impl Data {
+    pub fn into_bytes(self) -> Result<Vec<u8>, &'static str> {
+        match self {
+            Data::Text(text) => Ok(text.into()),
+            Data::Binary { base64 } => STANDARD.decode(base64).map_err(|_| "its base64 is malformed"),
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct FoundHeader {
     pub key: Data,
@@ -42,7 +51,7 @@ pub struct FoundRecord {
 }
 
 impl FoundRecord {
-    pub(super) fn new(topic: &str, id: MessageId, record: &Record<'_>) -> Self {
+    pub fn new(topic: &str, id: MessageId, record: &Record<'_>) -> Self {
         let headers =
             record.headers().map(|it| FoundHeader { key: it.key.into(), value: it.value.map(Data::from) });
         Self {

@@ -13,7 +13,8 @@ use super::latency::Latencies;
 use super::placement::share;
 use super::producer::{Producer, Schedule};
 use super::requests::Lane;
-use super::{BenchError, Ledger, Percentiles, Placement, Shape, progress};
+use super::{BenchError, Ledger, Percentiles, Placement, Shape};
+use crate::progress;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 

@@ -14,7 +14,6 @@ mod latency;
 mod load;
 mod placement;
 mod producer;
-mod progress;
 mod read_back;
 mod reader;
 mod requests;

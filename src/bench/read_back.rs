@@ -11,7 +11,8 @@ use tokio::task::JoinSet;
 use super::check::Fault;
 use super::placement::share;
 use super::reader::{GRACE, Reader, WAIT_MS};
-use super::{BenchError, Ledger, Placement, Throughput, progress};
+use super::{BenchError, Ledger, Placement, Throughput};
+use crate::progress;
 
 const READERS_PER_LEADER: usize = 4;
 const PARTITIONS_PER_REQUEST: usize = 250;

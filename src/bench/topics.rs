@@ -9,8 +9,9 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use kafka_protocol::messages::{ListOffsetsRequest, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
-use super::{BenchError, Interrupt, Placement, progress};
+use super::{BenchError, Interrupt, Placement};
 use crate::client::{ClientError, Cluster, Connector, Described, Patience};
+use crate::progress;
 
 /// Topics go into a request until they have this many partitions. Kafka refuses to create over 10,000.
 const PARTITIONS_PER_REQUEST: u32 = 1000;

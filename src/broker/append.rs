@@ -53,6 +53,8 @@ impl Broker {
             }
             Verdict::Append | Verdict::AppendFirst => {
                 let base_offset = log.append(queue, batch.bytes(), notes, now_ms);
+                self.traffic.produced_bytes.inc_by(batch.bytes().len() as u64);
+                self.traffic.produced_records.inc_by(batch.record_count() as u64);
                 if matches!(notes.marks.timing, Timing::Due(_)) {
                     self.delays.appended.notify_one();
                 }

@@ -63,7 +63,7 @@ impl Broker {
 
     /// The queue's end, if it would serve no record from `offset` on. It gives up when it has used `reads`, each
     /// of a bounded stretch. May wait for the disk.
-    fn end_if_caught_up(&self, id: QueueId, offset: Offset, reads: &mut usize) -> Option<Offset> {
+    pub(super) fn end_if_caught_up(&self, id: QueueId, offset: Offset, reads: &mut usize) -> Option<Offset> {
         let now_ms = self.clock.wall_ms();
         let (log, queue) = self.store.lock_then(|log| (log.log(), log.served_queue(id, now_ms)));
         // Below the start, a consumer's own reset policy decides.

@@ -8,9 +8,11 @@ mod catalog;
 mod caught_up;
 mod clock;
 mod delays;
+mod extents;
 pub mod find;
 mod first_users;
 pub mod groups;
+mod lag;
 pub mod offline;
 mod routing;
 pub mod sets;
@@ -25,12 +27,15 @@ pub use self::append::{AppendError, Appended};
 pub use self::clock::{Clock, SystemClock};
 #[cfg(feature = "unstable")]
 pub use self::delays::NextDelivery;
+pub use self::extents::Measurement;
 pub use self::groups::OffsetCommit;
+pub use self::lag::{GroupLag, Standings};
 pub use self::routing::{Coordinated, Leadership, Routing};
 pub use self::state::State;
 use crate::acl::Authorizer;
 use crate::cluster::Peers;
 use crate::memory::Budget;
+use crate::metrics::Traffic;
 use crate::quotas::{Meter, Quotas};
 use crate::settings::Settings;
 use crate::store::fs::Urgency;
@@ -66,6 +71,7 @@ pub struct Broker {
     pub authorizer: Authorizer,
     pub quotas: Quotas,
     pub meter: Meter,
+    pub traffic: Traffic,
     /// On the wall clock.
     pub started_ms: i64,
     coordinator: groups::Coordinator,

@@ -71,6 +71,7 @@ impl Broker {
             authorizer,
             quotas,
             meter,
+            traffic: Default::default(),
             started_ms,
             coordinator,
             delays,

@@ -135,10 +135,9 @@ fn pinned_records() -> Vec<(CatalogRecord, &'static str, Option<&'static str>)> 
                 offset: crate::batch::Offset(7),
                 epoch: Epoch(9),
                 epoch_id: 0xabcd,
-                position: Position(0x1234),
             }),
             "0a 00",
-            Some("00 0000000000000007 00000009 0000000000000000000000000000abcd 0000000000001234"),
+            Some("00 0000000000000007 00000009 0000000000000000000000000000abcd"),
         ),
         (user(None), "08 00 02 00000001 75", None),
     ]

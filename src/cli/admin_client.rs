@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 
 use super::Failure;
-use super::find::show::printable;
+use super::show::printable;
 use crate::admin;
 use crate::security::{Connector, Credentials};
 use crate::settings::DEFAULT_ADMIN_LISTENER;
@@ -30,10 +30,10 @@ pub(super) struct Dropped(pub String);
 #[derive(clap::Args)]
 pub(super) struct AdminArguments {
     /// The broker's admin.listener
-    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADMIN_LISTENER)]
+    #[arg(long, value_name = "HOST:PORT", env = "TRUNKLINE_ADMIN", default_value = DEFAULT_ADMIN_LISTENER)]
     admin: String,
     /// A Kafka client's properties, with security.protocol and its ssl. and sasl. keys
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", env = "TRUNKLINE_COMMAND_CONFIG")]
     command_config: Option<PathBuf>,
 }
 

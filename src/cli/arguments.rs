@@ -7,8 +7,10 @@ use crate::settings::{Settings, SettingsBuilder};
 
 #[derive(clap::Args)]
 pub(super) struct SettingsArguments {
-    /// Settings as Java properties, such as Kafka's server.properties or RocketMQ's broker.conf
-    file: Option<PathBuf>,
+    /// Settings as Java properties, such as Kafka's server.properties or RocketMQ's broker.conf; a later file beats an
+    /// earlier one
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
 
     /// Where to keep data [default: ./data]
     #[arg(long, value_name = "DIR")]
@@ -22,10 +24,8 @@ pub(super) struct SettingsArguments {
 impl SettingsArguments {
     /// The file, the process's environment and the flags, ready for a command to add its own.
     pub fn into_builder(self) -> Result<SettingsBuilder, Failure> {
-        let mut builder = Settings::builder().environment(std::env::vars_os());
-        if let Some(file) = self.file {
-            builder = builder.file(file);
-        }
+        let builder = Settings::builder().environment(std::env::vars_os());
+        let mut builder = self.files.into_iter().fold(builder, SettingsBuilder::file);
         for pair in &self.overrides {
             let (key, value) = pair
                 .split_once('=')

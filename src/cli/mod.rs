@@ -1,21 +1,37 @@
-//! The command line. A command that fails prints one line to standard error and exits with 1.
+//! The command line. A command that fails says why on standard error, and exits with 1.
 
+mod acl;
 mod admin_client;
+mod advice;
 mod arguments;
 mod bench;
 mod cluster;
+mod config;
+mod consume;
 mod find;
+mod group;
+mod outcomes;
+mod produce;
 mod serve;
+mod show;
 mod store;
+mod table;
+mod target;
 mod time;
+mod topic;
+mod user;
 
-use std::io::Write;
+use std::error::Error;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+
+use crate::admin::READY_PATH;
+use crate::client::ClientError;
 
 /// Why a command failed, as a line for the operator.
-type Failure = Box<dyn std::error::Error>;
+type Failure = Box<dyn Error>;
 
 /// A Kafka-compatible broker whose partitions are indexes into one shared commit log
 #[derive(Parser)]
@@ -26,14 +42,38 @@ enum Command {
     /// Flags beat KAFKA_* environment variables, which beat FILE, which beats the defaults.
     Serve(serve::Arguments),
 
-    /// Show a cluster, change its masters and members, or run one on this machine
-    #[command(subcommand)]
-    Cluster(cluster::Command),
+    /// Create, list, describe, alter, trim or delete topics
+    Topic(topic::Arguments),
+
+    /// Write standard input to a topic, a record for each line
+    ///
+    /// It succeeds only if every record was acknowledged by all in-sync replicas. No retry writes a record twice.
+    Produce(produce::Arguments),
+
+    /// Print a topic's records, from its start to its present end
+    Consume(consume::Arguments),
 
     /// Find a topic's records by key or by time, or one record by its message id
     ///
     /// It asks a running broker's admin listener. Records of open or aborted transactions are left out.
     Find(find::Arguments),
+
+    /// List, describe, move or delete consumer groups and share groups
+    Group(group::Arguments),
+
+    /// List, create, update or delete SCRAM users
+    User(user::Arguments),
+
+    /// List, create or delete ACLs
+    Acl(acl::Arguments),
+
+    /// Check a broker's settings
+    #[command(subcommand)]
+    Config(config::Command),
+
+    /// Show a cluster, change its masters and members, or run one on this machine
+    #[command(subcommand)]
+    Cluster(cluster::Command),
 
     /// Verify, dump, export, rebuild or repair a stopped broker's files, or back up a running one
     ///
@@ -45,32 +85,88 @@ enum Command {
     #[command(hide = true)]
     Repair(store::repair::Arguments),
 
+    /// Succeed if a broker takes clients, as its /readyz says
+    Ready(admin_client::AdminArguments),
+
     /// Put a load on any Kafka cluster, measure it, and check what comes back
     ///
     /// It makes topics of its own and deletes them afterwards, and touches no others.
     Bench(bench::Arguments),
+
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
     let command = Command::parse();
-    crate::settings::logger::install();
+    let logs_json = matches!(&command, Command::Serve(arguments) if arguments.logs_json());
+    crate::settings::logger::install(logs_json);
     let outcome = match command {
-        Command::Serve(arguments) => serve::run(arguments),
-        Command::Cluster(command) => cluster::run(command),
-        Command::Find(arguments) => find::run(arguments),
-        Command::Store(command) => match store::run(command) {
-            Ok(code) => return code,
-            Err(failure) => Err(failure),
-        },
-        Command::Repair(arguments) => store::repair::run(arguments),
-        Command::Bench(arguments) => bench::run(arguments),
+        Command::Store(command) => store::run(command),
+        command => dispatch(command).map(|()| ExitCode::SUCCESS),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            let _ = writeln!(std::io::stderr(), "error: {failure}");
-            ExitCode::FAILURE
+    outcome.unwrap_or_else(|failure| {
+        // A reader that has seen enough, such as `head`, is no failure.
+        if failure.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        if logs_json {
+            tracing::error!("{failure}")
+        } else {
+            report(&*failure)
+        }
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Serve(arguments) => serve::run(arguments),
+        Command::Topic(arguments) => block_on(topic::run(arguments)),
+        Command::Produce(arguments) => block_on(produce::run(arguments)),
+        Command::Consume(arguments) => block_on(consume::run(arguments)),
+        Command::Find(arguments) => block_on(find::run(arguments)),
+        Command::Group(arguments) => block_on(group::run(arguments)),
+        Command::User(arguments) => block_on(user::run(arguments)),
+        Command::Acl(arguments) => block_on(acl::run(arguments)),
+        Command::Config(command) => config::run(command),
+        Command::Cluster(command) => block_on(cluster::run(command)),
+        Command::Store(command) => store::run(command).map(drop),
+        Command::Repair(arguments) => store::repair::run(arguments),
+        Command::Ready(admin) => block_on(async { admin.get(READY_PATH).await.map(drop) }),
+        Command::Bench(arguments) => bench::run(arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "trunkline", &mut script);
+            Ok(io::stdout().write_all(&script)?)
         }
     }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // The lookup of a name that timed out may go on for long.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A failure with something more that the operator must know.
+#[derive(Debug, thiserror::Error)]
+#[error("{source}; {context}")]
+struct InContext {
+    source: Failure,
+    context: String,
+}
+
+fn with_context(source: Failure, context: String) -> Failure {
+    InContext { source, context }.into()
+}
+
+fn report(failure: &(dyn Error + 'static)) {
+    let cause = std::iter::successors(Some(failure), |it| (*it).source())
+        .find_map(|it| it.downcast_ref::<ClientError>());
+    let advice = cause.and_then(advice::on).map(|advice| format!("\n{advice}")).unwrap_or_default();
+    let _ = writeln!(io::stderr(), "error: {failure}{advice}");
 }

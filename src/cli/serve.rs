@@ -16,12 +16,30 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
 
+    /// How to write the log on standard error
+    #[arg(long, value_enum, default_value_t, env = "TRUNKLINE_LOG_FORMAT")]
+    log_format: LogFormat,
+
     /// End at once when this process does
     #[arg(long, value_name = "PID", hide = true)]
     parent: Option<i32>,
 
     #[command(flatten)]
     settings: SettingsArguments,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    /// One object a line
+    Json,
+}
+
+impl Arguments {
+    pub fn logs_json(&self) -> bool {
+        self.log_format == LogFormat::Json
+    }
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {

@@ -6,9 +6,8 @@ use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest, TopicName};
 
-use super::{ClientError, Cluster, Patience};
+use super::{ClientError, Cluster, Patience, TIMEOUT_MS};
 
-const TIMEOUT_MS: i32 = 120_000;
 const FIRST_WITH_DEFAULT_REPLICATION: i16 = 4;
 const FIRST_WITH_TOPIC_STATES: i16 = 6;
 
@@ -75,27 +74,40 @@ impl Cluster {
     }
 
     async fn try_delete(&mut self, pending: &mut HashSet<TopicName>) -> Result<(), ClientError> {
-        let controller = self.controller().await?;
+        let mut outcome = Ok(());
+        for (name, result) in self.ask_to_delete(pending.iter().cloned()).await? {
+            match result {
+                Ok(()) | Err(ClientError::Refused { error: ResponseError::UnknownTopicOrPartition, .. }) => {
+                    pending.remove(&name);
+                }
+                failure => outcome = outcome.and(failure),
+            }
+        }
+        outcome
+    }
+
+    /// Asks once, and returns what became of each topic.
+    pub async fn ask_to_delete(
+        &mut self,
+        names: impl ExactSizeIterator<Item = TopicName>,
+    ) -> Result<Vec<(TopicName, Result<(), ClientError>)>, ClientError> {
+        let (controller, count) = (self.controller().await?, names.len());
         let mut request = DeleteTopicsRequest::default().with_timeout_ms(TIMEOUT_MS);
-        let names = pending.iter().cloned();
         if controller.requests.version::<DeleteTopicsRequest>()? >= FIRST_WITH_TOPIC_STATES {
             request.topics = names.map(|name| DeleteTopicState::default().with_name(Some(name))).collect();
         } else {
             request.topic_names = names.collect();
         }
-        let mut outcome = Ok(());
-        for result in controller.call(&request).await?.responses {
+        let results = controller.call(&request).await?.responses.into_iter().map(|result| {
             let name = result.name.unwrap_or_default();
-            if [0, ResponseError::UnknownTopicOrPartition.code()].contains(&result.error_code) {
-                pending.remove(&name);
-            } else {
-                let action = || format!("delete the topic {:?}", name.as_str());
-                outcome =
-                    outcome.and(ClientError::check(result.error_code, result.error_message.as_ref(), action));
-            }
+            let action = || format!("delete the topic {:?}", name.as_str());
+            let outcome = ClientError::check(result.error_code, result.error_message.as_ref(), action);
+            (name, outcome)
+        });
+        if results.len() == count {
+            Ok(results.collect())
+        } else {
+            Err(controller.replies.bad("it lacks a topic"))
         }
-        outcome.and_then(|()| {
-            if pending.is_empty() { Ok(()) } else { Err(controller.replies.bad("it lacks a topic")) }
-        })
     }
 }

@@ -77,7 +77,16 @@ impl Connection {
     }
 
     pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, ClientError> {
-        let sent = self.requests.send(request).await?;
+        self.call_up_to(i16::MAX, request).await
+    }
+
+    /// For a request whose later versions have another shape.
+    pub async fn call_up_to<R: Request>(
+        &mut self,
+        version: i16,
+        request: &R,
+    ) -> Result<R::Response, ClientError> {
+        let sent = self.requests.send_as(self.requests.version::<R>()?.min(version), request).await?;
         self.replies.receive(sent).await
     }
 }

@@ -10,6 +10,8 @@ use kafka_protocol::protocol::StrBytes;
 pub enum ClientError {
     #[error("cannot connect to {address:?}: {source}")]
     Connect { address: String, source: io::Error },
+    #[error("{bootstrap:?} answers, but the cluster advertises an address that does not work: {why}")]
+    Advertised { bootstrap: String, why: String },
     #[error("the connection to {address:?} failed: {source}")]
     Connection { address: String, source: io::Error },
     #[error("{address:?} sent a bad reply: {}", .reason.escape_debug())]

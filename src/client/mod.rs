@@ -5,13 +5,29 @@
 
 mod admin;
 mod cluster;
+mod commits;
 mod connection;
+mod consumer;
 mod error;
+mod groups;
+mod leaders;
 mod login;
+mod offsets;
 mod patience;
+mod producer;
 
 pub use crate::security::Connector;
-pub use cluster::{Cluster, Described};
+pub use cluster::Cluster;
 pub use connection::{Connection, Replies, Requests, Sent};
+pub use consumer::{Consumer, Cursor, Fetched};
 pub use error::ClientError;
+pub use groups::GroupKind;
+pub use leaders::{Described, Partition};
+pub use offsets::{Isolation, Offsets, Place};
 pub use patience::Patience;
+pub use producer::{Outgoing, Producer};
+
+/// How long a broker is told that it may take over a change.
+pub const TIMEOUT_MS: i32 = 120_000;
+/// So many fit the memory that a small broker has for one request.
+const PARTITIONS_A_REQUEST: usize = 10_000;

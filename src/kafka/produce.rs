@@ -281,6 +281,9 @@ impl Production {
         let after = log.end();
         drop(log);
         refusals.check_bound()?;
+        let answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        let errors = answers.filter_map(|answer| ResponseError::try_from_code(answer.error_code));
+        errors.for_each(|error| call.broker().traffic.note_refused_batch(error));
         response.throttle_time_ms = call.spend(Rate::Produce, || call.frame_bytes);
 
         if self.acks != 0 {

@@ -3,13 +3,14 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use super::error::{Cause, taken};
 use super::life::{Life, MAX_DISK_READERS};
-use crate::admin::Api;
-use crate::cluster::Endpoint;
+use crate::admin::{Api, Condition};
+use crate::cluster::{Endpoint, Report};
 use crate::kafka::Client;
 use crate::security::Gate;
 use crate::server::{self, Admission, Bound, Listening, Seats};
@@ -24,6 +25,8 @@ pub(super) struct Doors {
     bound: Vec<Bound>,
     gates: Vec<Arc<Gate>>,
     places: Arc<Semaphore>,
+    /// Of the present life.
+    condition: Arc<Condition>,
 }
 
 fn taken_for_clients(listener: &Listener, port: u16) -> impl Fn(io::Error) -> Cause {
@@ -62,6 +65,7 @@ impl Doors {
             bound,
             gates: Gate::load_all(settings)?,
             places: server::connection_places(max_open_files(MAX_DISK_READERS)),
+            condition: Arc::default(),
         })
     }
 
@@ -76,7 +80,12 @@ impl Doors {
     }
 
     /// Comes first in a life. An operator is let in before clients are, to see why they are not.
-    pub fn open_to_operators(&mut self, life: &Life) -> Result<(), Cause> {
+    pub fn open_to_operators(
+        &mut self,
+        life: &Life,
+        report: Option<watch::Receiver<Option<Report>>>,
+    ) -> Result<(), Cause> {
+        self.condition = Arc::new(Condition { report, ..Condition::default() });
         let (broker, _entered) = (&life.broker, life.enter());
         let config = broker.read_catalog(|catalog| catalog.broker_config().clone()).value;
         self.gates.iter().try_for_each(|gate| gate.follow(&config).map(drop)).map_err(Cause::NamedStore)?;
@@ -84,7 +93,8 @@ impl Doors {
         if let Some((listener, gate)) = broker.settings.admin_listener.as_ref().zip(self.gates.last()) {
             let port = self.admin_address.map_or(listener.port, |it| it.port());
             let (listening, address) = listen_for_admin(listener, port)?;
-            let api = Api::new(broker.clone(), gate.clone(), listener.access.host_names.clone());
+            let api =
+                Api::new(broker, self.condition.clone(), gate.clone(), listener.access.host_names.clone());
             listening.accept(self.places.clone(), move |stream, peer| api.clone().serve(stream, peer));
             self.admin_address = Some(address);
         }
@@ -117,6 +127,7 @@ impl Doors {
                 )
             });
         }
+        self.condition.takes_clients.store(true, Relaxed);
         Ok(())
     }
 }

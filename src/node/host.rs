@@ -102,7 +102,7 @@ impl Fittings {
         broker.store.observe(move || inbox.ring());
         let life = Life::begin(broker, self.clock.clone())?;
         life.handle.spawn(mending::watch(life.broker.store.clone(), peers));
-        self.doors.open_to_operators(&life)?;
+        self.doors.open_to_operators(&life, Some(self.reports.subscribe()))?;
         *self.hatch.0.lock() = Some((life.handle.clone(), life.service.clone(), life.broker.clone()));
         Ok(Tenure { life, routes, is_serving: false, has_stopped: false, is_drained: Arc::default() })
     }

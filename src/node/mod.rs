@@ -51,7 +51,7 @@ impl Server {
         let mut doors = Doors::bind(&settings)?;
         let clock = Arc::new(SystemClock::default());
         let life = Life::begin(Broker::open(settings, Arc::new(DiskFs), clock.clone())?, clock)?;
-        doors.open_to_operators(&life)?;
+        doors.open_to_operators(&life, None)?;
         life.spawn_timers();
         doors.open_to_clients(&life)?;
         Ok(Self {

@@ -11,7 +11,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -46,6 +46,7 @@ pub async fn serve(
         deferred: None,
         pause: None,
         replies: VecDeque::new(),
+        starts: VecDeque::new(),
         waiting_bytes: 0,
         parking: Progress::default(),
         outbox: Outbox::default(),
@@ -67,6 +68,7 @@ pub async fn serve(
         transport.discard_unsent();
     }
     if let Some(violation) = connection.violation {
+        broker.traffic.violations.inc();
         tracing::warn!(client = %client.address, "closed a connection: {violation}");
     }
 }
@@ -80,6 +82,8 @@ struct Connection<'a> {
     /// No request is read or started before this ends.
     pause: Option<Pin<Box<dyn Future<Output = ()> + Send + 'a>>>,
     replies: VecDeque<Reply>,
+    /// For each of them, its request's key and when that was started.
+    starts: VecDeque<(i16, Instant)>,
     /// The bytes of the frames in `replies`.
     waiting_bytes: usize,
     /// Of the request that is parked, or waits for its turn.
@@ -231,11 +235,12 @@ impl Connection<'_> {
     fn start_next(&mut self) {
         self.parking.note_end();
         let frame = self.deferred.take().map_or_else(|| self.inbox.take(), |(frame, _)| frame);
-        let duty = self.client.service.duty();
+        let (duty, start) = (self.client.service.duty(), ((&frame[..]).get_i16(), Instant::now()));
         match kafka::dispatch(self.client, frame.clone()) {
             Ok(reply) => {
                 self.waiting_bytes += reply.frame().map_or(0, frame_bytes);
                 self.replies.push_back(reply);
+                self.starts.push_back(start);
                 if duty.is_some() {
                     (self.duty, self.owed_replies) = (duty, self.replies.len());
                 }
@@ -256,6 +261,8 @@ impl Connection<'_> {
     /// Returns its frame, if it has one.
     fn take_first(&mut self) -> Option<Frame> {
         self.owed_replies = self.owed_replies.saturating_sub(1);
+        let (key, start) = self.starts.pop_front()?;
+        self.client.service.broker.traffic.note_request(key, start.elapsed());
         self.replies.pop_front()?.into_frame().inspect(|frame| self.waiting_bytes -= frame_bytes(frame))
     }
 
@@ -267,6 +274,7 @@ impl Connection<'_> {
             // The replies behind it would be taken for its own.
             Err(violation) if was_pipelined => {
                 self.replies.clear();
+                self.starts.clear();
                 (self.violation, self.waiting_bytes, self.owed_replies) = (Some(violation), 0, 0);
             }
             Err(violation) => self.violation = Some(violation),

@@ -58,6 +58,7 @@ impl Seats {
     pub async fn take(self: Arc<Self>, listener: usize, address: IpAddr) -> Option<Seat> {
         let address = address.to_canonical();
         let wait_ms = self.try_take(listener, address)?;
+        self.broker.traffic.connections.inc();
         let seat = Seat { seats: self, listener, address };
         if wait_ms > 0 {
             tokio::time::sleep(Duration::from_millis(wait_ms as u64)).await;
@@ -129,6 +130,7 @@ impl State {
 
 impl Drop for Seat {
     fn drop(&mut self) {
+        self.seats.broker.traffic.connections.dec();
         let mut state = self.seats.state.lock();
         state.all.count -= 1;
         state.listeners[self.listener].count -= 1;

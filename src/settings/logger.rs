@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
-use tracing_subscriber::{Registry, filter, fmt, reload};
+use tracing_subscriber::{Layer, Registry, filter, fmt, reload};
 
 use super::schema::{ValueType, bare};
 use super::{Described, Source};
@@ -27,11 +27,12 @@ const LEVELS: [(&str, LevelFilter); 6] = [
 static INSTALLED: OnceLock<reload::Handle<LevelFilter, Registry>> = OnceLock::new();
 
 /// Logs to standard error from now on.
-pub fn install() {
+pub fn install(is_json: bool) {
     INSTALLED.get_or_init(|| {
         let (level, handle) = reload::Layer::new(LevelFilter::INFO);
         // Reporting a failed write to standard error would panic, and a closed log pipe must not stop a broker.
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+        let lines = if is_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
         // It reports each step and each failed call. The controller says what matters, in an operator's words.
         let not_raft = filter::filter_fn(|line| !line.target().starts_with("openraft"));
         Registry::default().with(level).with(not_raft).with(lines).init();

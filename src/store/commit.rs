@@ -189,7 +189,8 @@ impl<M: Machine> Store<M> {
             if is_small && self.settings.flush == FlushMode::Sync { writer.fill_ahead() } else { Ok(()) }
         })?;
         if written > self.synced_position() {
-            self.commits.gate.sync(&file, Purpose::Commit)?;
+            let group_bytes = written.0.saturating_sub(self.synced_position().0);
+            self.metrics().time_sync(group_bytes, || self.commits.gate.sync(&file, Purpose::Commit))?;
             self.commits.synced.advance(written);
             self.data_files.note_sync();
         }

@@ -59,6 +59,7 @@ pub use self::sequencer::Sequencer;
 pub use self::side_file::SideFile;
 pub use self::threads::{Threads, stop_process};
 pub use self::watch::Watch;
+use crate::metrics::StoreMetrics;
 use crate::settings::StoreSettings;
 
 /// The most files that a store holds open while this many threads read from it.
@@ -84,6 +85,7 @@ pub struct Store<M: Machine> {
     record_indexes: index::RecordIndexes,
     cleaner: Mutex<cleaner::Cleaner>,
     eraser: cleaner::Eraser,
+    findings: cleaner::Findings,
     snapshots: backup::Snapshots,
     upkeep: Mutex<checkpoint::Checkpointer>,
     meta: Mutex<meta::Meta>,
@@ -103,5 +105,9 @@ pub fn refuse_bad_restore(fs: &Arc<dyn fs::Fs>, settings: &StoreSettings) -> Res
 impl<M: Machine> Store<M> {
     pub fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    pub fn metrics(&self) -> &StoreMetrics {
+        &self.data_files.metrics
     }
 }

@@ -109,7 +109,7 @@ impl<M: Machine> Store<M> {
         Ok(())
     }
 
-    pub(super) fn is_disk_low(&self) -> bool {
+    pub fn is_disk_low(&self) -> bool {
         self.allowance.is_low.load(Relaxed)
     }
 

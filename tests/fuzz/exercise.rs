@@ -74,7 +74,7 @@ fn consume(broker: &Broker, id: QueueId) -> Vec<Vec<u8>> {
 }
 
 fn find(broker: &Broker, topic: &str) {
-    let query = Query { key: Some(b"k".into()), timestamps_ms: i64::MIN..=i64::MAX };
+    let query = Query { key: Some(b"k".into()), timestamps_ms: i64::MIN..=i64::MAX, from: None };
     let Ok(mut search) = broker.find(topic, query).value else { return };
     let mut goes_on = || search.step(broker, |_, record| assert_eq!(record.key, Some(&b"k"[..]))).value;
     assert!((0..MAX_STEPS).any(|_| !goes_on().unwrap_or(false)), "a search never ends");

@@ -125,7 +125,7 @@ impl Rig {
     }
 
     fn find(&self, topic: &str, key: Option<&str>) -> Result<Vec<(i32, Offset)>, FindError> {
-        let query = Query { key: key.map(Vec::from), timestamps_ms: START_MS + 5..=i64::MAX };
+        let query = Query { key: key.map(Vec::from), timestamps_ms: START_MS + 5..=i64::MAX, from: None };
         let (mut search, mut found) = (self.broker.find(topic, query).value?, Vec::new());
         while search.step(&self.broker, |id, _| found.push((id.partition, id.offset))).value? {}
         found.sort_unstable();

@@ -3,14 +3,13 @@
 mod status;
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 
 pub use self::status::{MemberStatus, Role, SetStatus, Status};
-use super::refuse;
+use super::reply::{Parameters, refuse};
 use crate::cluster::Desk;
 use crate::cluster::controller::Order;
 
@@ -47,13 +46,10 @@ pub(super) async fn status(State(desk): State<Option<Desk>>) -> Response {
 /// It answers when the order is on record. The status shows when it has been carried out.
 pub(super) async fn order(
     State(desk): State<Option<Desk>>,
-    parameters: Result<Query<OrderParameters>, QueryRejection>,
+    Parameters(parameters): Parameters<OrderParameters>,
 ) -> Response {
     let Some(desk) = desk else { return refuse(StatusCode::NOT_FOUND, ALONE) };
-    let order = match parameters {
-        Ok(Query(parameters)) => parameters.order(),
-        Err(error) => return refuse(StatusCode::BAD_REQUEST, error.body_text()),
-    };
+    let order = parameters.order();
     tracing::info!(?order, "an operator gives an order");
     match desk.order(order).await {
         Ok(()) => StatusCode::ACCEPTED.into_response(),

@@ -2,7 +2,6 @@
 //! and send what they find.
 
 use std::io;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +23,7 @@ const MAX_STEPS: usize = 4;
 /// A search, as another set is asked for it.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Quest {
-    Query { topic: Uuid, key: Option<Vec<u8>>, timestamps_ms: RangeInclusive<i64> },
+    Query { topic: Uuid, query: Query },
     Id { topic: Uuid, partition: i32, offset: Offset },
 }
 
@@ -88,9 +87,7 @@ impl Broker {
         self.catches_up_with(from).await;
         let search = match quest {
             Quest::Id { topic, partition, offset } => self.find_by_id(MessageId { topic, partition, offset }),
-            Quest::Query { topic, key, timestamps_ms } => {
-                self.find_in(|catalog| catalog.topic_by_id(topic), Query { key, timestamps_ms })
-            }
+            Quest::Query { topic, query } => self.find_in(|catalog| catalog.topic_by_id(topic), query),
         };
         let mut search = match self.settle(search).await {
             Ok(search) => search,

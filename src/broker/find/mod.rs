@@ -12,6 +12,8 @@ use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use self::elsewhere::Elsewhere;
 pub(super) use self::elsewhere::GuestSearches;
 pub use self::elsewhere::Quest;
@@ -29,9 +31,12 @@ const STEP_READS: usize = 256;
 const STEP_BYTES: usize = 1 << 20;
 
 /// A record must match all of it.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Query {
     pub key: Option<Vec<u8>>,
     pub timestamps_ms: RangeInclusive<i64>,
+    /// The one partition to look in, and the first offset there.
+    pub from: Option<(i32, Offset)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -91,12 +96,14 @@ impl Broker {
                     let search = KeySearch::new(log.log(), holder.queue_ranges().collect(), key);
                     Source::Key(Box::new(search), holder.clone())
                 }
-                _ => Source::Partitions(0..topic.partition_count()),
+                _ => Source::Partitions(
+                    query.from.map_or(0..topic.partition_count(), |(it, _)| it..it.saturating_add(1)),
+                ),
             };
-            let (key, timestamps_ms) = (query.key.clone(), query.timestamps_ms.clone());
-            let quest = Quest::Query { topic: topic.id, key, timestamps_ms };
-            let sets =
-                catalog.sets_of(topic).into_iter().rev().filter(|set| !routing.leads_set(*set)).collect();
+            let quest = Quest::Query { topic: topic.id, query: query.clone() };
+            let only = query.from.map(|(partition, _)| topic.queue(partition).map(|it| catalog.set_of(it)));
+            let sets = only.map_or_else(|| catalog.sets_of(topic), |set| set.into_iter().collect());
+            let sets = sets.into_iter().rev().filter(|set| !routing.leads_set(*set)).collect();
             let source = if routing.is_master() { source } else { Source::Partitions(0..0) };
             Ok(Search::new(topic, query, source, Elsewhere { quest, sets, answers: None }))
         });
@@ -106,7 +113,7 @@ impl Broker {
     pub fn find_by_id(&self, id: MessageId) -> Pending<Result<Search, FindError>> {
         self.read_catalog(|catalog| {
             let topic = catalog.topic_by_id(id.topic).ok_or(FindError::NoTopic)?;
-            let query = Query { key: None, timestamps_ms: i64::MIN..=i64::MAX };
+            let query = Query { key: None, timestamps_ms: i64::MIN..=i64::MAX, from: None };
             let quest = Quest::Id { topic: id.topic, partition: id.partition, offset: id.offset };
             let set = topic.queue(id.partition).and_then(|queue| self.set_to_ask(catalog, queue));
             let stretches =
@@ -126,8 +133,8 @@ impl Search {
         let (stretches, outcomes) = Default::default();
         Self {
             topic: topic.clone(),
+            offsets: query.from.map_or(Offset(0), |(_, offset)| offset)..=Offset(i64::MAX),
             query,
-            offsets: Offset(0)..=Offset(i64::MAX),
             source,
             stretches,
             outcomes,
@@ -187,12 +194,15 @@ impl Search {
         (partition, offsets): (i32, Range<Offset>),
         each: &mut impl FnMut(MessageId, &Record<'_>),
     ) -> Result<usize, FindError> {
-        let Some(id) = self.topic.queue(partition) else { return Ok(0) };
+        let is_wanted = self.query.from.is_none_or(|(wanted, _)| wanted == partition)
+            && offsets.end > *self.offsets.start();
+        let Some(id) = self.topic.queue(partition).filter(|_| is_wanted) else { return Ok(0) };
         let now_ms = broker.clock.wall_ms();
         let (log, queue) = broker.store.lock_then(|log| (log.log(), log.served_queue(id, now_ms)));
         // The end is fixed at the first read, so that a search does not chase its producers.
-        let (from, end) = (offsets.start.max(queue.start()), offsets.end.min(queue.end()));
-        let Query { key, timestamps_ms } = &self.query;
+        let (from, end) =
+            (offsets.start.max(queue.start()).max(*self.offsets.start()), offsets.end.min(queue.end()));
+        let Query { key, timestamps_ms, .. } = &self.query;
         // The queue may start within one of these batches.
         let wanted = queue.clone().up_to(end.max(from.next())).within(timestamps_ms.clone());
         let batches = read::read_one(&log, Want { queue: wanted, from, max_bytes: STEP_BYTES })?;

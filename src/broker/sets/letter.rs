@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::CatalogMark;
 use crate::batch::{Epoch, Offset};
+use crate::broker::Measurement;
 use crate::broker::find::Quest;
 use crate::broker::shares::{ShareOrder, SharedTopics};
 use crate::broker::transactions::{Check, Markers};
@@ -42,6 +43,7 @@ pub(in crate::broker) enum Question {
     CaughtUp(Vec<(QueueId, Offset)>),
     /// It has an answer for each step of the search.
     Find(Quest),
+    Measure(Measurement),
 }
 
 impl Question {

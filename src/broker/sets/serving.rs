@@ -57,6 +57,7 @@ impl Broker {
             Question::ShareOrder(order) => answer(out, self.take_share_order(from, order).await).await,
             Question::CaughtUp(offsets) => answer(out, Some(self.tell_caught_up(offsets).await)).await,
             Question::Find(quest) => self.search_for_other_set(from, quest, out).await,
+            Question::Measure(wanted) => answer(out, Some(self.measure_here(wanted).await)).await,
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::value_parser;
 
 use crate::bench::{Acks, Shape};
+use crate::cli::target::addresses;
 
 const MAX_PARTITIONS: u32 = 1_000_000;
 const MAX_BATCH_BYTES: i64 = 32 << 20;
@@ -104,19 +105,6 @@ impl Arguments {
             follow: self.follow,
         };
         shape.fit(partitions)
-    }
-}
-
-fn addresses(list: &str) -> Result<String, &'static str> {
-    let is_address = |address: &str| {
-        address.rsplit_once(':').is_some_and(|(host, port)| {
-            !host.is_empty() && !host.contains(['/', ' ']) && port.parse::<NonZero<u16>>().is_ok()
-        })
-    };
-    if list.split(',').all(is_address) {
-        Ok(list.into())
-    } else {
-        Err("expected HOST:PORT, such as 127.0.0.1:9092")
     }
 }
 

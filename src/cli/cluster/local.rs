@@ -18,9 +18,9 @@ use crate::settings::DEFAULT_ADMIN_LISTENER;
 const NODES: [u16; 3] = [1, 2, 3];
 const PROBE_INTERVAL: Duration = Duration::from_millis(20);
 const CLUSTER_ID: &str = "dHJ1bmtsaW5lLWxvY2FsIQ";
-/// Variables that would beat a node's file, and make the nodes alike.
+/// Variables that would make a node's log unreadable here, or beat its file and make the nodes alike.
 const OWN_VARIABLES: &str = "\
-    CLUSTER_ID KAFKA_CLUSTER_ID KAFKA_NODE_ID KAFKA_BROKER_ID KAFKA_LISTENERS KAFKA_ADVERTISED_LISTENERS \
+    TRUNKLINE_LOG_FORMAT CLUSTER_ID KAFKA_CLUSTER_ID KAFKA_NODE_ID KAFKA_BROKER_ID KAFKA_LISTENERS KAFKA_ADVERTISED_LISTENERS \
     KAFKA_ADMIN_LISTENER KAFKA_CLUSTER_LISTENER KAFKA_CONTROLLER_QUORUM_VOTERS KAFKA_PROCESS_ROLES";
 
 #[derive(clap::Args)]
@@ -202,7 +202,7 @@ impl Arguments {
 }
 
 fn shell_word(path: &Path) -> String {
-    let text = crate::cli::find::show::printable(&path.to_string_lossy());
+    let text = crate::cli::show::printable(&path.to_string_lossy());
     match text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) {
         true => text,
         false => format!("'{}'", text.replace('\'', r"'\''")),

@@ -46,24 +46,22 @@ pub(super) enum Command {
     Local(local::Arguments),
 }
 
-pub(super) fn run(command: Command) -> Result<(), Failure> {
+pub(super) async fn run(command: Command) -> Result<(), Failure> {
     let order = async |action, accept_loss, arguments: orders::Arguments| {
         orders::run(OrderParameters { action, node: arguments.node, accept_loss }, arguments).await
     };
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        match command {
-            Command::Status { json, remote } => {
-                let status = remote.open()?.status().await?;
-                print(&if json { serde_json::to_string(&status)? } else { show::status(&status) })
-            }
-            Command::Promote { accept_loss, order: arguments } => {
-                order(Action::Promote, accept_loss, arguments).await
-            }
-            Command::Add(arguments) => order(Action::Add, false, arguments).await,
-            Command::Remove(arguments) => order(Action::Remove, false, arguments).await,
-            Command::Local(arguments) => local::run(arguments).await,
+    match command {
+        Command::Status { json, remote } => {
+            let status = remote.open()?.status().await?;
+            print(&if json { serde_json::to_string(&status)? } else { show::status(&status) })
         }
-    })
+        Command::Promote { accept_loss, order: arguments } => {
+            order(Action::Promote, accept_loss, arguments).await
+        }
+        Command::Add(arguments) => order(Action::Add, false, arguments).await,
+        Command::Remove(arguments) => order(Action::Remove, false, arguments).await,
+        Command::Local(arguments) => local::run(arguments).await,
+    }
 }
 
 fn print(text: &str) -> Result<(), Failure> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::remote::{RETRY_INTERVAL, RemoteArguments};
 use super::{Failure, print};
 use crate::admin::{Action, OrderParameters, Role, Status};
-use crate::cli::find::show::printable;
+use crate::cli::show::printable;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -14,7 +14,7 @@ use crate::Settings;
 use crate::admin::{ORDERS_PATH, OrderParameters, STATUS_PATH, Status};
 use crate::cli::Failure;
 use crate::cli::admin_client::{AdminArguments, Dropped};
-use crate::cli::find::show::printable;
+use crate::cli::show::printable;
 use crate::cluster::controller::{inspect, send_order};
 use crate::cluster::link::{Caller, Dialer};
 use crate::settings::{Addresses, Authority};
@@ -29,7 +29,7 @@ pub struct RemoteArguments {
     #[command(flatten)]
     admin: AdminArguments,
     /// Ask the controllers, with the settings of any node in FILE and KAFKA_* variables, and no admin listener
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["admin", "command_config"])]
+    #[arg(long, value_name = "FILE")]
     node_config: Option<PathBuf>,
 }
 

@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, Table, presets};
 
 use crate::admin::{MemberStatus, SetStatus, Status};
-use crate::cli::find::show::printable;
+use crate::cli::show::printable;
 
 pub fn status(status: &Status) -> String {
     let voters = status.controllers.iter().map(|it| {

@@ -18,7 +18,7 @@ use crate::admin::{BACKUP_PATH, ERROR_TRAILER, Manifest};
 use crate::broker::offline;
 use crate::cli::Failure;
 use crate::cli::admin_client::AdminArguments;
-use crate::cli::find::show;
+use crate::cli::show;
 use crate::store::backup::Copy;
 use crate::store::fs::DiskFs;
 use crate::store::offline::Progress;

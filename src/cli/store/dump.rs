@@ -16,7 +16,7 @@ use crate::broker::offline;
 use crate::catalog::{Catalog, may_hold_secrets};
 use crate::cli::Failure;
 use crate::cli::arguments::SettingsArguments;
-use crate::cli::find::show;
+use crate::cli::show;
 use crate::cli::time::parse_time;
 use crate::store::offline::{Met, Progress, Selection};
 use crate::store::{Position, QueueId};

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use self::progress::Meter;
 use super::Failure;
 use super::arguments::SettingsArguments;
-use super::find::show;
+use super::show;
 use crate::Settings;
 use crate::broker::offline;
 use crate::store::fs::DiskFs;

@@ -74,7 +74,9 @@ async fn fetch(call: Call, request: FetchRequest) -> Result<Frame, Violation> {
         Err(error) => response.error_code = error.code(),
     }
     let parts = response.answers.iter().flat_map(|answer| &answer.records);
-    response.throttle_time_ms = call.spend(Rate::Fetch, || parts.map(Bytes::len).sum());
+    let bytes = parts.map(Bytes::len).sum();
+    response.throttle_time_ms = call.spend(Rate::Fetch, || bytes);
+    broker.traffic.fetched_bytes.inc_by(bytes as u64);
     response.encode(call.version, call.correlation_id)
 }
 

@@ -173,8 +173,9 @@ fn take_acknowledgements(call: &Call, turn: &Turn, request: &ShareFetchRequest) 
 
 fn encode(outcome: Result<Response, Refusal>, call: &Call) -> Result<Frame, Violation> {
     let answers = outcome.iter().flat_map(|response| response.partitions.values());
-    let bytes = || answers.flat_map(|answer| &answer.delivery.records).map(Bytes::len).sum();
-    let mut out = Encoder::throttled(call.correlation_id, call.spend(Rate::Fetch, bytes));
+    let bytes = answers.flat_map(|answer| &answer.delivery.records).map(Bytes::len).sum();
+    let mut out = Encoder::throttled(call.correlation_id, call.spend(Rate::Fetch, || bytes));
+    call.broker().traffic.fetched_bytes.inc_by(bytes as u64);
     out.error(outcome.as_ref().err().copied());
     let response = outcome.unwrap_or_default();
     out.fields.put_i32(response.lock_duration_ms);

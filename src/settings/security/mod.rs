@@ -36,6 +36,10 @@ pub struct Protocol {
 impl Protocol {
     pub(super) const NAMES: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
+    pub fn name(self) -> &'static str {
+        Self::NAMES[usize::from(self.has_tls) + 2 * usize::from(self.has_sasl)]
+    }
+
     pub(super) fn named(name: &str) -> Option<Protocol> {
         let index = Self::NAMES.iter().position(|known| known.eq_ignore_ascii_case(name))?;
         Some(Protocol { has_tls: index & 1 != 0, has_sasl: index & 2 != 0 })

@@ -9,6 +9,7 @@ mod census;
 mod choice;
 mod compaction;
 mod eraser;
+mod outline;
 mod policy;
 mod retention;
 mod rewrite;
@@ -24,6 +25,7 @@ pub use self::choice::Reason;
 use self::choice::{Candidate, Conditions};
 use self::compaction::Compactor;
 pub(super) use self::eraser::Eraser;
+pub(super) use self::outline::Findings;
 pub use self::policy::{Compaction, Policy};
 use self::retention::Retention;
 use self::rewrite::{Fate, rewrite};
@@ -144,6 +146,9 @@ impl<M: Machine> Store<M> {
         let cleaner = &mut *self.cleaner.lock();
         self.erase(pace)?;
         let step = cleaner.step(self, now_ms, pace).inspect_err(|error| cleaner.avoid(self, error))?;
+        if let Step::Cleaned(Cleaned { reason, segments, old_bytes, written_bytes }) = step {
+            self.metrics().note_rewrite(&format!("{reason:?}"), segments, old_bytes, written_bytes);
+        }
         if step != Step::Idle {
             self.erase(pace)?;
             self.measure_space()?;
@@ -167,6 +172,7 @@ impl Cleaner {
         if self.censuses.refresh(store, &log, now_ms, pace)? || ran_low || may_clean_more {
             self.compactor.due_ms = i64::MIN;
         }
+        store.findings.publish(&log, &self.censuses);
 
         let conditions = Conditions {
             settings: &store.settings,

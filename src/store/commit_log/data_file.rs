@@ -13,6 +13,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::header::{Header, MAX_FILE_BYTES, Seal};
+use crate::metrics::StoreMetrics;
 use crate::store::Position;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Files, NamedFile, segment_path};
@@ -44,12 +45,13 @@ pub struct DataFiles {
     buffers: Buffers,
     recent_syncs: AtomicU64,
     is_busy: AtomicBool,
+    pub metrics: StoreMetrics,
 }
 
 impl DataFiles {
     pub fn new(files: Files, dir: &Path) -> Arc<Self> {
-        let (cached, buffers, recent_syncs, is_busy) = Default::default();
-        Arc::new(Self { files, dir: dir.to_owned(), cached, buffers, recent_syncs, is_busy })
+        let (cached, buffers, recent_syncs, is_busy, metrics) = Default::default();
+        Arc::new(Self { files, dir: dir.to_owned(), cached, buffers, recent_syncs, is_busy, metrics })
     }
 
     pub fn note_sync(&self) {
@@ -152,6 +154,10 @@ impl DataFile {
         &self.home.buffers
     }
 
+    pub fn metrics(&self) -> &StoreMetrics {
+        &self.home.metrics
+    }
+
     pub fn unpin(self: &Arc<Self>) {
         self.state.lock().pinned = false;
         self.home.admit(self);
@@ -189,6 +195,7 @@ impl DataFile {
 
     /// Logs a failed read, once however often a consumer retries it.
     pub fn report(&self, place: u64, error: &StoreError) {
+        self.metrics().damaged_reads.inc();
         if self.reported_place.swap(place, Ordering::Relaxed) != place {
             tracing::error!("{error}");
         }

@@ -100,8 +100,7 @@ impl<'a> ColdReads<'a> {
         let Some((open, span)) = self.advised.pop_front() else { return };
         self.advised_bytes -= span.cost_bytes();
         self.file_changes -= usize::from(is_another_file(&open, self.advised.front()));
-        let source =
-            if span.wanted_bytes * 2 < span.bytes() { Source::SparseCopy } else { Source::PageCache };
+        let source = if span.wanted_bytes * 2 < span.bytes() { Source::SparseCopy } else { Source::Copy };
         let place = span.places.start;
         each(
             span.members,

@@ -48,6 +48,11 @@ pub(super) fn gather(
     spans::read(pieces, reach, |members, span| match span {
         Ok(span) => {
             was_direct |= span.source == Source::Direct;
+            if span.source != Source::Mapping {
+                let metrics = pieces[members[0]].data.metrics();
+                metrics.cold_reads.inc();
+                metrics.cold_read_bytes.inc_by(span.bytes.len() as u64);
+            }
             members.iter().for_each(|&number| gathering.take(number, &span));
         }
         Err(error) => gathering.fail(members, error),

@@ -130,6 +130,21 @@ pub fn epoch_at(log: &LogView, queue: &QueueView, offset: Offset) -> Result<Opti
     )
 }
 
+/// The largest timestamp of the first batch that has records at or after `offset`. It reads no batch.
+pub fn time_of_next_batch(log: &LogView, queue: &QueueView, offset: Offset) -> Result<Option<i64>> {
+    let found = walk_from(log, queue, offset).visit(
+        |_, _| true,
+        |_, entry| {
+            if entry.last_offset() < offset || entry.is_control() || entry.batch_bytes() <= HEADER_BYTES {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(entry.max_timestamp_ms)
+            }
+        },
+    );
+    Ok(found?.filter(|timestamp_ms| *timestamp_ms >= 0))
+}
+
 /// Where an epoch ended in a queue: at its first batch of a later one, or else at its end.
 pub fn end_of_epoch(log: &LogView, queue: &QueueView, epoch: Epoch) -> Result<Offset> {
     let later = Walk::new(log, queue, |entry| entry.epoch <= epoch).visit(

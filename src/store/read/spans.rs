@@ -63,8 +63,10 @@ pub struct Span {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Source {
-    /// The mapping, or a copy.
-    PageCache,
+    /// It was in memory.
+    Mapping,
+    /// A copy from the page cache.
+    Copy,
     /// A copy from the page cache that is mostly gaps.
     SparseCopy,
     Direct,
@@ -110,7 +112,7 @@ pub fn read(
         for (places, members) in spans(pieces, members) {
             if open.is_resident(places.clone()) {
                 let (place, bytes) = (places.start, open.mapping.clone().share(places));
-                each(members, Ok(Span { bytes, place, source: Source::PageCache }));
+                each(members, Ok(Span { bytes, place, source: Source::Mapping }));
             } else if reach == Reach::Memory {
                 return Err(NeedsDisk);
             } else {

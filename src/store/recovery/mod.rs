@@ -141,6 +141,7 @@ impl<M: Machine> Store<M> {
             sharing: Sharing::new(was_cut),
             cleaner: Mutex::default(),
             eraser: Default::default(),
+            findings: Default::default(),
             snapshots: Default::default(),
             allowance: Default::default(),
             bells: Default::default(),

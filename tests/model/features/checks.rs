@@ -132,7 +132,7 @@ impl World<'_> {
             let key = self.run.rng.bool().then(|| self.run.rng.u8(b'a'..b'e'));
             let since_ms = self.now_ms() - self.run.rng.choice([100, 1000, 1 << 30]).unwrap();
             let times = since_ms..=since_ms + self.run.rng.choice([200, 1 << 31]).unwrap();
-            let query = Query { key: key.map(|key| vec![key]), timestamps_ms: times.clone() };
+            let query = Query { key: key.map(|key| vec![key]), timestamps_ms: times.clone(), from: None };
             let Some(found) = self.find(broker, name, query) else { continue };
             let matches =
                 |it: &Record| (key.is_none() || it.key == key) && times.contains(&it.time_ms.unwrap());

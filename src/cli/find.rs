@@ -1,7 +1,5 @@
 //! `trunkline find`: asks a broker's admin listener for records, and prints them as they come.
 
-pub(super) mod show;
-
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 
@@ -10,9 +8,9 @@ use base64::engine::general_purpose::STANDARD;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
-use super::Failure;
 use super::admin_client::AdminArguments;
 use super::time::parse_time;
+use super::{Failure, show};
 use crate::admin::{self, FIND_PATH, FindParameters, FoundRecord};
 
 #[derive(clap::Args)]
@@ -44,21 +42,22 @@ pub(super) struct Arguments {
     admin: AdminArguments,
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
+pub(super) async fn run(arguments: Arguments) -> Result<(), Failure> {
     let Arguments { topic, key, key_base64, since, until, id, limit, json, admin } = arguments;
     let key_base64 = key.map(|key| STANDARD.encode(key.as_encoded_bytes())).or(key_base64);
-    let parameters = FindParameters { topic, id, key: None, key_base64, since, until, limit };
-    let mut out = BufWriter::new(io::stdout().lock());
-    let printed = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let body = admin.get(&format!("{FIND_PATH}?{}", serde_urlencoded::to_string(&parameters)?)).await?;
-        print(body, json, &mut out).await
-    });
-    match printed {
-        Err(error)
-            if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            Ok(())
-        }
+    let parameters = FindParameters {
+        topic,
+        id,
+        key: None,
+        key_base64,
+        since,
+        until,
+        partition: None,
+        offset: None,
+        limit,
+    };
+    let body = admin.get(&format!("{FIND_PATH}?{}", serde_urlencoded::to_string(&parameters)?)).await?;
+    match print(body, json, &mut BufWriter::new(io::stdout().lock())).await {
         Ok(0) if parameters.id.is_some() => {
             Err("No record has this id. It may have been deleted, have expired, or not be committed.".into())
         }

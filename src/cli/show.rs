@@ -16,12 +16,18 @@ pub fn printable(text: &str) -> String {
     pieces.collect()
 }
 
-fn shown(data: Option<&Data>) -> String {
+pub fn shown(data: Option<&Data>) -> String {
     match data {
         Some(Data::Text(text)) => printable(text),
         Some(Data::Binary { base64 }) => format!("(base64) {}", printable(base64)),
         None => "(null)".to_owned(),
     }
+}
+
+/// In UTC, or as the number if it is no time.
+pub fn time(timestamp_ms: i64) -> String {
+    let time = Timestamp::from_millisecond(timestamp_ms).ok().filter(|_| timestamp_ms >= 0);
+    time.map_or(timestamp_ms.to_string(), |time| format!("{time:.3}"))
 }
 
 pub fn as_text(record: &FoundRecord, is_first: bool, out: &mut impl Write) -> io::Result<()> {
@@ -31,10 +37,7 @@ pub fn as_text(record: &FoundRecord, is_first: bool, out: &mut impl Write) -> io
     }
     writeln!(out, "id      {}", printable(id))?;
     writeln!(out, "topic   {}, partition {partition}, offset {offset}", printable(topic))?;
-    match Timestamp::from_millisecond(*timestamp) {
-        Ok(time) if *timestamp >= 0 => writeln!(out, "time    {time:.3}")?,
-        _ => writeln!(out, "time    {timestamp}")?,
-    }
+    writeln!(out, "time    {}", time(*timestamp))?;
     writeln!(out, "key     {}", shown(key.as_ref()))?;
     for header in headers {
         writeln!(out, "header  {}={}", shown(Some(&header.key)), shown(header.value.as_ref()))?;
