@@ -1,7 +1,7 @@
 //! Consumer groups and their offsets, over the wire. Error codes and reply fields are Apache Kafka 4.4's.
 
 mod admin;
-mod consumers;
+pub mod consumers;
 mod membership;
 mod offsets;
 mod removal;
@@ -46,6 +46,11 @@ fn start() -> Broker {
         "group.max.size=3",
         "group.consumer.assignment.interval.ms=0",
     ])
+}
+
+/// Makes a classic group whose one member holds partitions 0 and 1 of a topic.
+pub fn found_classic(broker: &Broker, group: &str, topic: &str) {
+    assert_eq!(Member::new(broker, group).consume(topic, &[0, 1]), [0, 1]);
 }
 
 fn crash(broker: &mut Broker, members: &mut [&mut Member]) {

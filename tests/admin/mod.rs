@@ -22,7 +22,7 @@ const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
 pub const LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
+pub const GROUP: i8 = 32;
 
 /// Sets each `key=value`, and deletes each bare key.
 pub fn alter(client: &mut Client, (kind, name): Resource<'_>, edits: &[&str]) -> Option<ResponseError> {

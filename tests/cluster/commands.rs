@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::load::Load;
 use super::*;
-use crate::harness::{Broker, Cluster, Layout, free_address, wait_for, wait_until};
+use crate::harness::{Broker, Cluster, Layout, assert_says, column, free_address, wait_for, wait_until};
 use crate::security::Files;
 
 /// Runs `trunkline cluster` against one node's admin listener.
@@ -25,18 +25,9 @@ pub fn await_status(cluster: &Cluster, node: i32, holds: impl Fn(&Value) -> bool
     wait_for("the status to change", || status().filter(&holds))
 }
 
-/// One field of each member of the first set, or of each controller.
-pub fn column(list: &Value, field: &str) -> Value {
-    list.as_array().unwrap().iter().map(|it| it[field].clone()).collect()
-}
-
+/// One field of each member of the first set.
 pub fn members(status: &Value, field: &str) -> Value {
     column(&status["sets"][0]["members"], field)
-}
-
-#[track_caller]
-fn assert_says(text: String, words: &str) {
-    assert!(text.contains(words), "{text}");
 }
 
 #[test]

@@ -4,9 +4,10 @@ use std::fs;
 
 use serde_json::json;
 
-use super::commands::{await_status, column, command, members};
+use super::commands::{await_status, command, members};
 use super::load::Load;
 use super::*;
+use crate::harness::column;
 use crate::harness::{Cluster, Launch, Layout, wait_until};
 
 fn await_all_controllers(cluster: &Cluster, asked: i32) -> i32 {

@@ -11,9 +11,9 @@ const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
 const STALE_MEMBER_EPOCH: i16 = 113;
 
 /// A member of the consumer protocol. It gives up at once whatever it is told to.
-pub(super) struct Consumer {
+pub struct Consumer {
     /// Its generation is the member epoch.
-    pub member: Member,
+    pub(super) member: Member,
     owned: Vec<TopicPartitions>,
 }
 

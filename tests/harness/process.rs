@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
@@ -93,6 +93,13 @@ impl Launch {
         broker
     }
 
+    /// Does not wait for it.
+    pub fn spawn(&self) -> Broker {
+        let mut broker = Broker::not_started(self.clone());
+        broker.spawn();
+        broker
+    }
+
     /// Expects the broker to exit with an error before it is ready, and returns what it printed.
     pub fn refusal(&self) -> String {
         Broker::not_started(self.clone()).refusal()
@@ -142,7 +149,7 @@ impl Broker {
         settings.iter().fold(Launch::new(), |launch, setting| launch.set(setting)).start()
     }
 
-    pub(super) fn not_started(launch: Launch) -> Broker {
+    pub fn not_started(launch: Launch) -> Broker {
         // The system's temporary directory may be in memory, where a sync costs nothing.
         let scratch = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         Broker { launch, scratch, process: None, address: None }
@@ -309,7 +316,11 @@ impl Drop for Broker {
 }
 
 fn outcome(command: &mut Command) -> Result<String, String> {
-    let output = command.output().unwrap();
+    verdict(command.output().unwrap())
+}
+
+/// What a command printed, or else its refusal.
+pub(super) fn verdict(output: Output) -> Result<String, String> {
     match output.status.code() {
         Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
         Some(1 | 2) => Err(String::from_utf8(output.stderr).unwrap()),

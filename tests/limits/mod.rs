@@ -3,4 +3,4 @@
 mod connections;
 mod counts;
 mod memory;
-mod quotas;
+pub mod quotas;

@@ -19,11 +19,7 @@ use crate::harness::text;
 
 /// The status, and the whole reply without its date.
 fn get(broker: &Broker, target: &str, headers: &str) -> (u16, String) {
-    let (mut stream, mut reply) =
-        (TcpStream::connect(broker.admin_address().unwrap()).unwrap(), String::new());
-    let host = if headers.starts_with("Host") { "" } else { "Host: localhost:1\r\n" };
-    write!(stream, "GET {target} HTTP/1.0\r\n{host}{headers}\r\n\r\n").unwrap();
-    stream.read_to_string(&mut reply).unwrap();
+    let reply = broker.exchange(target, headers);
     (reply[9..12].parse().unwrap(), reply.lines().filter(|line| !line.starts_with("date:")).collect())
 }
 

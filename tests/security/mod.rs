@@ -21,7 +21,7 @@ const PASSWORDS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
 
 /// A listener named MAIN. Each mechanism with passwords has the user admin, whose password is `admin-secret`, and
 /// PLAIN has alice too. ACLs are on, and bind all but admin.
-fn secured(protocol: &str) -> Launch {
+pub fn secured(protocol: &str) -> Launch {
     let launch = Launch::new()
         .listeners("MAIN://127.0.0.1:0")
         .set(&format!("listener.security.protocol.map=MAIN:{protocol}"))

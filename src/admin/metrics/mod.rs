@@ -120,7 +120,7 @@ fn register_set(registry: &mut Registry, broker: &Broker, report: &Report) {
     let routing = broker.routing();
     let set = routing.routes().and_then(|routes| routes.view.sets.get(&routing.set()));
     let lossy = set.map_or(0, |it| it.lossy_elections.into());
-    gauge(registry, "set", "The number of its replica set", routing.set().into());
+    registry.register("set", "Its replica set", Info::new([("set", routing.set())]));
     gauge(registry, "set_members", "Its members", set.map_or(0, |it| it.roster.members.len() as u64));
     gauge(registry, "set_lossy_elections", "Its elections that may have lost records", lossy);
     if let Stance::Master { replicas, .. } = &report.stance {

@@ -8,7 +8,6 @@ use trunkline::unstable::acl::Operation;
 use super::*;
 use crate::acls::deny;
 use crate::cluster::{commit_offset, committed_offset, one, write};
-use crate::cluster::{one, write};
 use crate::harness::Launch;
 use crate::harness::wait_for;
 use crate::transactions::producer::{PROTOCOLS, Producer};

@@ -1,0 +1,65 @@
+//! `trunkline group`.
+
+use super::*;
+use crate::groups::consumers::Consumer;
+use crate::shares::{self, GROUP};
+
+#[test]
+fn a_group_is_resumed_described_moved_and_deleted() {
+    let broker = Broker::start();
+    broker.feed("produce t", "a\nb\nc\nd\n").unwrap();
+    assert_eq!(broker.run("consume t -g g -n 1").unwrap(), "a\n");
+    assert_eq!(broker.run("consume t -g g -n 2").unwrap(), "b\nc\n");
+    assert_eq!(broker.run("group list").unwrap(), "g\tclassic\tEmpty\n");
+    let offsets = json!([{"topic": "t", "partition": 0, "offset": 3, "end": 4, "lag": 1, "members": null}]);
+    assert_eq!(broker.run_for_json("group describe g")["offsets"], offsets);
+
+    let seeks = [
+        ("--to start --dry-run", 1),
+        ("--to start", 4),
+        ("--by 1", 3),
+        ("--to end", 0),
+        ("--to -2h", 4),
+        ("--to 99", 0),
+        ("--by -9", 4),
+    ];
+    for (words, lag) in seeks {
+        broker.run(&format!("group seek g {words}")).unwrap();
+        assert_eq!(broker.run_for_json("group describe g")["lag"], lag, "{words}");
+    }
+    assert_says(broker.run("group seek new --to end").unwrap_err(), "--topic makes a new one");
+    assert_eq!(broker.run("group seek new --to 2 -t t:0").unwrap(), "t\t0\t-\t2\n");
+    assert_eq!(
+        broker.feed("group delete -", broker.run("group list").unwrap()).unwrap(),
+        "g\tdeleted\nnew\tdeleted\n"
+    );
+    assert_says(broker.run("group describe g").unwrap_err(), "there is no group");
+}
+
+#[test]
+fn a_group_with_members_shows_them_and_is_left_alone() {
+    let broker = Broker::start();
+    broker.feed("produce t", "a\n").unwrap();
+    let _member = Consumer::join(&broker, "g", "m\u{1b}[2J", "t");
+    let described = broker.run_for_json("group describe g");
+    assert_eq!(
+        (&described["type"], &described["offsets"][0]["members"]),
+        (&json!("consumer"), &json!(["m\u{1b}[2J"]))
+    );
+    assert_says(broker.run("group describe g").unwrap(), r"m\u{1b}[2J");
+    assert_says(broker.run("group seek g --to end -t t").unwrap_err(), "stop them first");
+    assert_says(broker.run("consume t -g g").unwrap_err(), "has members");
+    assert_says(broker.run("group delete g").unwrap_err(), "Stop its consumers first");
+}
+
+#[test]
+fn a_share_group_is_described_and_moved() {
+    let broker = Broker::start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 1, &[]);
+    shares::write(client, &topic, 0..=9);
+    assert_eq!(shares::move_to(client, &topic, 2), None);
+    broker.run(&format!("group seek {GROUP} --by 5")).unwrap();
+    let described = broker.run_for_json(&format!("group describe {GROUP}"));
+    assert_eq!((&described["type"], &described["lag"]), (&json!("share"), &json!(3)));
+}
