@@ -1,19 +1,8 @@
 //! Trunkline is a Kafka-compatible broker whose partitions are indexes into one shared commit log.
 //!
-//! Most people run the `trunkline` binary. This library starts the same broker inside another program:
+//! Most people run the `trunkline` binary. This library starts the same broker inside another program.
 //!
-//! ```
-//! # let directory = tempfile::tempdir()?;
-//! # let directory = directory.path().to_str().unwrap();
-//! let settings = trunkline::Settings::builder()
-//!     .set("listeners", "PLAINTEXT://127.0.0.1:0")
-//!     .set("log.dirs", directory)
-//!     .build()?;
-//! let server = trunkline::Server::start(settings)?;
-//! println!("bootstrap.servers={}", server.address());
-//! server.stop();
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../docs/embedding.md")]
 
 #[deny(clippy::disallowed_methods)]
 mod acl;

@@ -150,7 +150,7 @@ fn write_a_fixture() {
     let mut producer = Producer::start(&mut cluster.connect(own), "spanning", PROTOCOLS[1], 60_000);
     for partition in [0, 1] {
         let leader = &mut cluster.connect(cluster.leader_of(&spread.name, partition));
-        wait_until("the write", || producer.try_write(leader, &spread, partition, &["k=both"]).is_ok());
+        wait_until("the write", || producer.try_write(leader, &spread, &[partition], "k=both").is_ok());
     }
     producer.commit(&mut cluster.connect(own));
     for node in NODES {

@@ -59,8 +59,8 @@ const NETWORK: &[Setting] = &[
     Setting::optional("controller.listener.names", List)
         .help("Entries of listeners that are not for clients. In a cluster, the first is the cluster listener."),
     Setting::new("admin.listener", Text, DEFAULT_ADMIN_LISTENER).help(
-        "Where to serve HTTP for trunkline find, as HOST:PORT. Empty means nowhere. If this is not set and the \
-         port is taken, a free one is used, and logged.",
+        "Where to serve the console, metrics and HTTP API, as HOST:PORT. Empty means nowhere. If this is not \
+         set and the port is taken, a free one is used, and logged.",
     ),
     Setting::new("socket.request.max.bytes", int_from(1), "104857600")
         .help("The largest request. A larger one closes its connection."),
