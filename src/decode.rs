@@ -220,6 +220,8 @@ impl Buf for Screen<'_> {
         // Compact counts and lengths are stored plus one, to leave zero for null.
         let value =
             varint.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)).saturating_sub(1);
+        // The decoder ends a varint at its fifth byte, whatever that says. Its tail would be judged with what follows.
+        let value = if varint[size_bytes - 1] < 0x80 { value } else { u32::MAX.into() };
         if self.could_be_count(value) {
             return Ok(byte);
         }

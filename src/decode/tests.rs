@@ -113,6 +113,14 @@ fn a_count_beyond_the_frame_is_refused() {
 }
 
 #[test]
+fn a_count_that_does_not_end_with_its_fifth_byte_is_refused() {
+    for count in [[0x80, 0x80, 0x80, 0x80, 0x80, 0x7f], [0x81, 0x80, 0x80, 0x80, 0x80, 0x01]] {
+        let body = Bytes::from([&count[..], &[0xff; 8]].concat());
+        assert_eq!(decoded::<MetadataRequest>(&body, 12), Err(DecodeError::CountTooLarge(u32::MAX.into())));
+    }
+}
+
+#[test]
 fn a_count_beyond_the_limit_is_refused_though_its_elements_are_there() {
     // 2,097,152 empty topic names, as an array and as a compact array.
     let old = [&[0, 0x20, 0, 0][..], &vec![0; 5 << 20]].concat();

@@ -37,7 +37,7 @@ fn failure(output: Output) -> String {
     assert_eq!(output.status.code(), Some(1), "{output:?}");
     let log = String::from_utf8(output.stderr).unwrap();
     assert!(output.stdout.is_empty() && !log.contains("panicked"), "{log}");
-    log.lines().last().unwrap().to_owned()
+    log.lines().rfind(|line| line.starts_with("error: ")).unwrap().to_owned()
 }
 
 #[track_caller]

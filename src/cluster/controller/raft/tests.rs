@@ -73,7 +73,11 @@ fn sample() -> State {
 fn the_format_of_version_1_stays_as_it_is() {
     let bytes = sample().encode();
     let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-    assert_eq!(hex, "GOLDEN");
+    assert_eq!(
+        hex,
+        "036f6e65024d01030400010103040005030304000600030400070104000e00030400080201010400\
+         01040003623a310901010304000501030400010101040001040003623a3109040000"
+    );
     assert_eq!(format!("{:?}", State::decode(&bytes).unwrap()), format!("{:?}", sample()));
 }
 
