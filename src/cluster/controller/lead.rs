@@ -36,11 +36,7 @@ impl Controller {
         self.is_leading.send_replace(true);
         tracing::info!(term = self.metrics().current_term, "this node leads the controllers");
         let in_touch = async {
-            while self
-                .metrics()
-                .last_quorum_acked
-                .is_some_and(|it| it.into_inner().elapsed() < self.session / 2)
-            {
+            while self.hears_quorum() {
                 sleep(self.tick()).await;
             }
         };
@@ -49,6 +45,13 @@ impl Controller {
             () = self.conduct() => {}
             () = self.tend_quorum() => {}
         }
+    }
+
+    fn hears_quorum(&self) -> bool {
+        let metrics = self.metrics();
+        // Raft notes no acknowledgements of a lone voter's.
+        metrics.membership_config.voter_ids().eq([self.id])
+            || metrics.last_quorum_acked.is_some_and(|it| it.into_inner().elapsed() < self.session / 2)
     }
 
     /// Whether a quorum still follows it. If so, its view has all that was committed.
