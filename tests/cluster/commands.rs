@@ -298,11 +298,14 @@ fn a_local_cluster_outlives_its_master_stops_on_a_signal_and_starts_again() {
     drop(taken);
 
     let mut local = Local::start(&data, port);
+    Client::connect(addresses[0]).create_topic("t", 1);
     let (master, mut client) = leader(3);
     client.produce("t", 0, &["a"]);
     kill_process(local.nodes[master], Signal::KILL).unwrap();
     leader(master).1.produce("t", 0, &["b"]);
-    wait_until("the news", || local.output().contains("To start it again: trunkline serve '"));
+    wait_until("the news", || {
+        local.output().contains("To start it again, with your --override flags: trunkline serve '")
+    });
     assert!(local.end_with(Signal::INT));
     assert!(local.nodes.iter().all(|it| test_kill_process(*it).is_err()));
     assert_eq!(local.output().matches("INFO stopped").count(), 2);

@@ -10,7 +10,7 @@ use trunkline::unstable::acl::Operation;
 use super::*;
 use crate::acls::deny;
 use crate::features::{configure, create};
-use crate::harness::Cluster;
+use crate::harness::{Cluster, wait_for};
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
@@ -80,12 +80,16 @@ fn the_master_judges_a_request_by_the_rights_of_its_sender() {
         "sasl.enabled.mechanisms=PLAIN",
         "authorizer.class.name=StandardAuthorizer",
         "super.users=User:ann",
+        "cluster.secret=twenty characters or so",
     ];
     let mut cluster = settings.iter().fold(layout, |layout, it| layout.set(it)).prepare();
     (1..=3).for_each(|node| cluster.node_mut(node).spawn());
     (1..=3).for_each(|node| cluster.node_mut(node).wait_until_ready().unwrap());
     for node in 1..=3 {
-        let log_in = |user, password| Client::connect(cluster.address(node)).log_in("PLAIN", user, password);
+        let log_in = |user, password| {
+            wait_for("clients to be taken", || Client::try_connect(cluster.address(node)))
+                .log_in("PLAIN", user, password)
+        };
         assert_eq!(create(&mut log_in("ann", "a"), &format!("ann-{node}"), &[]), Ok(()));
         let (error, message) = create(&mut log_in("bob", "b"), "bobs", &[]).unwrap_err();
         assert!(error == TopicAuthorizationFailed && message.contains("bob"), "{error:?}: {message}");

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use fastrand::Rng;
 use kafka_protocol::messages::ApiKey;
 use tokio::sync::watch;
+use trunkline::Settings;
 use trunkline::unstable::broker::Broker;
 use trunkline::unstable::cluster::link::{Caller, Dialer};
 use trunkline::unstable::cluster::{Mastery, Peers, Routes};
 
-use super::fixture::{self, ManualClock, SETTINGS};
+use super::fixture::{self, ManualClock};
 use super::request::seeds;
 use super::sample::{mutate, mutations};
 use super::sealing::take_piece;
@@ -22,7 +23,9 @@ fn told(mastery: Option<Mastery>) -> Wire {
     let mut broker: Broker = fixture::open(&fixture::disk(), clock.clone()).unwrap();
     // It knows no other node, so it dials none.
     let (_, routes) = watch::channel(Arc::new(Routes { view: Arc::default(), mastery }));
-    let caller = Arc::new(Caller::new(Arc::new(Dialer::new(&SETTINGS).unwrap())));
+    let member = Settings::builder().set("replication.members", "1@127.0.0.1:1,2@127.0.0.1:2");
+    let member = member.set("cluster.id", "one").set("brokerRole", "SLAVE").build().unwrap();
+    let caller = Arc::new(Caller::new(Arc::new(Dialer::new(&member).unwrap())));
     broker.peers = Some(Peers { routes, caller });
     Wire::over(broker, clock)
 }

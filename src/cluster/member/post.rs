@@ -82,8 +82,9 @@ impl<H: Host> Post<H> {
     }
 
     pub fn reopen(&mut self) -> Result<()> {
+        let needs_copy = self.store().needs_copy();
         self.is_current = false;
-        self.host.reopen()
+        self.host.reopen().map(|()| self.store().set_needs_copy(needs_copy))
     }
 
     pub fn send(&mut self, to: i32, message: Message) {

@@ -241,6 +241,7 @@ fn advance<H: Host>(
             })?;
             if staging.is_whole() {
                 staging.order_switch(post.store(), end, relied).map_err(Break::Failure)?;
+                post.store().set_needs_copy(false);
                 return Err(Break::Reopen);
             }
             let copied = Up::Copied { bytes: staging.written_bytes() };

@@ -11,7 +11,6 @@ use crate::cluster::{commit_offset, committed_offset, one, write};
 use crate::harness::Launch;
 use crate::harness::wait_for;
 use crate::transactions::producer::{PROTOCOLS, Producer};
-use crate::transactions::reader::committed;
 
 fn topics_at(cluster: &Cluster, node: i32) -> BTreeSet<(String, uuid::Uuid, usize)> {
     let topics = cluster.connect(node).list_topics().into_iter();
@@ -79,23 +78,22 @@ fn a_set_that_is_added_live_gets_new_partitions_and_no_others() {
 fn a_set_that_was_away_while_the_catalog_was_compacted_catches_up_and_keeps_its_data() {
     let eager = layout(&[1, 1]).set("mappedFileSizeCommitLog=4194304").set("log.cleaner.backoff.ms=20");
     let mut cluster = eager.set("log.retention.check.interval.ms=50").start();
-    let (kept, replaced, filler) = (cluster.topic(2, &[]), cluster.topic(2, &[]), cluster.topic_on(0));
+    let (kept, replaced) = (cluster.topic(2, &[]), cluster.topic(2, &[]));
     for topic in [&kept, &replaced] {
         cluster.connect(2).produce(&topic.name, 1, &["old"]);
     }
     cluster.stop(2);
 
     let client = &mut cluster.connect(1);
-    for _ in 0..20 {
-        client.delete_topic(&replaced.name);
-        client.create_topic(&replaced.name, 2);
-    }
-    let first_file = cluster.node(1).data_dir().join("commitlog/00000000000000000000");
-    (0..20).for_each(|_| _ = client.produce(&filler.name, 0, &[vec![0; 500_000]]));
-    client.delete_topic(&filler.name);
     wait_until("the catalog to be compacted", || {
-        let name = replaced.name.as_bytes();
-        std::fs::read(&first_file).unwrap().windows(name.len()).filter(|it| *it == name).count() == 1
+        for _ in 0..20 {
+            client.delete_topic(&replaced.name);
+            client.create_topic(&replaced.name, 2);
+        }
+        let filler = Topic::create(client, 2, &[]);
+        (0..10).for_each(|_| _ = client.produce(&filler.name, 0, &[vec![0; 500_000]]));
+        client.delete_topic(&filler.name);
+        cluster.node(1).log().contains("reason=Compact")
     });
 
     cluster.restart(2);
@@ -191,7 +189,8 @@ fn the_directory_of_one_set_among_several_serves_as_a_lone_broker() {
         for written in [&topic, &fresh] {
             producer.write(client, written, "k=new");
             producer.commit(client);
-            assert_eq!(committed(client, written).pop().unwrap(), "k=new");
+            let read = lone.run(&format!("consume {}:0 --from end-2", written.name)).unwrap();
+            assert_eq!(read, "new\n");
         }
     }
 }

@@ -58,6 +58,7 @@ impl Master {
             .set("replication.ack", "majority")
             .set("offsets.topic.num.partitions", 2)
             .set("mappedFileSizeCommitLog", 4 << 20)
+            .set("log.cleaner.backoff.ms", 10)
             .build()
             .unwrap();
         let (dialer, clock) = (Arc::new(Dialer::new(&settings).unwrap()), Arc::<Hands>::default());
