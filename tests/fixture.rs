@@ -215,7 +215,7 @@ fn a_lone_brokers_directory_opens_whole_with_or_without_its_derived_files() {
         assert_says(broker.find(&["plain", "--key", "zstd"]).unwrap(), "zstd 2");
         assert_says(broker.feed("produce plain", "a").unwrap_err(), "TopicAuthorizationFailed");
         assert_eq!(column(&broker.run_for_json("user list"), "user"), json!(["alice", "alice"]));
-        assert_eq!(admin::value(&mut broker.connect(), (admin::BROKER, ""), "message.max.bytes"), "12345");
+        assert_eq!(admin::value(&mut broker.connect(), (admin::BROKER, ""), "message.max.bytes"), "12345/3");
         assert_eq!(broker.get_json(&format!("/v1/group?id={}", shares::GROUP))["lag_records"], 2);
         for group in ["classic", "modern"] {
             assert_eq!(

@@ -17,6 +17,7 @@ use crate::store::{StoreError, stop_process};
 /// Beyond this, letters are dropped. They gather only while the member waits for its disk.
 const MAX_WAITING_EVENTS: usize = 16_384;
 
+#[expect(clippy::large_enum_variant, reason = "nearly all are letters")]
 pub enum Event {
     Input(Input),
     Promote { accepts_loss: bool, outcome: oneshot::Sender<Result<(), String>> },

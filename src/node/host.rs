@@ -24,7 +24,9 @@ use crate::store::{EpochStart, Store, StoreError, Wound};
 
 /// Passes the links that concern the broker to its present life, so that they end with it.
 #[derive(Default)]
-pub(super) struct Hatch(Mutex<Option<(Handle, Arc<Service>, Arc<Broker>)>>);
+pub(super) struct Hatch(Mutex<Option<Receivers>>);
+
+type Receivers = (Handle, Arc<Service>, Arc<Broker>);
 
 impl Hatch {
     pub fn pass(&self, link: Link) {

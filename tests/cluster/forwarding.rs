@@ -83,7 +83,11 @@ fn the_master_judges_a_request_by_the_rights_of_its_sender() {
         "cluster.secret=twenty characters or so",
     ];
     let mut cluster = settings.iter().fold(layout, |layout, it| layout.set(it)).prepare();
-    (1..=3).for_each(|node| cluster.node_mut(node).spawn());
+    for id in 1..=3 {
+        let (listeners, node) = (format!("PLAINTEXT://{}", cluster.address(id)), cluster.node_mut(id));
+        node.launch = node.launch.clone().listeners(&listeners);
+        node.spawn();
+    }
     (1..=3).for_each(|node| cluster.node_mut(node).wait_until_ready().unwrap());
     for node in 1..=3 {
         let log_in = |user, password| {

@@ -9,6 +9,7 @@ use trunkline::unstable::batch::Builder;
 
 use crate::harness::{Broker, Topic};
 use crate::recovery::{assert_mentions, commit_request, entries, files_in, fingerprint, flip, segments};
+use crate::security::secured;
 use crate::transactions::producer::{Producer, Protocol};
 
 /// Returns the exit code, standard output and standard error.
@@ -240,8 +241,8 @@ fn export_shows_the_state_whether_or_not_there_is_a_checkpoint() {
 
 #[test]
 fn neither_dump_nor_export_shows_a_credential() {
-    let mut broker =
-        Broker::start_with(&["sasl.scram.initial.users=SCRAM-SHA-256=[name=alice,password=secret]"]);
+    let alice = "sasl.scram.initial.users=SCRAM-SHA-256=[name=alice,password=secret]";
+    let mut broker = secured("SASL_PLAINTEXT").set(alice).start();
     broker.stop();
     let dump = printed(&broker, &["dump", "--queue", "0", "--records"]);
     let credential = dump.lines().find(|line| line.contains("alice")).expect("the user was made");

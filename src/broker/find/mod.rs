@@ -194,8 +194,7 @@ impl Search {
         (partition, offsets): (i32, Range<Offset>),
         each: &mut impl FnMut(MessageId, &Record<'_>),
     ) -> Result<usize, FindError> {
-        let is_wanted = self.query.from.is_none_or(|(wanted, _)| wanted == partition)
-            && offsets.end > *self.offsets.start();
+        let is_wanted = self.query.from.is_none_or(|(wanted, _)| wanted == partition);
         let Some(id) = self.topic.queue(partition).filter(|_| is_wanted) else { return Ok(0) };
         let now_ms = broker.clock.wall_ms();
         let (log, queue) = broker.store.lock_then(|log| (log.log(), log.served_queue(id, now_ms)));
@@ -203,7 +202,7 @@ impl Search {
         let (from, end) =
             (offsets.start.max(queue.start()).max(*self.offsets.start()), offsets.end.min(queue.end()));
         let Query { key, timestamps_ms, .. } = &self.query;
-        // The queue may start within one of these batches.
+        // The queue, or the search, may start within one of these batches.
         let wanted = queue.clone().up_to(end.max(from.next())).within(timestamps_ms.clone());
         let batches = read::read_one(&log, Want { queue: wanted, from, max_bytes: STEP_BYTES })?;
         let (mut bytes, mut next) = (0, None);

@@ -237,7 +237,11 @@ impl Broker {
             self.shares.spread.orders_taken.fetch_add(1, SeqCst);
             match order {
                 ShareOrder::Restart(group, topics) => self.restart_for_coordinator(&group, topics),
-                ShareOrder::Forget(topics) => Some(self.forget_for_coordinator(&topics)).map(drop),
+                ShareOrder::Forget(topics) => {
+                    // `obey` waits for all that was written.
+                    let _ = self.forget_for_coordinator(&topics);
+                    Some(())
+                }
                 ShareOrder::Nothing => Some(()),
             }
         });

@@ -70,6 +70,7 @@ struct Departure {
     until_ms: i64,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly all are letters")]
 pub enum Input {
     View(Arc<View>),
     Letter(Letter, Bytes),

@@ -100,7 +100,8 @@ fn a_set_that_was_away_while_the_catalog_was_compacted_catches_up_and_keeps_its_
     wait_for_one_catalog(&cluster);
     let client = &mut cluster.at_master(1);
     assert_eq!(client.read_texts(&kept.name, 1), ["old"]);
-    assert_eq!(client.produce(&replaced.name, 1, &["new"]), 0);
+    let leader = &mut cluster.connect(cluster.leader_of(&replaced.name, 1));
+    assert_eq!(leader.produce(&replaced.name, 1, &["new"]), 0);
 }
 
 #[test]
