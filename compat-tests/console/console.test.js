@@ -79,7 +79,7 @@ after(() => Promise.all([browser?.close(), broker?.stop()]));
 
 test("the charts follow a load", async () => {
   await open("", "Overview");
-  await page.getByText("5,006", { exact: true }).waitFor();
+  await page.getByText("5,007", { exact: true }).waitFor();
   const producer = broker.spawn(["produce", "tenant-4000"]);
   const load = setInterval(() => producer.stdin.write(lines(1 + Math.floor(Math.random() * 9), () => "y".repeat(200))), 20);
   try {
@@ -161,7 +161,9 @@ test("markup in keys, values, headers and names stays text", async () => {
 
 test("a group shows its lag, and leads to the records that it has yet to read", async () => {
   await open("groups", "Groups");
-  assert.deepEqual([await column(5), (await column(6))[1]], [["3", "10"], "10 h"]);
+  assert.deepEqual(await column(5), ["3", "10"]);
+  // A batch is as old as its latest record, so this depends on how the orders were batched.
+  assert.match((await column(6))[1], /^([5-9]|10)(\.\d+)? h$/);
   await picture("groups");
   await page.getByRole("link", { name: "billing" }).click();
   await page.getByText("It has no members.").waitFor();

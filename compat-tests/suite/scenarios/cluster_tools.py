@@ -1,4 +1,4 @@
-"""Kafka's tools for the cluster as a whole get true answers from a single node, or a set of them."""
+"""Kafka's tools for the cluster as a whole get true answers from one node, or a set of them."""
 
 import json
 import re

@@ -21,7 +21,8 @@ def prints_each_partitions_leader_and_refuses_what_cannot_be(case: Case) -> None
     expect("partitions", [partition for partition, *_ in found], ["0", "1"])
     for _, leader, replicas, in_sync in found:
         expect("leader", leader, replicas.split(",")[0])
-        expect("replicas and ISR", [sorted(it.split(",")) for it in (replicas, in_sync)], [nodes] * 2)
+        expect("replicas", sorted(replicas.split(",")), nodes)
+        expect("ISR", sorted(in_sync.split(",")), nodes)
     for trouble in ("--under-replicated-partitions", "--unavailable-partitions"):
         expect(trouble, tool(case, "topics", "--describe", topic, trouble), "")
 

@@ -21,7 +21,7 @@ import { bytes, count, percent, time } from "./format.js";
 
 const PAGE = 20;
 const STRIP_CELLS = 200;
-const COLOURS = 8;
+const PALETTE = Array.from({ length: 8 }, (_, number) => `series-${number}`);
 
 /** @type {(segments: Segment[], of: (segment: Segment) => number) => number} */
 const total = (segments, of) => segments.reduce((sum, it) => sum + of(it), 0);
@@ -61,9 +61,13 @@ function strip(segments) {
 
 /** @type {(segment: Segment, contents: Contents, colours: Map<string, string>) => Node[]} */
 function composition(segment, { topics, other_topics, other_bytes, internal_bytes }, colours) {
+  const taken = new Set();
   const named = topics.map(({ name, bytes: size }) => {
-    const colour = colours.get(name) ?? `series-${colours.size % COLOURS}`;
-    colours.set(name, colour);
+    // A topic keeps its colour from segment to segment, unless a larger one here has the same.
+    const usual = colours.get(name) ?? PALETTE[colours.size % PALETTE.length];
+    const colour = [usual, ...PALETTE].find((it) => !taken.has(it)) ?? usual;
+    colours.set(name, usual);
+    taken.add(colour);
     return { colour, size, text: name };
   });
   const others = [

@@ -25,7 +25,7 @@ export const topicLink = (name) => link(route("topic", { name }), name);
 /** @type {(topic: Summary) => HTMLElement} */
 function kindOf({ kind, link: other, is_compacted }) {
   const words = kind === "view" ? "view of " : "delays to ";
-  return make("span", {}, other ? make("span", {}, words, topicLink(other)) : kind, is_compacted && badge("compacted"));
+  return make("span", {}, make("span", {}, other ? make("span", {}, words, topicLink(other)) : kind), is_compacted && badge("compacted"));
 }
 
 /** @type {(topic: Summary) => string} */
