@@ -58,7 +58,7 @@ pub(in crate::store) fn until(
             if is_last(&aborted, found.len()) {
                 return Ok(Ok(found));
             }
-            wants[0].from = aborted.marker.next();
+            wants[0].from = note.last_offset().next();
         }
         if notes.bytes == 0 {
             break;
