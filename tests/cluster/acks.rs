@@ -28,8 +28,8 @@ fn await_in_sync(client: &mut Client, topic: &Topic, count: usize) {
 
 #[test]
 fn acks_one_waits_for_the_master_alone_and_consumers_for_the_commit() {
-    // No replica is given up on while the test runs.
-    let lasting = ["broker.session.timeout.ms=600000", "replica.lag.time.max.ms=600000"];
+    // No replica is given up on while the test runs. The first election takes a tenth of a session.
+    let lasting = ["broker.session.timeout.ms=40000", "replica.lag.time.max.ms=600000"];
     for (ack, holding_up) in [("majority", 2), ("in-sync", 1)] {
         let (mut cluster, mut client, topic) = start(ack, &lasting);
         let (mut patient, replicas) = (cluster.connect(cluster.master()), cluster.replicas());

@@ -117,7 +117,10 @@ fn the_copy_goes_on_through_a_failover_of_either_set() {
         cluster.restart(master);
         cluster.wait_for_full_isr();
         wait_for_one_catalog(&cluster);
-        assert_eq!(cluster.at_master(1).produce(&doomed.name, 3, &["a"]), 0);
+        // A set that is between masters gets no new partitions.
+        for (partition, set) in (0..).zip(cluster.placement(&doomed)) {
+            assert_eq!(cluster.at_master(set).produce(&doomed.name, partition, &["a"]), 0);
+        }
     }
 }
 
