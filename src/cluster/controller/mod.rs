@@ -20,6 +20,6 @@ mod tests;
 pub use self::attend::attend;
 pub use self::change::Change;
 pub use self::conductor::Conductor;
-pub use self::inquiry::{Overview, Standing, Voter, inspect, send_order};
+pub use self::inquiry::{Overview, Voter, inspect, send_order};
 pub use self::orders::{Obeyed, Order};
 pub use self::service::{Controller, ControllerError};

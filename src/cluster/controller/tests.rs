@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::attendance::Attendance;
+use super::inquiry::Standing;
 use super::*;
 use crate::cluster::link::{Caller, Dialer};
 use crate::cluster::{Ballot, MemberId, Node, Report, Rules, Stance, View};

@@ -1,5 +1,6 @@
 //! What befalls a set: the faults, and what its operator does meanwhile.
 
+use trunkline::unstable::batch::Epoch;
 use trunkline::unstable::cluster::controller::Order;
 use trunkline::unstable::cluster::member::Host;
 use trunkline::unstable::cluster::{Members, ReplicaSet};
@@ -90,6 +91,24 @@ impl World {
             );
         }
         if is_mute && is_deaf { "partition" } else { "one-way partition" }
+    }
+
+    /// If a master from before its vote still runs, the two then reach each other and nobody else. Only the fence keeps
+    /// them from committing, and chance alone seldom brings this about.
+    pub fn leave_with_old_master(&mut self, voter: i32, fence: Option<Epoch>) {
+        let is_outvoted = |epoch| Some(epoch) < fence;
+        let old_master = self.nodes.iter_mut().find_map(|(id, node)| {
+            node.member.as_mut()?.host().mastery.is_some_and(is_outvoted).then_some(*id)
+        });
+        // One that can hear the others will learn of the election in time.
+        let Some(old_master) = old_master.filter(|it| self.network.cuts.contains(&(voter, *it))) else {
+            return;
+        };
+        let others = self.nodes.keys().copied().chain([CONTROLLER]).filter(|it| *it != old_master);
+        self.network.cuts = others
+            .flat_map(|other| [(voter, other), (other, voter), (old_master, other), (other, old_master)])
+            .collect();
+        self.note("voter left with the old master");
     }
 
     pub fn promote(&mut self, node: i32) -> &'static str {

@@ -17,6 +17,7 @@ use std::ops::Range;
 
 use trunkline::unstable::cluster::Stance;
 use trunkline::unstable::cluster::member::{Host, Safeguard};
+use trunkline::unstable::settings::Ack;
 
 use self::ledger::{LOST, TWO_MASTERS, visible};
 use self::plan::SESSION_MS;
@@ -34,6 +35,7 @@ const EVENTS: &[&str] = &[
     "slow disk",
     "partition",
     "one-way partition",
+    "voter left with the old master",
     "controller down",
     "disk lost",
     "node added",
@@ -166,13 +168,19 @@ fn ten_thousand_sets_lose_nothing_acknowledged_and_heal() {
 #[test]
 fn leaving_out_the_fence_or_the_truncation_is_noticed() {
     for safeguard in [Safeguard::Fence, Safeguard::Truncation] {
+        // Here a single voter is enough for an old master to commit with.
+        let is_at_risk = |seed: &u64| {
+            let plan = World::new(*seed).plan;
+            plan.has_controller && plan.ack == Ack::Majority && plan.size == 3
+        };
         let loses_data = |seed: &u64| {
             let mut world = World::new(*seed);
             world.plan.omitted = Some(safeguard);
             attempt(|| world.live())
                 .is_err_and(|failure| failure.contains(LOST) || failure.contains(TWO_MASTERS))
         };
-        let seed = (0..400).find(loses_data).unwrap_or_else(|| panic!("no seed misses the {safeguard:?}"));
+        let seed = (0..400).filter(is_at_risk).find(loses_data);
+        let seed = seed.unwrap_or_else(|| panic!("no seed misses the {safeguard:?}"));
         println!("without the {safeguard:?}, seed {seed} fails");
         World::new(seed).live();
     }

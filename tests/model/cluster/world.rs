@@ -296,6 +296,9 @@ impl World {
             if is_news && self.is_stormy && self.one_in(25) {
                 node.machine.disk.cut_power_after(self.rng.u64(0..6));
             }
+            if is_news && self.is_stormy && self.one_in(2) {
+                self.leave_with_old_master(id, report.ballot.fence);
+            }
         }
     }
 }
