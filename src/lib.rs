@@ -36,6 +36,7 @@ mod settings;
 mod shares;
 #[deny(clippy::disallowed_methods)]
 mod store;
+mod tls;
 #[deny(clippy::disallowed_methods)]
 mod transactions;
 

@@ -19,6 +19,7 @@ mod framing;
 mod fuzz;
 mod groups;
 mod idempotence;
+mod imports;
 mod kill;
 mod limits;
 mod model;

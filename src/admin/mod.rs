@@ -43,7 +43,8 @@ use self::reply::refuse;
 use crate::acl::{Operation, Principal};
 use crate::broker::Broker;
 use crate::cluster::Desk;
-use crate::security::{Gate, Stream, TLS_HANDSHAKE};
+use crate::security::Gate;
+use crate::tls::{Stream, TLS_HANDSHAKE};
 
 /// How long a client may take to send a request, or to read some more of a reply.
 const PATIENCE: Duration = Duration::from_secs(60);

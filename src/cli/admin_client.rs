@@ -15,8 +15,8 @@ use tokio::time::timeout;
 use super::Failure;
 use super::show::printable;
 use crate::admin;
-use crate::security::{Connector, Credentials};
 use crate::settings::DEFAULT_ADMIN_LISTENER;
+use crate::tls::{Connector, Credentials};
 
 /// How long a listener may take to begin its reply. The rest may then take as long as it needs.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Failure;
 use super::arguments::SettingsArguments;
-use crate::Server;
+use crate::node::Server;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

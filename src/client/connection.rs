@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::ClientError;
 use super::patience::PATIENCE;
 use crate::decode::decode;
-use crate::security::{Connector, Stream};
+use crate::tls::{Connector, Stream};
 
 const CLIENT_ID: &str = "trunkline";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

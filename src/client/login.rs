@@ -5,8 +5,9 @@ use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use kafka_protocol::protocol::StrBytes;
 
 use super::{ClientError, Connection};
-use crate::security::{Credentials, ScramClient};
+use crate::security::ScramClient;
 use crate::settings::Mechanism;
+use crate::tls::Credentials;
 
 impl Connection {
     pub(super) async fn log_in(&mut self, credentials: Credentials<'_>) -> Result<(), ClientError> {

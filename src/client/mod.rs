@@ -16,7 +16,7 @@ mod offsets;
 mod patience;
 mod producer;
 
-pub use crate::security::Connector;
+pub use crate::tls::Connector;
 pub use cluster::Cluster;
 pub use connection::{Connection, Replies, Requests, Sent};
 pub use consumer::{Consumer, Cursor, Fetched};

@@ -9,8 +9,8 @@ use smallvec::{SmallVec, smallvec};
 use super::Call;
 use crate::broker::State;
 use crate::decode::DecodeError;
-use crate::security::TLS_HANDSHAKE;
 use crate::store::{Position, Store};
+use crate::tls::TLS_HANDSHAKE;
 
 /// A response with its length prefix, in parts that are written one after the other.
 pub type Frame = SmallVec<[Bytes; 1]>;

@@ -7,12 +7,12 @@ use tokio::io;
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
 
+use super::Sasl;
 use super::denial_log::DenialLog;
-use super::tls::{self, Inputs};
-use super::{Sasl, TLS_HANDSHAKE, Tls};
 use crate::acl::Principal;
 use crate::broker::Broker;
 use crate::settings::{BrokerConfig, Security, Settings, Stores, TlsSettings};
+use crate::tls::{self, Inputs, TLS_HANDSHAKE, Tls};
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 

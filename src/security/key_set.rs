@@ -9,7 +9,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ring::signature::{self, RsaPublicKeyComponents, UnparsedPublicKey};
 use serde::Deserialize;
 
-use super::watched::text_of;
+use crate::tls::text_of;
 
 const MIN_MODULUS_BYTES: usize = 2048 / 8;
 

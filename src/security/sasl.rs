@@ -3,12 +3,12 @@
 use super::key_set::KeySet;
 use super::passwords::PlainUsers;
 use super::scram_exchange::ScramServer;
-use super::watched::{Watched, read_file};
 use super::{bearer, token};
 use crate::acl::Principal;
 use crate::broker::{Broker, Pending};
 use crate::scram::Hash;
 use crate::settings::{Mechanism, SaslSettings};
+use crate::tls::{Watched, read_file};
 
 pub struct Sasl {
     pub settings: SaslSettings,

@@ -10,13 +10,13 @@ use axum::http::Method;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 
-use crate::Settings;
 use crate::admin::{ORDERS_PATH, OrderParameters, STATUS_PATH, Status};
 use crate::cli::Failure;
 use crate::cli::admin_client::{AdminArguments, Dropped};
 use crate::cli::show::printable;
 use crate::cluster::controller::{inspect, send_order};
 use crate::cluster::link::{Caller, Dialer};
+use crate::settings::Settings;
 use crate::settings::{Addresses, Authority};
 
 /// A broker closes its admin listener for a moment when its role changes.

@@ -13,12 +13,12 @@ use tokio::time::timeout;
 
 use super::progress::Meter;
 use super::unless_unread;
-use crate::Settings;
 use crate::admin::{BACKUP_PATH, ERROR_TRAILER, Manifest};
 use crate::broker::offline;
 use crate::cli::Failure;
 use crate::cli::admin_client::AdminArguments;
 use crate::cli::show;
+use crate::settings::Settings;
 use crate::store::backup::Copy;
 use crate::store::fs::DiskFs;
 use crate::store::offline::Progress;

@@ -16,8 +16,8 @@ use self::progress::Meter;
 use super::Failure;
 use super::arguments::SettingsArguments;
 use super::show;
-use crate::Settings;
 use crate::broker::offline;
+use crate::settings::Settings;
 use crate::store::fs::DiskFs;
 use crate::store::offline::{Finding, Severity, Stopped};
 

@@ -14,8 +14,8 @@ use tokio::time::timeout;
 
 use super::greeting::{Greeter, WANTS_TLS, refusal};
 use super::{Channel, Link};
-use crate::security::{Binding, NodeTls, TLS_HANDSHAKE, Tls};
 use crate::settings::Settings;
+use crate::tls::{Binding, NodeTls, TLS_HANDSHAKE, Tls};
 
 /// A greeting may take this many sessions, and so may the other machine to acknowledge bytes. By then the cluster has
 /// long gone on without it, and a new link recovers sooner than TCP's own ever longer waits.

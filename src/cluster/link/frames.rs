@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
 
-use crate::security::Stream;
+use crate::tls::Stream;
 
 /// The largest entry of a log has 256 MiB and an envelope.
 const MAX_FRAME_BYTES: usize = 512 << 20;

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Channel, Link, Reader, Writer, frames};
-use crate::security::{Binding, Stream, TLS_HANDSHAKE};
 use crate::settings::Secret;
+use crate::tls::{Binding, Stream, TLS_HANDSHAKE};
 
 const MAGIC: [u8; 8] = *b"TRNKlink";
 /// What a listener with TLS says to a node without.

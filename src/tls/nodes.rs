@@ -15,7 +15,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, ServerConfig, Signature
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use super::tls::{self, Inputs};
+use super::listener::{self, Inputs};
 use super::watched::Watched;
 use super::{Stream, connector};
 use crate::settings::{ClientTls, Stores, TlsSettings};
@@ -72,12 +72,12 @@ impl NodeTls {
 }
 
 fn configure(stores: &Stores, inputs: &Inputs) -> Result<(Arc<ServerConfig>, Arc<ClientConfig>), String> {
-    let server = tls::configure(&TlsSettings::between_nodes(), inputs)?;
+    let server = listener::configure(&TlsSettings::between_nodes(), inputs)?;
     if inputs.trust.is_some() {
         let client = connector::configure(&ClientTls { stores: stores.clone(), checks_host: false })?;
         return Ok((server.into(), client.into()));
     }
-    let provider = Arc::new(tls::provider(&[]));
+    let provider = Arc::new(listener::provider(&[]));
     let verifier = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder = builder.expect("the provider has the default versions").dangerous();

@@ -23,14 +23,14 @@ use crate::settings::{ClientAuth, Stores, TlsSettings};
 pub const TLS_HANDSHAKE: u8 = 0x16;
 
 pub struct Tls {
-    pub(super) settings: TlsSettings,
+    pub settings: TlsSettings,
     config: Watched<Inputs, ServerConfig>,
 }
 
 #[derive(PartialEq)]
-pub(super) struct Inputs {
-    pub keys: Option<Store>,
-    pub trust: Option<Store>,
+pub struct Inputs {
+    pub(super) keys: Option<Store>,
+    pub(super) trust: Option<Store>,
 }
 
 impl Inputs {
@@ -57,7 +57,7 @@ impl Inputs {
 }
 
 impl Tls {
-    pub(super) fn load(settings: &TlsSettings, stores: &Stores) -> Result<Self, String> {
+    pub fn load(settings: &TlsSettings, stores: &Stores) -> Result<Self, String> {
         let inputs = Inputs::read(stores)?;
         let expiry = inputs.check_expiry();
         let config = Watched::new(inputs, |inputs| configure(settings, inputs))?;
@@ -69,7 +69,7 @@ impl Tls {
     }
 
     /// Returns whether anything had changed.
-    pub(super) fn reload(&self, stores: Result<Stores, String>) -> Result<bool, String> {
+    pub fn reload(&self, stores: Result<Stores, String>) -> Result<bool, String> {
         let inputs = stores.and_then(|stores| Inputs::read(&stores));
         self.config.update(inputs, |inputs| configure_again(&self.settings, inputs))
     }
@@ -115,7 +115,7 @@ pub(super) fn explain(error: &rustls::Error) -> String {
 }
 
 /// For a change, which must not make things worse.
-pub(super) fn configure_again(settings: &TlsSettings, inputs: &Inputs) -> Result<ServerConfig, String> {
+pub fn configure_again(settings: &TlsSettings, inputs: &Inputs) -> Result<ServerConfig, String> {
     inputs.check_expiry().and_then(|()| configure(settings, inputs))
 }
 

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-pub(super) struct Watched<I, T> {
+pub struct Watched<I, T> {
     in_use: RwLock<Arc<T>>,
     /// The last input, good or bad, so that each change is reported once. Comparing contents, and not times,
     /// notices every way of replacing a file.
@@ -42,7 +42,7 @@ impl<I: PartialEq, T> Watched<I, T> {
     }
 }
 
-pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, String> {
+pub fn read_file(path: &Path) -> Result<Vec<u8>, String> {
     let read = || {
         // Opening a pipe would wait for ever.
         let metadata = path.metadata()?;
@@ -56,6 +56,6 @@ pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, String> {
 }
 
 /// A file's text, whichever byte order mark an editor gave it.
-pub(super) fn text_of(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+pub fn text_of(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }

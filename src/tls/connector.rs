@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::tls::{self, Inputs};
+use super::listener::{self, Inputs};
 use super::watched::{read_file, text_of};
 use crate::settings::{ClientLogin, ClientSettings, ClientTls, Mechanism};
 
@@ -70,7 +70,8 @@ impl Connector {
 }
 
 pub(super) fn configure(settings: &ClientTls) -> Result<ClientConfig, String> {
-    let (Inputs { keys, trust }, provider) = (Inputs::read(&settings.stores)?, Arc::new(tls::provider(&[])));
+    let (Inputs { keys, trust }, provider) =
+        (Inputs::read(&settings.stores)?, Arc::new(listener::provider(&[])));
     let trust = trust.expect("a client's settings name a truststore");
     let (roots, revocations) = trust.authorities()?;
     let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone())
@@ -87,7 +88,7 @@ pub(super) fn configure(settings: &ClientTls) -> Result<ClientConfig, String> {
     let Some(store) = keys else { return Ok(builder.with_no_client_auth()) };
     let (chain, key) = store.keys()?;
     let config = builder.with_client_auth_cert(chain, key);
-    config.map_err(|error| format!("{} cannot be used: {}", store.name, tls::explain(&error)))
+    config.map_err(|error| format!("{} cannot be used: {}", store.name, listener::explain(&error)))
 }
 
 /// Accepts a certificate that is good in all but its names, which are the last thing to be checked.
