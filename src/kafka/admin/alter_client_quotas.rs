@@ -11,11 +11,12 @@ use kafka_protocol::messages::{AlterClientQuotasRequest, AlterClientQuotasRespon
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 
 use super::config_resource::invalid;
-use super::topic_changes::{code_and_message, decide_each, refuse_repeats};
+use super::topic_changes::{decide_each, refuse_repeats};
 use crate::acl::Operation::AlterConfigs;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::Refusal;
+use crate::kafka::fields::code_and_message;
 use crate::kafka::{Call, Check};
 use crate::quotas::{Entity, Name, Rate};
 

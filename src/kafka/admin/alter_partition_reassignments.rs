@@ -8,12 +8,13 @@ use kafka_protocol::messages::alter_partition_reassignments_response::{
 use kafka_protocol::messages::{AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::topic_changes::{UNKNOWN_PARTITION, code_and_message, led_topics};
+use super::topic_changes::{UNKNOWN_PARTITION, led_topics};
 use crate::acl::Operation::Alter;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::{Refusal, Topic};
 use crate::kafka::cluster::Leaders;
+use crate::kafka::fields::code_and_message;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };

@@ -7,10 +7,11 @@ use kafka_protocol::messages::{CreateAclsRequest, CreateAclsResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::acls::{bad_code, check_codes, open};
-use super::topic_changes::{code_and_message, decide_each};
+use super::topic_changes::decide_each;
 use crate::acl::{Acl, Filter, Kind, Operation, PatternType, Permission};
 use crate::broker::Pending;
 use crate::catalog::Refusal;
+use crate::kafka::fields::code_and_message;
 use crate::kafka::reply::encode;
 use crate::kafka::{Call, Check, Reply, Violation};
 

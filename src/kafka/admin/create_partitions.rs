@@ -6,11 +6,12 @@ use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicR
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::topic_changes::{check_replicas, code_and_message, decide_each, refuse_repeats, unknown_topic};
+use super::topic_changes::{check_replicas, decide_each, refuse_repeats, unknown_topic};
 use crate::acl::Operation::Alter;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::{Catalog, Plan, Refusal};
+use crate::kafka::fields::code_and_message;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 3 };

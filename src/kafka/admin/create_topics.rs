@@ -13,10 +13,11 @@ use uuid::Uuid;
 
 use super::describe_configs::wire_name;
 use super::long_reply::LongReply;
-use super::topic_changes::{authorize_link, check_replicas, code_and_message, decide_each, refuse_repeats};
+use super::topic_changes::{authorize_link, check_replicas, decide_each, refuse_repeats};
 use crate::acl::Operation::{Create, DescribeConfigs, Read, Write};
 use crate::acl::{Kind, Resource};
 use crate::catalog::{Catalog, MAX_LINKS, OFFSETS_TOPIC, Plan, Refusal};
+use crate::kafka::fields::code_and_message;
 use crate::kafka::{Call, Check, Reply, Violation};
 use crate::settings::{BrokerConfig, Role};
 

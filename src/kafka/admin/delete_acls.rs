@@ -7,10 +7,10 @@ use kafka_protocol::messages::{DeleteAclsRequest, DeleteAclsResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::acls::{bad_code, check_codes, filter, open};
-use super::topic_changes::{code_and_message, decide_each};
+use super::topic_changes::decide_each;
 use crate::acl::{Acl, Kind, Operation};
 use crate::broker::{Broker, Pending};
-use crate::kafka::groups::fields::text;
+use crate::kafka::fields::{code_and_message, text};
 use crate::kafka::inspection::Inspection;
 use crate::kafka::reply::encode;
 use crate::kafka::{Call, Check, Frame, Reply, Violation};

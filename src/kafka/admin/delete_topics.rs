@@ -10,11 +10,12 @@ use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicN
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
-use super::topic_changes::{TOPICS_PER_UNIT, code_and_message, decide_each, refuse_repeats, unknown_topic};
+use super::topic_changes::{TOPICS_PER_UNIT, decide_each, refuse_repeats, unknown_topic};
 use crate::acl::Operation::{self, Delete, Describe};
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::{Catalog, Plan, Refusal, Topic};
+use crate::kafka::fields::code_and_message;
 use crate::kafka::reply::encode;
 use crate::kafka::{Call, Check, Reply, Violation};
 

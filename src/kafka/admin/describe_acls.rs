@@ -5,10 +5,9 @@ use kafka_protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
 use kafka_protocol::protocol::VersionRange;
 
 use super::acls::{check_codes, filter, open};
-use super::topic_changes::code_and_message;
 use crate::acl::{Acl, Kind, Operation};
 use crate::broker::Broker;
-use crate::kafka::groups::fields::text;
+use crate::kafka::fields::{code_and_message, text};
 use crate::kafka::reply::encode;
 use crate::kafka::{Call, Check, Frame, Reply, Violation};
 

@@ -7,11 +7,11 @@ use kafka_protocol::protocol::{StrBytes, VersionRange};
 
 use super::alter_client_quotas::address;
 use super::config_resource::invalid;
-use super::topic_changes::code_and_message;
 use crate::acl::Operation::DescribeConfigs;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::Refusal;
+use crate::kafka::fields::code_and_message;
 use crate::kafka::{Call, Check};
 use crate::quotas::{Entity, Name, Rate};
 

@@ -13,11 +13,12 @@ use kafka_protocol::protocol::{StrBytes, VersionRange};
 
 use super::config_resource::{TOPIC, TYPES, Target, authorize, check_name_of_topic, invalid};
 use super::long_reply::LongReply;
-use super::topic_changes::{code_and_message, unknown_topic};
+use super::topic_changes::unknown_topic;
 use crate::acl::Kind;
 use crate::acl::Operation::DescribeConfigs;
 use crate::broker::{Broker, Pending};
 use crate::catalog::{Catalog, Refusal};
+use crate::kafka::fields::code_and_message;
 use crate::kafka::{Call, Check, Reply, Violation};
 use crate::settings::{BrokerConfig, Described, Scope, Synonym, logger, subscription};
 use crate::store::Position;

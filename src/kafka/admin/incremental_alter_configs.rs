@@ -8,8 +8,8 @@ use kafka_protocol::protocol::VersionRange;
 
 use super::config_changes::{Alteration, Change, null_value};
 pub(super) use super::config_changes::{CHECK, serve as handle};
-use super::topic_changes::code_and_message;
 use crate::catalog::Refusal;
+use crate::kafka::fields::code_and_message;
 use crate::settings::Edit;
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };

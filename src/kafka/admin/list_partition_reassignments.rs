@@ -6,10 +6,10 @@ use kafka_protocol::messages::list_partition_reassignments_response::{
 use kafka_protocol::messages::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::topic_changes::code_and_message;
 use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
+use crate::kafka::fields::code_and_message;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 0 };

@@ -7,6 +7,7 @@ use bytes::BufMut;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use smallvec::{SmallVec, smallvec};
 
+use crate::kafka::frame::put_varint;
 use crate::kafka::reply::{put_header, set_length};
 use crate::kafka::{Call, Frame, Violation};
 
@@ -82,11 +83,6 @@ impl LongReply {
         if !self.flexible {
             return self.bytes.put_u32(count);
         }
-        let mut rest = count + 1;
-        while rest >= 0x80 {
-            self.bytes.put_u8(rest as u8 | 0x80);
-            rest >>= 7;
-        }
-        self.bytes.put_u8(rest as u8);
+        put_varint(&mut self.bytes, count as usize + 1);
     }
 }

@@ -9,7 +9,6 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{BrokerId, TopicName};
-use kafka_protocol::protocol::StrBytes;
 
 use crate::acl::{Operation, Resource};
 use crate::broker::{Broker, Pending, Routing};
@@ -97,16 +96,4 @@ pub fn authorize_link(call: &Call, role: &Role) -> Result<(), Refusal> {
 
 pub fn unknown_topic() -> Refusal {
     Refusal::new(ResponseError::UnknownTopicOrPartition, "The topic does not exist.")
-}
-
-/// An outcome as a response's error code and message.
-pub fn code_and_message<T>(outcome: Result<T, Refusal>) -> (i16, Option<StrBytes>) {
-    match outcome {
-        Ok(_) => (0, None),
-        Err(Refusal { error, mut message }) => {
-            // It may quote the client, and a string in a response has a limit.
-            message.truncate(message.floor_char_boundary(i16::MAX as usize));
-            (error.code(), Some(message.into()))
-        }
-    }
 }

@@ -8,11 +8,11 @@ use kafka_protocol::messages::update_features_response::UpdatableFeatureResult;
 use kafka_protocol::messages::{UpdateFeaturesRequest, UpdateFeaturesResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::topic_changes::code_and_message;
 use crate::acl::Operation::Alter;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::catalog::{Refusal, feature_level};
+use crate::kafka::fields::code_and_message;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 2 };

@@ -12,7 +12,8 @@ use kafka_protocol::protocol::Encodable;
 
 use super::subscription::{Bounds, TopicKey};
 use crate::batch::Epoch;
-use crate::kafka::reply::{put_header, set_length};
+use crate::kafka::frame::{Parts, put_varint};
+use crate::kafka::reply::put_header;
 use crate::kafka::{Frame, Violation};
 use crate::store::Aborted;
 
@@ -24,8 +25,6 @@ const FIRST_FLEXIBLE: i16 = 12;
 const FIRST_WITH_LEADER: i16 = 16;
 const LEADER_TAG: u8 = 1;
 const ENDPOINTS_TAG: u8 = 0;
-/// A smaller part is cheaper to copy than to hand to the socket on its own.
-const MIN_PART_BYTES: usize = 512;
 
 pub struct Answer {
     pub topic: TopicKey,
@@ -73,13 +72,12 @@ pub struct Response {
 struct Encoder {
     version: i16,
     fields: Vec<u8>,
-    /// Each with the place in `fields` that it goes before.
-    parts: Vec<(usize, Bytes)>,
+    parts: Parts,
 }
 
 impl Response {
     pub fn encode(mut self, version: i16, correlation_id: i32) -> Result<Frame, Violation> {
-        let parts = Vec::with_capacity(self.answers.iter().map(|answer| answer.records.len()).sum());
+        let parts = Parts::with_capacity(self.answers.iter().map(|answer| answer.records.len()).sum());
         let mut out = Encoder { version, fields: Vec::new(), parts };
         put_header(&mut out.fields, correlation_id, (version >= FIRST_FLEXIBLE).into());
         out.fields.put_i32(self.throttle_time_ms);
@@ -110,7 +108,7 @@ impl Response {
         } else {
             out.end_struct();
         }
-        out.finish()
+        out.parts.into_frame(out.fields)
     }
 }
 
@@ -119,15 +117,7 @@ impl Encoder {
         if self.version < FIRST_FLEXIBLE {
             return self.fields.put_i32(length.map_or(-1, |length| length as i32));
         }
-        self.varint(length.map_or(0, |length| length + 1));
-    }
-
-    fn varint(&mut self, mut varint: usize) {
-        while varint >= 0x80 {
-            self.fields.put_u8(varint as u8 | 0x80);
-            varint >>= 7;
-        }
-        self.fields.put_u8(varint as u8);
+        put_varint(&mut self.fields, length.map_or(0, |length| length + 1));
     }
 
     fn end_struct(&mut self) {
@@ -139,7 +129,7 @@ impl Encoder {
 
     /// Ends a struct with one tagged field.
     fn end_struct_with(&mut self, tag: u8, is_array: bool, values: &[impl Encodable]) {
-        let mut inner = Encoder { version: self.version, fields: Vec::new(), parts: Vec::new() };
+        let mut inner = Encoder { version: self.version, fields: Vec::new(), parts: Parts::default() };
         if is_array {
             inner.length(Some(values.len()));
         }
@@ -149,7 +139,7 @@ impl Encoder {
         }
         let tagged_fields = 1;
         self.fields.put_slice(&[tagged_fields, tag]);
-        self.varint(field.len());
+        put_varint(&mut self.fields, field.len());
         self.fields.put_slice(&field);
     }
 
@@ -204,31 +194,7 @@ impl Encoder {
             self.fields.put_i32(preferred_read_replica);
         }
         self.length(Some(answer.records.iter().map(Bytes::len).sum()));
-        for part in answer.records.drain(..) {
-            if part.len() < MIN_PART_BYTES {
-                self.fields.put_slice(&part);
-            } else {
-                self.parts.push((self.fields.len(), part));
-            }
-        }
-    }
-
-    fn finish(mut self) -> Result<Frame, Violation> {
-        let frame_bytes = self.fields.len() + self.parts.iter().map(|(_, part)| part.len()).sum::<usize>();
-        set_length(&mut self.fields, frame_bytes)?;
-        let (fields, mut frame, mut done) = (Bytes::from(self.fields), Frame::new(), 0);
-        frame.reserve(self.parts.len() + 1);
-        for (place, part) in self.parts {
-            if place > done {
-                frame.push(fields.slice(done..place));
-            }
-            frame.push(part);
-            done = place;
-        }
-        if done < fields.len() {
-            frame.push(fields.slice(done..));
-        }
-        Ok(frame)
+        self.parts.put(&mut self.fields, answer.records.drain(..));
     }
 }
 

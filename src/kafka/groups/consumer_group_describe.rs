@@ -9,11 +9,12 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, TopicName};
 use kafka_protocol::protocol::{Encodable, VersionRange};
 
-use super::fields::{require_describing, text};
+use super::fields::require_describing;
 use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::broker::groups::TopicNames;
 use crate::groups::{ConsumerDescription, ConsumerMember, Partitions};
+use crate::kafka::fields::text;
 use crate::kafka::inspection::Inspection;
 use crate::kafka::{Call, Check, Reply, Violation};
 

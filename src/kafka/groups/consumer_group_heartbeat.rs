@@ -10,11 +10,12 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
-use super::fields::{client_host, require_describing, text};
+use super::fields::{client_host, require_describing};
 use crate::acl::Operation::{Describe, Read};
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::groups::{Heartbeat, MAX_STRING_BYTES, Partitions, Pattern, Refusal};
+use crate::kafka::fields::text;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 1 };

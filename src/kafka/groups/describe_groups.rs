@@ -5,10 +5,10 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use kafka_protocol::protocol::{Encodable, VersionRange};
 
-use super::fields::text;
 use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::groups::{Description, MemberDescription};
+use crate::kafka::fields::text;
 use crate::kafka::inspection::Inspection;
 use crate::kafka::{Call, Check, Reply, Violation};
 

@@ -32,10 +32,6 @@ pub(super) fn clip(name: &str) -> &str {
     &name[..name.ceil_char_boundary(MAX_STRING_BYTES + 1)]
 }
 
-pub fn text(text: &str) -> StrBytes {
-    StrBytes::from_string(text.to_owned())
-}
-
 pub(super) fn error_code(outcome: Result<(), ResponseError>) -> i16 {
     outcome.err().map_or(0, |error| error.code())
 }

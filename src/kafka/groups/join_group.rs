@@ -10,10 +10,11 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use kafka_protocol::protocol::{StrBytes, VersionRange};
 use uuid::Uuid;
 
-use super::fields::{client_host, text};
+use super::fields::client_host;
 use crate::acl::Operation::{Describe, Read};
 use crate::acl::{Kind, Resource};
 use crate::groups::{Join, Joined, MemberDescription, Protocol, subscribed_topics};
+use crate::kafka::fields::text;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 9 };

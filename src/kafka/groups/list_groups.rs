@@ -5,11 +5,12 @@ use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{GroupId, ListGroupsRequest, ListGroupsResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::fields::{error_code, text};
+use super::fields::error_code;
 use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::groups::Listing;
+use crate::kafka::fields::text;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };

@@ -10,13 +10,14 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicName};
 use kafka_protocol::protocol::VersionRange;
 
-use super::fields::{clip, error_code, text};
+use super::fields::{clip, error_code};
 use crate::acl::Operation::Describe;
 use crate::acl::{Kind, Resource};
 use crate::batch::Offset;
 use crate::broker::Broker;
 use crate::catalog::Catalog;
 use crate::groups::{Committed, Groups};
+use crate::kafka::fields::text;
 use crate::kafka::inspection::Inspection;
 use crate::kafka::reply::encode;
 use crate::kafka::{Call, Check, Reply, Violation};

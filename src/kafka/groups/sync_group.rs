@@ -4,10 +4,11 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use kafka_protocol::protocol::VersionRange;
 
-use super::fields::{identity, text};
+use super::fields::identity;
 use crate::acl::Operation::Read;
 use crate::acl::{Kind, Resource};
 use crate::groups::{Caller, Sync};
+use crate::kafka::fields::text;
 use crate::kafka::{Call, Check};
 
 pub const VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };

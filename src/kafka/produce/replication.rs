@@ -11,7 +11,7 @@ use super::{ACKS_ALL, Production, bare, reject};
 use crate::batch::{Batch, Rejection};
 use crate::cluster::Routes;
 use crate::kafka::cluster::{Address, bounded_by};
-use crate::kafka::groups::fields::text;
+use crate::kafka::fields::text;
 use crate::kafka::reply::encode;
 use crate::kafka::{Frame, Reply};
 use crate::store::Position;

@@ -16,7 +16,7 @@ use crate::batch::Offset;
 use crate::broker::Pending;
 use crate::broker::shares::NO_SUCH_PARTITION;
 use crate::catalog::Topic;
-use crate::kafka::groups::fields::text;
+use crate::kafka::fields::text;
 use crate::kafka::{Call, Check};
 use crate::shares::Refusal;
 

@@ -12,7 +12,7 @@ use crate::acl::Operation::{Delete, Read};
 use crate::acl::{Kind, Resource};
 use crate::broker::Pending;
 use crate::kafka::access::among_denials;
-use crate::kafka::groups::fields::text;
+use crate::kafka::fields::text;
 use crate::kafka::{Call, Check};
 use crate::shares::Refusal;
 

@@ -7,18 +7,16 @@ use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
 use crate::broker::shares::PartitionKey;
-use crate::kafka::reply::{put_header, set_length};
+use crate::kafka::frame::{Parts, put_varint};
+use crate::kafka::reply::put_header;
 use crate::kafka::{Frame, Violation};
 use crate::shares::Refusal;
 
 const FLEXIBLE_HEADER: i16 = 1;
-/// A smaller part is cheaper to copy than to hand to the socket on its own.
-const MIN_PART_BYTES: usize = 512;
 
 pub struct Encoder {
     pub fields: Vec<u8>,
-    /// Records, each with the place in `fields` that it goes before.
-    parts: Vec<(usize, Bytes)>,
+    parts: Parts,
 }
 
 impl Encoder {
@@ -31,16 +29,11 @@ impl Encoder {
         let mut fields = Vec::with_capacity(128);
         put_header(&mut fields, correlation_id, FLEXIBLE_HEADER);
         fields.put_i32(throttle_time_ms);
-        Encoder { fields, parts: Vec::new() }
+        Encoder { fields, parts: Parts::default() }
     }
 
     pub fn length(&mut self, length: usize) {
-        let mut varint = length + 1;
-        while varint >= 0x80 {
-            self.fields.put_u8(varint as u8 | 0x80);
-            varint >>= 7;
-        }
-        self.fields.put_u8(varint as u8);
+        put_varint(&mut self.fields, length + 1);
     }
 
     pub fn string(&mut self, text: &str) {
@@ -99,13 +92,7 @@ impl Encoder {
     /// They go to the socket from where they lie.
     pub fn records(&mut self, parts: Vec<Bytes>) {
         self.length(parts.iter().map(Bytes::len).sum());
-        for part in parts {
-            if part.len() < MIN_PART_BYTES {
-                self.fields.put_slice(&part);
-            } else {
-                self.parts.push((self.fields.len(), part));
-            }
-        }
+        self.parts.put(&mut self.fields, parts);
     }
 
     pub fn end_struct(&mut self) {
@@ -115,17 +102,6 @@ impl Encoder {
 
     pub fn finish(mut self) -> Result<Frame, Violation> {
         self.end_struct();
-        let frame_bytes = self.fields.len() + self.parts.iter().map(|(_, part)| part.len()).sum::<usize>();
-        set_length(&mut self.fields, frame_bytes)?;
-        let (fields, mut frame, mut done) = (Bytes::from(self.fields), Frame::new(), 0);
-        for (place, part) in self.parts {
-            if place > done {
-                frame.push(fields.slice(done..place));
-            }
-            frame.push(part);
-            done = place;
-        }
-        frame.push(fields.slice(done..));
-        Ok(frame)
+        self.parts.into_frame(self.fields)
     }
 }
