@@ -1,6 +1,9 @@
 //! The broker's two clocks. Everything below this module takes time as an argument.
 
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
 pub trait Clock: Send + Sync + 'static {
     /// Milliseconds since 1970. It may jump.
@@ -24,5 +27,16 @@ impl Clock for SystemClock {
 
     fn steady_ms(&self) -> i64 {
         self.0.elapsed().as_millis() as i64
+    }
+}
+
+/// Waits for a deadline that is so far off, if there is one, or until it has been moved up.
+pub(super) async fn await_deadline(wait_ms: Option<i64>, moved_up: &Notify) {
+    match wait_ms {
+        None => moved_up.notified().await,
+        Some(..=0) => tokio::task::yield_now().await,
+        Some(wait_ms) => {
+            drop(timeout(Duration::from_millis(wait_ms.unsigned_abs()), moved_up.notified()).await)
+        }
     }
 }

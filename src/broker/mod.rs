@@ -23,6 +23,8 @@ pub mod transactions;
 
 use std::sync::Arc;
 
+use kafka_protocol::ResponseError;
+
 pub use self::append::{AppendError, Appended};
 pub use self::clock::{Clock, SystemClock};
 #[cfg(feature = "unstable")]
@@ -102,6 +104,11 @@ impl Broker {
     pub async fn settle<T>(&self, pending: Pending<T>) -> T {
         self.store.committed(pending.after).await;
         pending.value
+    }
+
+    /// Clients retry this error, and the cleaner has the rest of the disk's reserve to itself meanwhile.
+    fn check_space(&self) -> Result<(), ResponseError> {
+        self.store.has_space_for_records().then_some(()).ok_or(ResponseError::CoordinatorNotAvailable)
     }
 
     /// Runs work that may wait for the disk, on the bounded pool that exists for it.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::Broker;
 use super::catalog::group_queue;
+use super::transactions::transaction_queue;
 use crate::batch::Epoch;
 use crate::catalog::Catalog;
 use crate::cluster::{FIRST_SET, Mastery, Routes};
-use crate::groups::partition_of;
 use crate::store::QueueId;
 
 /// The cluster as this node saw it at one moment. Take one for a whole request: that costs a reference count.
@@ -46,9 +46,7 @@ impl Coordinated<'_> {
     pub fn queue(self, catalog: &Catalog) -> QueueId {
         match self {
             Self::Group(id) => group_queue(catalog, id),
-            Self::Transaction(id) => {
-                QueueId::FIRST_TRANSACTION.plus(partition_of(id, catalog.transaction_queues()).into())
-            }
+            Self::Transaction(id) => transaction_queue(catalog, id),
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::Failure;
 use super::arguments::SettingsArguments;
 use super::table::{Sheet, Table, row};
+use crate::client::address_of;
 use crate::cluster::link::Dialer;
 use crate::security::Gate;
 use crate::settings::Listener;
@@ -42,6 +43,7 @@ pub(super) fn run(Command::Check { settings, strict, json }: Command) -> Result<
             )
         }
     };
+    let address = |host: &str, port: u16| address_of(host, port.into()).to_string();
     let listener = |it: &Listener| {
         let advertised = address(&it.advertised_host, it.advertised_port.unwrap_or(it.port));
         row![it.name, it.security.protocol().name(), address(&it.host, it.port), advertised]
@@ -63,8 +65,4 @@ pub(super) fn run(Command::Check { settings, strict, json }: Command) -> Result<
         .table("warnings", Table::new(&["warning"], settings.warnings().iter().map(|it| row![it])))
         .print(json)?;
     if strict && !settings.warnings().is_empty() { Err("the settings have warnings".into()) } else { Ok(()) }
-}
-
-fn address(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }

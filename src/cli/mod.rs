@@ -102,11 +102,7 @@ pub fn run() -> ExitCode {
     let command = Command::parse();
     let logs_json = matches!(&command, Command::Serve(arguments) if arguments.logs_json());
     crate::settings::logger::install(logs_json);
-    let outcome = match command {
-        Command::Store(command) => store::run(command),
-        command => dispatch(command).map(|()| ExitCode::SUCCESS),
-    };
-    outcome.unwrap_or_else(|failure| {
+    dispatch(command).unwrap_or_else(|failure| {
         // A reader that has seen enough, such as `head`, is no failure.
         if failure.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
@@ -120,8 +116,8 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn dispatch(command: Command) -> Result<(), Failure> {
-    match command {
+fn dispatch(command: Command) -> Result<ExitCode, Failure> {
+    let outcome = match command {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Topic(arguments) => block_on(topic::run(arguments)),
         Command::Produce(arguments) => block_on(produce::run(arguments)),
@@ -132,7 +128,7 @@ fn dispatch(command: Command) -> Result<(), Failure> {
         Command::Acl(arguments) => block_on(acl::run(arguments)),
         Command::Config(command) => config::run(command),
         Command::Cluster(command) => block_on(cluster::run(command)),
-        Command::Store(command) => store::run(command).map(drop),
+        Command::Store(command) => return store::run(command),
         Command::Repair(arguments) => store::repair::run(arguments),
         Command::Ready(admin) => block_on(async { admin.get(READY_PATH).await.map(drop) }),
         Command::Bench(arguments) => bench::run(arguments),
@@ -141,7 +137,8 @@ fn dispatch(command: Command) -> Result<(), Failure> {
             clap_complete::generate(shell, &mut Command::command(), "trunkline", &mut script);
             Ok(io::stdout().write_all(&script)?)
         }
-    }
+    };
+    outcome.map(|()| ExitCode::SUCCESS)
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -171,7 +171,7 @@ fn metadata_request(names: Option<&[TopicName]>) -> MetadataRequest {
     MetadataRequest::default().with_topics(topics).with_allow_auto_topic_creation(false)
 }
 
-pub(super) fn address_of(host: &str, port: i32) -> Arc<str> {
+pub fn address_of(host: &str, port: i32) -> Arc<str> {
     let is_bare_ipv6 = host.contains(':') && !host.starts_with('[');
     if is_bare_ipv6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") }.into()
 }

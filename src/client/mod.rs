@@ -17,7 +17,7 @@ mod patience;
 mod producer;
 
 pub use crate::tls::Connector;
-pub use cluster::Cluster;
+pub use cluster::{Cluster, address_of};
 pub use connection::{Connection, Replies, Requests, Sent};
 pub use consumer::{Consumer, Cursor, Fetched};
 pub use error::ClientError;

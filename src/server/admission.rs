@@ -17,7 +17,6 @@ use crate::security::Gate;
 
 /// ApiVersions twice, a handshake and two steps make five.
 const MAX_REQUESTS: usize = 8;
-/// A key, a version and a correlation id.
 /// Only a token with very many claims is larger.
 const SMALL_REQUEST_BYTES: usize = 16 << 10;
 /// What larger requests share, so that strangers cannot fill the memory. It holds the largest that can be allowed.

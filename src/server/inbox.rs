@@ -11,12 +11,10 @@ use std::sync::{Arc, Weak};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::kafka::Violation;
+use crate::kafka::{MIN_REQUEST_BYTES, Violation};
 use crate::memory::{FREE_BYTES, Patience, Pool, Progress, Share};
 
 const PREFIX_BYTES: usize = 4;
-/// A key, a version and a correlation id.
-const MIN_FRAME_BYTES: usize = 8;
 /// The buffer of a connection that has hardly spoken.
 const FIRST_BYTES: usize = 512;
 
@@ -99,7 +97,7 @@ impl Inbox {
     pub fn peek(&self) -> Result<Option<&[u8]>, Violation> {
         let Some(claimed) = self.claimed_bytes() else { return Ok(None) };
         match usize::try_from(claimed) {
-            Ok(bytes) if (MIN_FRAME_BYTES..=self.max_frame_bytes).contains(&bytes) => {
+            Ok(bytes) if (MIN_REQUEST_BYTES..=self.max_frame_bytes).contains(&bytes) => {
                 Ok(self.buffer.get(PREFIX_BYTES..PREFIX_BYTES + bytes))
             }
             _ => Err(Violation::FrameSize { found: claimed, limit: self.max_frame_bytes }),

@@ -10,13 +10,11 @@ mod search;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
 use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::timeout;
 use uuid::Uuid;
 
 use self::ledger::LogLedger;
@@ -24,6 +22,7 @@ pub(super) use self::ledger::notice_topics;
 pub use self::offsets::OffsetCommit;
 pub(super) use self::offsets::end_transaction;
 use super::catalog::group_queue;
+use super::clock::await_deadline;
 use super::{Broker, Pending, Sequencer};
 use crate::groups::{
     self, Assigned, Beat, Caller, ConsumerDescription, Effects, Groups, Heartbeat, Identity, Join,
@@ -169,12 +168,8 @@ impl Broker {
                     None => log.machine().groups.next_deadline_ms(),
                 }
             };
-            let moved_up = self.coordinator.deadline_moved_up.notified();
-            match deadline_ms.map(|deadline_ms| deadline_ms - self.clock.steady_ms()) {
-                None => moved_up.await,
-                Some(..=0) => tokio::task::yield_now().await,
-                Some(wait_ms) => drop(timeout(Duration::from_millis(wait_ms.unsigned_abs()), moved_up).await),
-            }
+            let wait_ms = deadline_ms.map(|deadline_ms| deadline_ms - self.clock.steady_ms());
+            await_deadline(wait_ms, &self.coordinator.deadline_moved_up).await;
         }
     }
 
@@ -210,11 +205,6 @@ impl Broker {
         self.coordinator.joins.answer(replies.joins, after);
         self.coordinator.syncs.answer(replies.syncs, after);
         after
-    }
-
-    /// Clients retry this error, and the cleaner has the rest of the disk's reserve to itself meanwhile.
-    fn check_space(&self) -> Result<(), ResponseError> {
-        self.store.has_space_for_records().then_some(()).ok_or(ResponseError::CoordinatorNotAvailable)
     }
 
     fn now(&self) -> Now {

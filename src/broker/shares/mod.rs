@@ -14,17 +14,16 @@ mod subscription;
 mod survey;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use tokio::sync::Notify;
-use tokio::time::timeout;
 use uuid::Uuid;
 
 pub use self::delivery::Delivery;
 pub use self::poll::{Poll, Served};
 pub use self::sessions::{CLOSING_EPOCH, OPENING_EPOCH, ShareSession, Turn};
 pub use self::spread::{ProgressElsewhere, ShareOrder, SharedTopics};
+use super::clock::await_deadline;
 use super::{Broker, Pending, Sequencer, State, queues_changed_at};
 use crate::batch::Epoch;
 use crate::catalog::{Catalog, Topic};
@@ -138,17 +137,13 @@ impl Broker {
     pub(super) async fn expire_shares(self: Arc<Self>) {
         loop {
             let deadline_ms = self.expire_next_share();
-            let moved_up = self.shares.deadline_moved_up.notified();
-            match deadline_ms.map(|deadline_ms| deadline_ms - self.clock.steady_ms()) {
-                None => moved_up.await,
-                Some(..=0) => tokio::task::yield_now().await,
-                Some(wait_ms) => drop(timeout(Duration::from_millis(wait_ms.unsigned_abs()), moved_up).await),
-            }
+            let wait_ms = deadline_ms.map(|deadline_ms| deadline_ms - self.clock.steady_ms());
+            await_deadline(wait_ms, &self.shares.deadline_moved_up).await;
         }
     }
 
     /// Acts on the earliest deadline if it has passed, and returns it either way.
-    pub fn expire_next_share(&self) -> Option<i64> {
+    fn expire_next_share(&self) -> Option<i64> {
         let log = self.store.lock();
         let (deadline_ms, group) = log.machine().shares.next_deadline()?;
         let _ = self.change_under(&group.clone(), log, |change| {

@@ -47,7 +47,7 @@ fn check_id(id: &str) -> Result<(), ResponseError> {
 }
 
 /// The queue that holds an id's records.
-fn transaction_queue(catalog: &Catalog, id: &str) -> QueueId {
+pub(super) fn transaction_queue(catalog: &Catalog, id: &str) -> QueueId {
     QueueId::FIRST_TRANSACTION.plus(partition_of(id, catalog.transaction_queues()).into())
 }
 
@@ -75,7 +75,7 @@ impl Broker {
             if !(1..=self.settings.transactions.max_timeout_ms).contains(&timeout_ms) {
                 return Err(ResponseError::InvalidTransactionTimeout);
             }
-            self.check_space_for_transactions()?;
+            self.check_space()?;
             let found = log.machine().transactions.status(id);
             if found.is_none() && log.machine().transactions.id_count() >= self.settings.transactions.max_ids
             {
@@ -98,7 +98,7 @@ impl Broker {
         let (id, now_ms) = (transactor.transactional_id, self.clock.wall_ms());
         let changes = log.machine().transactions.enrol(id, transactor.producer()?, queues, now_ms)?;
         if !changes.is_empty() {
-            self.check_space_for_transactions()?;
+            self.check_space()?;
             self.check_memory_for_markers(log, transactor.producer_id, &changes)?;
             self.change_transactor(log, id, &changes, now_ms);
             self.transaction_timer.look_at(log);
@@ -151,7 +151,7 @@ impl Broker {
             let (status, answer) =
                 found.end(producer, outcome, protocol, now_ms, || self.take_producer_id(log, now_ms));
             if status.is_some() && found.phase != Phase::Ongoing {
-                self.check_space_for_transactions()?;
+                self.check_space()?;
             }
             self.settle_on(log, id, status, now_ms);
             answer
@@ -212,11 +212,6 @@ impl Broker {
         });
         let is_free = queues.all(|&queue| needs_no_memory(log, queue, producer_id));
         is_free.then_some(()).ok_or(ResponseError::CoordinatorNotAvailable)
-    }
-
-    /// Clients retry this error.
-    fn check_space_for_transactions(&self) -> Result<(), ResponseError> {
-        self.store.has_space_for_records().then_some(()).ok_or(ResponseError::CoordinatorNotAvailable)
     }
 }
 

@@ -3,11 +3,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::timeout;
 
+use crate::broker::clock::await_deadline;
 use crate::broker::{Broker, Sequencer};
 use crate::transactions::Phase;
 
@@ -53,14 +52,8 @@ impl Broker {
     pub(in crate::broker) async fn expire_transactions(self: Arc<Self>) {
         loop {
             self.store.room().await;
-            let moved_up = self.transaction_timer.moved_up.notified();
-            match self.advance_transactions() {
-                None => moved_up.await,
-                Some(..=0) => tokio::task::yield_now().await,
-                Some(wait_ms) => drop(
-                    timeout(Duration::from_millis(wait_ms.min(MAX_SLEEP_MS).unsigned_abs()), moved_up).await,
-                ),
-            }
+            let wait_ms = self.advance_transactions().map(|wait_ms| wait_ms.min(MAX_SLEEP_MS));
+            await_deadline(wait_ms, &self.transaction_timer.moved_up).await;
         }
     }
 }

@@ -5,12 +5,11 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::ops::{ControlFlow, Range};
 use std::process::ExitCode;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::progress::Meter;
 use super::{LOG_DAMAGED, open, report, settings, unless_unread};
-use crate::admin::Data;
+use crate::admin::{Data, FoundHeader};
 use crate::batch::{Batch, Marker, Outcome, Record};
 use crate::broker::offline;
 use crate::catalog::{Catalog, may_hold_secrets};
@@ -109,16 +108,10 @@ struct ShownRecord {
     timestamp: i64,
     key: Option<Data>,
     value: Option<Data>,
-    headers: Vec<ShownHeader>,
+    headers: Vec<FoundHeader>,
     /// The value may be a credential, and is left out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     withheld: bool,
-}
-
-#[derive(Serialize)]
-struct ShownHeader {
-    key: Data,
-    value: Option<Data>,
 }
 
 pub fn run(Arguments { settings: arguments, choice }: Arguments) -> Result<ExitCode, Failure> {
@@ -240,7 +233,7 @@ impl Choice {
                     && record.key.is_none_or(may_hold_secrets);
                 let headers = record
                     .headers()
-                    .map(|it| ShownHeader { key: it.key.into(), value: it.value.map(Data::from) });
+                    .map(|it| FoundHeader { key: it.key.into(), value: it.value.map(Data::from) });
                 ShownRecord {
                     offset: record.offset.0,
                     timestamp: record.timestamp_ms,
@@ -256,7 +249,7 @@ impl Choice {
 
 fn print(line: &Line<'_>, catalog: &Catalog, out: &mut impl Write) -> io::Result<()> {
     let Line { position, first_offset, last_offset, record_count, bytes, epoch, codec, .. } = line;
-    let (time, name) = (time(line.append_time), report::name(catalog, QueueId(line.queue)));
+    let (time, name) = (show::time(line.append_time), report::name(catalog, QueueId(line.queue)));
     write!(out, "{position} {time} {name}, offsets {first_offset}-{last_offset}, ")?;
     match line.marker {
         Some(marker) => write!(out, "{marker} marker")?,
@@ -272,7 +265,7 @@ fn print(line: &Line<'_>, catalog: &Catalog, out: &mut impl Write) -> io::Result
     }
     writeln!(out)?;
     for ShownRecord { offset, timestamp, key, value, headers, withheld } in line.records.iter().flatten() {
-        write!(out, "  {offset} {} key={}", self::time(*timestamp), quoted(key.as_ref()))?;
+        write!(out, "  {offset} {} key={}", show::time(*timestamp), quoted(key.as_ref()))?;
         for header in headers {
             write!(out, " header={}:{}", quoted(Some(&header.key)), quoted(header.value.as_ref()))?;
         }
@@ -288,9 +281,4 @@ fn quoted(data: Option<&Data>) -> String {
         Some(Data::Binary { base64 }) => format!("(base64){base64}"),
         None => "(null)".into(),
     }
-}
-
-fn time(time_ms: i64) -> String {
-    let time = Timestamp::from_millisecond(time_ms).ok().filter(|_| time_ms >= 0);
-    time.map_or_else(|| time_ms.to_string(), |time| format!("{time:.3}"))
 }
