@@ -1,4 +1,4 @@
-//! The routes that describe this node: what it is, and the segments of its CommitLog.
+//! The routes that describe the segments of this node's CommitLog.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -17,19 +17,18 @@ use crate::store::Position;
 
 /// The largest topics of a segment are named.
 const NAMED_TOPICS: usize = 8;
-/// Reading a segment's directory takes a thread of the pool for cold reads.
-static SURVEYS: Semaphore = Semaphore::const_new(1);
 
-#[derive(Serialize)]
-pub(super) struct Node {
-    version: &'static str,
-    cluster_id: String,
-    node_id: i32,
-    /// `None` for a lone broker.
-    set: Option<u32>,
-    is_master: bool,
-    flush: String,
-    started_ms: i64,
+#[derive(Clone)]
+pub(super) struct Surveys {
+    broker: Arc<Broker>,
+    /// Reading a segment's directory takes a thread of the pool for cold reads.
+    turn: Arc<Semaphore>,
+}
+
+impl Surveys {
+    pub fn new(broker: Arc<Broker>) -> Self {
+        Self { broker, turn: Arc::new(Semaphore::new(1)) }
+    }
 }
 
 #[derive(Serialize)]
@@ -74,19 +73,6 @@ pub(super) struct At {
     position: u64,
 }
 
-pub(super) async fn node(State(broker): State<Arc<Broker>>) -> Json<Node> {
-    let routing = broker.routing();
-    Json(Node {
-        version: env!("CARGO_PKG_VERSION"),
-        cluster_id: broker.cluster_id().to_owned(),
-        node_id: routing.node(),
-        set: (!routing.is_alone()).then(|| routing.set()),
-        is_master: routing.is_master(),
-        flush: broker.settings.store.flush.to_string(),
-        started_ms: broker.started_ms,
-    })
-}
-
 pub(super) async fn segments(State(broker): State<Arc<Broker>>) -> Json<Segments> {
     let segments = broker.store.outline().into_iter().map(|it| Segment {
         position: it.positions.start.0,
@@ -105,12 +91,12 @@ pub(super) async fn segments(State(broker): State<Arc<Broker>>) -> Json<Segments
 }
 
 pub(super) async fn contents(
-    State(broker): State<Arc<Broker>>,
+    State(Surveys { broker, turn }): State<Surveys>,
     Extension(asker): Extension<Asker>,
     Parameters(At { position }): Parameters<At>,
 ) -> Result<Json<Contents>, Refusal> {
     asker.require(Operation::Describe, Resource::Cluster)?;
-    let turn = SURVEYS.acquire().await;
+    let turn = turn.acquire_owned().await;
     Broker::off_runtime(move || {
         let _turn = turn;
         let surveyed = broker.store.bytes_by_topic(Position(position));

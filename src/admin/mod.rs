@@ -10,6 +10,7 @@ mod guard;
 mod health;
 mod log;
 mod metrics;
+mod node;
 mod places;
 mod record;
 mod reply;
@@ -78,9 +79,9 @@ impl Api {
             // A backup holds every record and credential. In Kafka this right lets a replica fetch them all.
             (BACKUP_PATH, Check::Cluster(Operation::ClusterAction), get(backup::handle).with_state(backups)),
             (FIND_PATH, Check::Topic(Operation::Read), get(find::handle).with_state(finder)),
-            ("/v1/node", Check::Login, get(log::node).with_state(broker.clone())),
+            ("/v1/node", Check::Login, get(node::describe).with_state(broker.clone())),
             ("/v1/segments", describe, get(log::segments).with_state(broker.clone())),
-            ("/v1/segment", Check::Each, get(log::contents).with_state(broker.clone())),
+            ("/v1/segment", Check::Each, get(log::contents).with_state(log::Surveys::new(broker.clone()))),
             ("/v1/topics", Check::Each, get(topics::list).with_state(broker.clone())),
             ("/v1/topic", Check::Each, get(topics::describe).with_state(broker.clone())),
             ("/v1/groups", Check::Each, get(groups::list).with_state(broker.clone())),

@@ -9,9 +9,10 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::content::Content;
 use super::latency::Latencies;
+use super::patience::Patience;
 use super::requests::{Identity, Lane, RequestMaker};
 use super::{Acks, Phase, Placement};
-use crate::client::{ClientError, Connection, Patience, Replies, Requests, Sent};
+use crate::client::{ClientError, Connection, Replies, Requests, Sent};
 
 /// The runtime's timers fire up to this late, which would count as the broker's latency.
 const TIMER_SLACK: Duration = Duration::from_millis(2);

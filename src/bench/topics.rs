@@ -9,8 +9,10 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use kafka_protocol::messages::{ListOffsetsRequest, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
+use super::lifecycle::{create_topics, delete_topics};
+use super::patience::Patience;
 use super::{BenchError, Interrupt, Placement};
-use crate::client::{ClientError, Cluster, Connector, Described, Patience};
+use crate::client::{ClientError, Cluster, Connector, Described};
 use crate::progress;
 
 /// Topics go into a request until they have this many partitions. Kafka refuses to create over 10,000.
@@ -45,7 +47,7 @@ impl Topics {
         let bar = progress::bar("creating", self.names.len() as u64);
         for names in self.names.chunks(self.topics_per_request()) {
             interrupt.check()?;
-            cluster.create_topics(names, self.partitions_each.cast_signed(), &mut self.made).await?;
+            create_topics(cluster, names, self.partitions_each.cast_signed(), &mut self.made).await?;
             bar.inc(names.len() as u64);
         }
         Ok(())
@@ -119,7 +121,7 @@ impl Topics {
         let mut cluster = Cluster::connect(connector, bootstrap_servers).await?;
         let bar = progress::bar("deleting", made.len() as u64);
         for names in made.chunks(self.topics_per_request()) {
-            cluster.delete_topics(names).await?;
+            delete_topics(&mut cluster, names).await?;
             bar.inc(names.len() as u64);
         }
         Ok(())

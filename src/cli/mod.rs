@@ -12,6 +12,7 @@ mod find;
 mod group;
 mod outcomes;
 mod produce;
+mod selection;
 mod serve;
 mod show;
 mod store;

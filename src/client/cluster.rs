@@ -82,7 +82,7 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn controller(&mut self) -> Result<&mut Connection, ClientError> {
+    pub async fn controller(&mut self) -> Result<&mut Connection, ClientError> {
         let metadata = self.metadata(Some(&[])).await?;
         let absent = || ClientError::refused("find the controller".into(), ResponseError::NotController);
         let address = addresses(&metadata).remove(&metadata.controller_id).ok_or_else(absent)?;

@@ -13,8 +13,7 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
-use super::ClientError;
-use super::patience::PATIENCE;
+use super::{ClientError, PATIENCE};
 use crate::decode::decode;
 use crate::tls::{Connector, Stream};
 

@@ -13,8 +13,9 @@ mod groups;
 mod leaders;
 mod login;
 mod offsets;
-mod patience;
 mod producer;
+
+use std::time::Duration;
 
 pub use crate::tls::Connector;
 pub use cluster::{Cluster, address_of};
@@ -24,9 +25,10 @@ pub use error::ClientError;
 pub use groups::GroupKind;
 pub use leaders::{Described, Partition};
 pub use offsets::{Isolation, Offsets, Place};
-pub use patience::Patience;
 pub use producer::{Outgoing, Producer};
 
+/// The longest wait for one reply. Kafka takes minutes over many new partitions.
+pub const PATIENCE: Duration = Duration::from_secs(180);
 /// How long a broker is told that it may take over a change.
 pub const TIMEOUT_MS: i32 = 120_000;
 /// So many fit the memory that a small broker has for one request.

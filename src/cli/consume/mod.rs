@@ -9,7 +9,8 @@ use indicatif::ProgressBar;
 use kafka_protocol::messages::GroupId;
 
 use self::format::Format;
-use super::target::{Selection, Target, select, selection, text};
+use super::selection::{Selection, select, selection};
+use super::target::{Target, text};
 use super::time::parse_place;
 use super::{Failure, show};
 use crate::admin::FoundRecord;

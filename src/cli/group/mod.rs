@@ -7,8 +7,9 @@ use kafka_protocol::messages::GroupId;
 
 use super::Failure;
 use super::outcomes::Outcomes;
+use super::selection::names;
 use super::table::{Table, row};
-use super::target::{Target, names};
+use super::target::Target;
 use crate::client::{ClientError, Cluster};
 use crate::progress;
 

@@ -3,8 +3,9 @@
 use kafka_protocol::messages::GroupId;
 
 use crate::cli::Failure;
+use crate::cli::selection::{Selection, select, selection};
 use crate::cli::table::{Table, row};
-use crate::cli::target::{Selection, select, selection, text};
+use crate::cli::target::text;
 use crate::cli::time::parse_place;
 use crate::client::{Cluster, GroupKind, Isolation, Place};
 

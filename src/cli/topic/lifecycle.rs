@@ -6,7 +6,8 @@ use kafka_protocol::messages::{CreateTopicsRequest, TopicName};
 
 use crate::cli::Failure;
 use crate::cli::outcomes::Outcomes;
-use crate::cli::target::{key_and_value, names, text};
+use crate::cli::selection::names;
+use crate::cli::target::{key_and_value, text};
 use crate::client::{ClientError, Cluster, TIMEOUT_MS};
 use crate::progress;
 

@@ -1,8 +1,8 @@
 //! Deleting a topic's oldest records.
 
 use crate::cli::Failure;
+use crate::cli::selection::{Selection, select, selection};
 use crate::cli::table::{Table, row};
-use crate::cli::target::{Selection, select, selection};
 use crate::cli::time::parse_place;
 use crate::client::{Cluster, Isolation, Place};
 

@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::ClientError;
+use crate::client::{ClientError, PATIENCE};
 
-/// The longest wait for one reply, and for one refusal to pass. Kafka takes minutes over many new partitions.
-pub(super) const PATIENCE: Duration = Duration::from_secs(180);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
-/// The time left for one operation.
+/// The time left for one operation. A refusal may take as long to pass as a reply to come.
 pub struct Patience {
     deadline: Instant,
     pause: Duration,
