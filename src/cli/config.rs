@@ -48,7 +48,7 @@ pub(super) fn run(Command::Check { settings, strict, json }: Command) -> Result<
         let advertised = address(&it.advertised_host, it.advertised_port.unwrap_or(it.port));
         row![it.name, it.security.protocol().name(), address(&it.host, it.port), advertised]
     };
-    Sheet::default()
+    let printed = Sheet::default()
         .fact("node", settings.node_id)
         .fact("role", role)
         .fact("data", std::path::absolute(&settings.store.root)?.to_string_lossy())
@@ -63,6 +63,10 @@ pub(super) fn run(Command::Check { settings, strict, json }: Command) -> Result<
             ),
         )
         .table("warnings", Table::new(&["warning"], settings.warnings().iter().map(|it| row![it])))
-        .print(json)?;
-    if strict && !settings.warnings().is_empty() { Err("the settings have warnings".into()) } else { Ok(()) }
+        .print(json);
+    if strict && !settings.warnings().is_empty() {
+        Err("the settings have warnings".into())
+    } else {
+        Ok(printed?)
+    }
 }

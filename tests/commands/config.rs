@@ -5,7 +5,7 @@ use std::process::{Command, Output};
 use serde_json::Value;
 
 use super::*;
-use crate::harness::{Launch, free_address};
+use crate::harness::{Launch, closed_pipe, free_address};
 use crate::security::Files;
 
 fn check(arguments: &[&str]) -> (Output, Value) {
@@ -27,6 +27,14 @@ fn a_check_shows_what_a_start_would_do_and_touches_nothing() {
     assert_eq!((&sheet["node"], &sheet["listeners"][0]["advertised"]), (&json!(8), &json!(broker.address())));
     assert_says(sheet["warnings"].to_string(), "did you mean num.partitions?");
     assert_eq!(check(&[&arguments[..], &["--strict"]].concat()).0.status.code(), Some(1));
+}
+
+#[test]
+fn a_strict_check_fails_though_nobody_reads_it() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_trunkline"));
+    command.args(["config", "check", "--override", "num.partitons=3"]).env_clear().stdout(closed_pipe());
+    assert_eq!(command.output().unwrap().status.code(), Some(0));
+    assert_eq!(command.arg("--strict").output().unwrap().status.code(), Some(1));
 }
 
 #[test]

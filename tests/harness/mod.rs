@@ -22,7 +22,7 @@ pub use client::{Client, Sent, encode_request};
 pub use cluster::{Cluster, Layout, PROBE_TOPIC, free_address};
 pub use fresh_topic::{FOR_EVER_MS, Topic, error, fetched, offsets_in, produced};
 pub use login::Scram;
-pub use operator::{assert_says, column};
+pub use operator::{assert_says, closed_pipe, column};
 pub use process::{Broker, Launch};
 pub use records::{Record, batch_of, produce_request, records_in};
 pub use topics::new_topic;

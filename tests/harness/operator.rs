@@ -80,3 +80,8 @@ pub fn column(list: &Value, field: &str) -> Value {
 pub fn assert_says(text: String, words: &str) {
     assert!(text.contains(words), "{text}");
 }
+
+/// For a command whose reader has gone, as `head` does.
+pub fn closed_pipe() -> Stdio {
+    std::io::pipe().unwrap().1.into()
+}

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use trunkline::unstable::batch::Builder;
 
-use crate::harness::{Broker, Topic};
+use crate::harness::{Broker, Topic, closed_pipe};
 use crate::recovery::{assert_mentions, commit_request, entries, files_in, fingerprint, flip, segments};
 use crate::security::secured;
 use crate::transactions::producer::{Producer, Protocol};
@@ -119,6 +119,8 @@ fn losses_are_named_before_anything_is_changed_and_need_a_yes() {
     let (code, out, errors) = run(&broker, &["repair"]);
     assert_eq!(code, 1);
     assert_mentions(&(out + &errors), &[&loss, "nothing was changed", "--yes"]);
+    let unread = broker.command(&["store", "repair", "--yes"]).stdout(closed_pipe()).output().unwrap();
+    assert_eq!(unread.status.code(), Some(1));
     let (code, _, errors) = run(&broker, &["rebuild"]);
     assert_eq!(code, 1);
     assert_mentions(&errors, &["is damaged", "trunkline store repair"]);

@@ -24,12 +24,14 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let settings = settings(arguments.settings)?;
     let (repair, outlook) = offline::plan_repair(&settings, Arc::new(DiskFs), &mut Meter::default())?;
     let out = &mut io::stdout();
-    // If this cannot be told, nothing may be given up.
-    report::print(&repair.report, &outlook, out).and_then(|()| out.flush())?;
+    let shown = report::print(&repair.report, &outlook, out).and_then(|()| out.flush());
     if repair.report.is_healthy() {
+        unless_unread(shown)?;
         repair.carry_out(&mut ())?;
         return Ok(unless_unread(writeln!(out, "The log has no damage, and nothing was changed."))?);
     }
+    // As a broken pipe, this would pass for success.
+    shown.map_err(|error| format!("nothing was changed, since the losses could not be shown: {error}"))?;
     if !arguments.yes {
         confirm()?;
     }
