@@ -27,6 +27,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::admin::READY_PATH;
 use crate::client::ClientError;
@@ -148,6 +149,12 @@ fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Fail
     // The lookup of a name that timed out may go on for long.
     runtime.shutdown_background();
     outcome
+}
+
+/// Each connection takes a descriptor. If the limit stays low, running into it is reported.
+fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// A failure with something more that the operator must know.

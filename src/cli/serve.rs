@@ -6,8 +6,8 @@ use std::sync::mpsc::{Receiver, channel};
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Failure;
 use super::arguments::SettingsArguments;
+use super::{Failure, raise_open_file_limit};
 use crate::node::Server;
 
 #[derive(clap::Args)]
@@ -69,7 +69,8 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
         tracing::warn!("{warning}");
     }
 
-    // It concerns the whole process, so the library leaves it alone.
+    // These concern the whole process, so the library leaves them alone.
+    raise_open_file_limit();
     crate::store::fs::return_freed_blocks(settings.buffered_bytes() / 128);
 
     // Watched before any port opens, so that whoever sees an open port can ask for a clean stop.

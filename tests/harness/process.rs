@@ -80,6 +80,11 @@ impl Launch {
         self
     }
 
+    pub fn soft_open_file_limit(mut self, limit: u32) -> Launch {
+        self.preparations.push(format!("ulimit -S -n {limit}"));
+        self
+    }
+
     /// Starts the broker inside the control group that has this directory.
     pub fn control_group(mut self, path: &Path) -> Launch {
         self.preparations.push(format!("echo $$ > '{}/cgroup.procs'", path.display()));

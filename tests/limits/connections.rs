@@ -46,6 +46,13 @@ fn a_connection_beyond_a_count_is_closed_until_another_has_gone() {
 }
 
 #[test]
+fn the_hard_limit_on_open_files_counts_and_not_the_soft_one() {
+    let broker = Launch::new().open_file_limit(1024).soft_open_file_limit(64).start();
+    let clients = Vec::from_iter((0..100).map_while(|_| served(broker.address())));
+    assert_eq!(clients.len(), 100);
+}
+
+#[test]
 fn a_limit_that_is_set_while_running_closes_nobody() {
     let broker = Broker::start();
     let [mut admin, mut other] = [(); 2].map(|()| served(broker.address()).unwrap());

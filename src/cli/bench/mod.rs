@@ -7,21 +7,16 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
 pub(super) use self::arguments::Arguments;
 use self::report::Report;
-use super::Failure;
+use super::{Failure, raise_open_file_limit};
 use crate::bench::{self, Interrupt, Load, Phase, Shape, Topics, read_back};
 use crate::client::{Cluster, Connector};
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let shape = arguments.shape()?;
     let connector = Arc::new(Connector::load(arguments.command_config.as_deref())?);
-    // Each connection takes a descriptor. If the limit stays low, connecting reports it.
-    let limit = getrlimit(Resource::Nofile);
-    let raised = Rlimit { current: limit.maximum, ..limit };
-    let _ = setrlimit(Resource::Nofile, raised);
+    raise_open_file_limit();
 
     bench::runtime()?.block_on(async {
         let cluster = Cluster::connect(connector.clone(), &arguments.bootstrap_server).await?;
