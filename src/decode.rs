@@ -29,9 +29,11 @@ use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
 
 /// The longest array: twice a request for 1,000,000 partitions.
 const MAX_COUNT: u64 = 2_000_000;
-/// The most fields in a message, where each byte of a varint is one. A Fetch of 1,000,000 topics has
+/// The most fields in a request, where each byte of a varint is one. A Fetch of 1,000,000 topics has
 /// 10,000,000. This bounds the memory that a well-formed message expands to.
 const MAX_FIELDS: usize = 12_000_000;
+/// Metadata for 3,000,000 partitions with three replicas has 42,000,000.
+const MAX_REPLY_FIELDS: usize = 48_000_000;
 /// A number up to this is cheap to reserve for, even with no bytes behind it. Tags and timeouts fit.
 const HARMLESS_COUNT: u64 = 1 << 17;
 /// Neither a count nor a length, nor the -1 of a null one.
@@ -48,8 +50,8 @@ pub enum DecodeError {
     Malformed(String),
     #[error("the message has a count or length of {0}, beyond its size or the limit of {MAX_COUNT} elements")]
     CountTooLarge(u64),
-    #[error("the message has more than the limit of {MAX_FIELDS} fields")]
-    TooManyFields,
+    #[error("the message has more than the limit of {0} fields")]
+    TooManyFields(usize),
     #[error("the message takes more memory than there is for it")]
     TooCostly,
 }
@@ -64,6 +66,11 @@ pub fn decode<T: Decodable>(bytes: &mut Bytes, version: i16, flexible: bool) -> 
     decode_within(bytes, (version, flexible), usize::MAX, &mut |_| None).map(|(message, _)| message)
 }
 
+/// Like [`decode`], for a broker's reply, which may be far larger than any request.
+pub fn decode_reply<T: Decodable>(bytes: &mut Bytes, version: i16, flexible: bool) -> Result<T, DecodeError> {
+    take(bytes, (version, flexible), MAX_REPLY_FIELDS, usize::MAX, &mut |_| None).map(|(message, _)| message)
+}
+
 /// Like [`decode`], and returns the message's cost too. To go beyond `covered_bytes`, it asks.
 pub fn decode_within<T: Decodable>(
     bytes: &mut Bytes,
@@ -71,12 +78,22 @@ pub fn decode_within<T: Decodable>(
     covered_bytes: usize,
     afford: Afford<'_>,
 ) -> Result<(T, usize), DecodeError> {
-    let mut screen = Screen::new(bytes, flexible, covered_bytes, afford);
+    take(bytes, (version, flexible), MAX_FIELDS, covered_bytes, afford)
+}
+
+fn take<T: Decodable>(
+    bytes: &mut Bytes,
+    (version, flexible): (i16, bool),
+    max_fields: usize,
+    covered_bytes: usize,
+    afford: Afford<'_>,
+) -> Result<(T, usize), DecodeError> {
+    let mut screen = Screen::new(bytes, flexible, max_fields, covered_bytes, afford);
     let message = loop {
         match screen.pass::<T>(version) {
             Ok(message) if screen.hidden.is_none() => break message,
             // Every count has now been seen to be small, so the plain fields can be shown.
-            Ok(_) => (screen.screens_i32, screen.fields_left) = (false, MAX_FIELDS),
+            Ok(_) => (screen.screens_i32, screen.fields_left) = (false, max_fields),
             Err(error) => screen.retry_as_length().ok_or(error)?,
         }
     };
@@ -98,6 +115,7 @@ struct Screen<'a> {
     rest: &'a [u8],
     /// Whether a 32-bit number may be a count.
     screens_i32: bool,
+    max_fields: usize,
     /// Shared by the passes that look for lengths, so that their number adds no work.
     fields_left: usize,
     /// The latest number shown as [`NOT_A_COUNT`].
@@ -114,12 +132,19 @@ struct Screen<'a> {
 }
 
 impl<'a> Screen<'a> {
-    fn new(frame: &'a Bytes, flexible: bool, covered_bytes: usize, afford: Afford<'a>) -> Screen<'a> {
+    fn new(
+        frame: &'a Bytes,
+        flexible: bool,
+        max_fields: usize,
+        covered_bytes: usize,
+        afford: Afford<'a>,
+    ) -> Screen<'a> {
         Screen {
             frame,
             rest: frame,
             screens_i32: !flexible,
-            fields_left: MAX_FIELDS,
+            max_fields,
+            fields_left: max_fields,
             hidden: None,
             length_ends: Vec::new(),
             owed_bytes: None,
@@ -141,7 +166,7 @@ impl<'a> Screen<'a> {
             return Err(DecodeError::CountTooLarge(value));
         }
         result.map_err(|error| match self.fields_left {
-            0 => DecodeError::TooManyFields,
+            0 => DecodeError::TooManyFields(self.max_fields),
             _ => DecodeError::Malformed(error.to_string().trim_end().to_owned()),
         })
     }

@@ -14,7 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
 use super::{ClientError, PATIENCE};
-use crate::decode::decode;
+use crate::decode::{decode, decode_reply};
 use crate::tls::{Connector, Stream};
 
 const CLIENT_ID: &str = "trunkline";
@@ -148,7 +148,7 @@ impl Replies {
         if header.correlation_id != sent.correlation_id {
             return Err(self.bad("it answers another request"));
         }
-        decode(&mut frame, sent.version, flexible).map_err(|error| self.bad(error))
+        decode_reply(&mut frame, sent.version, flexible).map_err(|error| self.bad(error))
     }
 
     /// The error for a reply that makes no sense.

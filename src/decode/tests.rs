@@ -135,13 +135,25 @@ fn a_count_beyond_the_limit_is_refused_though_its_elements_are_there() {
 fn the_bound_on_fields_holds_and_leaves_room_for_a_million_topics() {
     for version in 4..=18 {
         let frame = encoded(&fetch(1000), version);
-        let pass = |fields_left| {
-            Screen { fields_left, ..Screen::new(&frame, true, usize::MAX, &mut |_| None) }
-                .pass::<FetchRequest>(version)
+        let pass = |max_fields| {
+            Screen::new(&frame, true, max_fields, usize::MAX, &mut |_| None).pass::<FetchRequest>(version)
         };
         assert!(pass(MAX_FIELDS / 1000).is_ok());
-        assert_eq!(pass(1000).err(), Some(DecodeError::TooManyFields));
+        assert_eq!(pass(1000).err(), Some(DecodeError::TooManyFields(1000)));
     }
+}
+
+#[test]
+fn the_bound_on_a_reply_leaves_room_for_metadata_of_three_million_partitions() {
+    let nodes = vec![BrokerId(1); 3];
+    let partition = metadata_response::MetadataResponsePartition::default()
+        .with_replica_nodes(nodes.clone())
+        .with_isr_nodes(nodes);
+    let topic = metadata_response::MetadataResponseTopic::default().with_partitions(vec![partition; 12]);
+    let frame = encoded(&MetadataResponse::default().with_topics(vec![topic; 250]), 12);
+    let afford = &mut |_| None;
+    let mut screen = Screen::new(&frame, true, MAX_REPLY_FIELDS / 1000, usize::MAX, afford);
+    assert!(screen.pass::<MetadataResponse>(12).is_ok());
 }
 
 /// Mostly small numbers, so that decoding gets somewhere, among the largest that each encoding has.
