@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use kafka_protocol::ResponseError::{self, UnknownTopicId, UnknownTopicOrPartition};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
+use kafka_protocol::messages::{BrokerId, GroupId, MetadataRequest, MetadataResponse, TopicName};
 use kafka_protocol::protocol::{Request, StrBytes};
 use tokio::time::{Instant, sleep};
 
@@ -31,16 +31,25 @@ pub struct Cluster {
     /// By address.
     connections: HashMap<Arc<str>, Connection>,
     pub(super) topics: HashMap<TopicName, Arc<Leaders>>,
-    id: Option<StrBytes>,
+    pub(super) coordinators: HashMap<GroupId, Arc<str>>,
+    pub(super) id: Option<StrBytes>,
 }
 
 impl Cluster {
     /// Tries a list of `HOST:PORT` with commas, in order, and gives the last one's error if none answers.
     pub async fn connect(connector: Arc<Connector>, bootstrap_servers: &str) -> Result<Cluster, ClientError> {
         let servers: Vec<_> = bootstrap_servers.split(',').map(str::to_owned).collect();
-        let (given_servers, (connections, topics)) = (servers.len(), Default::default());
-        let mut cluster =
-            Cluster { connector, servers, given_servers, bootstrap: None, connections, topics, id: None };
+        let (given_servers, (connections, topics, coordinators)) = (servers.len(), Default::default());
+        let mut cluster = Cluster {
+            connector,
+            servers,
+            given_servers,
+            bootstrap: None,
+            connections,
+            topics,
+            coordinators,
+            id: None,
+        };
         cluster.any().await?;
         Ok(cluster)
     }
@@ -139,6 +148,7 @@ impl Cluster {
                 return Err(failure);
             }
             self.topics.clear();
+            self.coordinators.clear();
             if !matches!(failure, ClientError::Refused { .. }) {
                 (self.bootstrap, self.connections) = Default::default();
             }

@@ -1,8 +1,10 @@
 //! Groups of every kind: who is in them, and where they stand.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use foldhash::HashSet;
 use kafka_protocol::ResponseError::{self, GroupIdNotFound, UnsupportedVersion};
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::*;
@@ -65,7 +67,18 @@ impl Cluster {
         group: &GroupId,
         (request, max_version): (&R, i16),
     ) -> Result<R::Response, ClientError> {
-        self.metadata(Some(&[])).await?;
+        let address = self.coordinator(group).await?;
+        self.broker(&address).await?.call_up_to(max_version, request).await
+    }
+
+    async fn coordinator(&mut self, group: &GroupId) -> Result<Arc<str>, ClientError> {
+        if let Some(address) = self.coordinators.get(group) {
+            return Ok(address.clone());
+        }
+        // An advertised address is checked against the cluster's id.
+        if self.id.is_none() {
+            self.metadata(Some(&[])).await?;
+        }
         let find = FindCoordinatorRequest::default().with_key(group.0.clone());
         let found = self.any().await?.call_up_to(FIND_COORDINATOR_VERSION, &find).await?;
         let action = || format!("find the coordinator of {:?}", group.as_str());
@@ -74,7 +87,9 @@ impl Cluster {
             found.error_message.as_ref().filter(|it| !it.is_empty()),
             action,
         )?;
-        self.broker(&address_of(&found.host, found.port)).await?.call_up_to(max_version, request).await
+        let address = address_of(&found.host, found.port);
+        self.coordinators.insert(group.clone(), address.clone());
+        Ok(address)
     }
 
     /// Each broker lists its own.
@@ -154,6 +169,31 @@ impl Cluster {
                 }))
             }
         }
+    }
+
+    /// Sends each coordinator one request, which takes one sync, and adds the groups that went to `deleted`.
+    /// [`Cluster::delete_group`] is for the others: it waits for a refusal to pass, or reports it.
+    pub async fn delete_together(
+        &mut self,
+        ids: &[GroupId],
+        deleted: &mut HashSet<GroupId>,
+    ) -> Result<(), ClientError> {
+        self.persist(async |cluster| {
+            let mut requests = BTreeMap::<_, DeleteGroupsRequest>::new();
+            for id in ids.iter().filter(|id| !deleted.contains(*id)) {
+                match cluster.coordinator(id).await {
+                    Ok(address) => requests.entry(address).or_default().groups_names.push(id.clone()),
+                    Err(ClientError::Refused { .. }) => {}
+                    Err(failure) => return Err(failure),
+                }
+            }
+            for (address, request) in requests {
+                let results = cluster.broker(&address).await?.call(&request).await?.results;
+                deleted.extend(results.into_iter().filter(|it| it.error_code == 0).map(|it| it.group_id));
+            }
+            Ok(())
+        })
+        .await
     }
 
     pub async fn delete_group(&mut self, id: &GroupId) -> Result<(), ClientError> {

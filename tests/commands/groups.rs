@@ -50,6 +50,9 @@ fn a_group_with_members_shows_them_and_is_left_alone() {
     assert_says(broker.run("group seek g --to end -t t").unwrap_err(), "stop them first");
     assert_says(broker.run("consume t -g g").unwrap_err(), "has members");
     assert_says(broker.run("group delete g").unwrap_err(), "Stop its consumers first");
+    broker.run("group seek idle --to end -t t").unwrap();
+    assert_says(broker.run("group delete g idle missing").unwrap_err(), "2 failed, and 1 did not");
+    assert_eq!(column(&broker.run_for_json("group list"), "group"), json!(["g"]));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod describe;
 mod seek;
 
+use foldhash::HashSet;
 use kafka_protocol::messages::GroupId;
 
 use super::Failure;
@@ -12,6 +13,8 @@ use super::table::{Table, row};
 use super::target::Target;
 use crate::client::{ClientError, Cluster};
 use crate::progress;
+
+const DELETIONS_A_REQUEST: usize = 1000;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -63,12 +66,22 @@ pub(super) async fn run(Arguments { command, target }: Arguments) -> Result<(), 
 
 async fn delete(cluster: &mut Cluster, groups: &[GroupId]) -> Outcomes {
     let (bar, mut outcomes) = (progress::bar_if_long("deleting", groups.len(), 100), Outcomes::default());
-    for id in bar.wrap_iter(groups.iter()) {
-        let outcome = cluster.delete_group(id).await;
-        let is_broken = outcome.as_ref().is_err_and(|it| !matches!(it, ClientError::Refused { .. }));
-        outcomes.note(id, outcome.map(|()| "deleted"));
-        if is_broken {
+    for slice in groups.chunks(DELETIONS_A_REQUEST) {
+        let mut deleted = HashSet::default();
+        let together = cluster.delete_together(slice, &mut deleted).await;
+        deleted.iter().for_each(|id| outcomes.note(id, Ok("deleted")));
+        bar.inc(deleted.len() as u64);
+        if outcomes.unless_broken(together).is_none() {
             break;
+        }
+        for id in slice.iter().filter(|id| !deleted.contains(*id)) {
+            let outcome = cluster.delete_group(id).await;
+            let is_broken = outcome.as_ref().is_err_and(|it| !matches!(it, ClientError::Refused { .. }));
+            outcomes.note(id, outcome.map(|()| "deleted"));
+            if is_broken {
+                return outcomes;
+            }
+            bar.inc(1);
         }
     }
     outcomes
