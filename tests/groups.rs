@@ -66,7 +66,7 @@ fn group_id(group: &str) -> GroupId {
 }
 
 /// A group member with a connection of its own.
-struct Member {
+pub struct Member {
     client: Client,
     group: GroupId,
     id: StrBytes,
@@ -75,7 +75,7 @@ struct Member {
 }
 
 impl Member {
-    fn new(broker: &Broker, group: &str) -> Member {
+    pub fn new(broker: &Broker, group: &str) -> Member {
         Member {
             client: broker.connect(),
             group: group_id(group),

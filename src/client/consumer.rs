@@ -20,8 +20,14 @@ const WAIT_MS: i32 = 250;
 
 pub struct Cursor {
     pub next: i64,
-    /// The first offset that is not wanted.
+    /// The first offset that is not wanted, or `i64::MAX` to follow the partition.
     pub until: i64,
+}
+
+impl Cursor {
+    fn has_end(&self) -> bool {
+        self.until != i64::MAX
+    }
 }
 
 pub struct Consumer {
@@ -56,14 +62,22 @@ impl Consumer {
         wanted.truncate(PARTITIONS_A_REQUEST);
         let mut fetched = cluster.persist(async |cluster| self.try_fetch(cluster, &wanted).await).await?;
 
-        let lost = fetched.extract_if(.., |it| it.data.error_code != 0).map(|it| it.partition);
-        let lost: Vec<_> = lost.collect();
-        for (partition, bounds) in lost.iter().zip(cluster.bounds(&lost, self.isolation).await?) {
+        // A partition that has shrunk either refuses its offset, or has nothing where records are due.
+        let doubtful: Vec<_> = if fetched.is_empty() {
+            let due = wanted.into_iter().filter(|(partition, _)| self.cursors[*partition].has_end());
+            due.map(|(partition, _)| partition.clone()).collect()
+        } else {
+            fetched.extract_if(.., |it| it.data.error_code != 0).map(|it| it.partition).collect()
+        };
+        for (partition, bounds) in doubtful.iter().zip(cluster.bounds(&doubtful, self.isolation).await?) {
             let cursor = self.cursors.get_mut(partition).expect("it was asked for");
             let (old, new) = (cursor.next, bounds.nearest(cursor.next));
             if old != new {
                 tracing::warn!("{partition} no longer has offset {old}; going on from {new}");
                 cursor.next = new;
+            }
+            if cursor.has_end() {
+                cursor.until = cursor.until.min(bounds.end);
             }
         }
         Ok(fetched)

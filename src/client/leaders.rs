@@ -1,6 +1,6 @@
 //! Finding the leaders of partitions, and sorting work by them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -73,6 +73,19 @@ impl Cluster {
             (0..count).map(move |index| Partition { topic: topic.clone(), index })
         };
         Ok(names.iter().flat_map(of_topic).collect())
+    }
+
+    /// Those of the partitions that exist and have a leader.
+    pub async fn led(&mut self, partitions: &BTreeSet<Partition>) -> Result<Vec<Partition>, ClientError> {
+        let mut names = Vec::from_iter(partitions.iter().map(|it| it.topic.clone()));
+        names.dedup();
+        let metadata = self.persist(async |cluster| cluster.metadata(Some(&names)).await).await?;
+        let all = metadata.topics.into_iter().flat_map(|topic| {
+            let name = topic.name.unwrap_or_default();
+            let led = topic.partitions.into_iter().filter(|it| it.leader_id.0 >= 0);
+            led.map(move |it| Partition { topic: name.clone(), index: it.partition_index })
+        });
+        Ok(all.filter(|it| partitions.contains(it)).collect())
     }
 
     /// Asks about those that are not known. After this, all are.

@@ -51,7 +51,7 @@ impl Producer {
         topic: TopicName,
         (codec, batch_bytes): (Codec, usize),
     ) -> Result<Self, ClientError> {
-        cluster.hint_at(&topic).await?;
+        cluster.persist(async |cluster| cluster.hint_at(&topic).await).await?;
         let partitions = cluster.partitions(std::slice::from_ref(&topic)).await?.len().max(1) as i32;
         let identity = cluster.persist(async |cluster| {
             let request = InitProducerIdRequest::default().with_transactional_id(None);

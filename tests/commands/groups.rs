@@ -1,6 +1,7 @@
 //! `trunkline group`.
 
 use super::*;
+use crate::groups::Member;
 use crate::groups::consumers::Consumer;
 use crate::shares::{self, GROUP};
 
@@ -34,6 +35,33 @@ fn a_group_is_resumed_described_moved_and_deleted() {
         "g\tdeleted\nnew\tdeleted\n"
     );
     assert_says(broker.run("group describe g").unwrap_err(), "there is no group");
+}
+
+#[test]
+fn a_group_keeps_its_start_in_a_partition_that_gave_nothing() {
+    let broker = Broker::start();
+    broker.run("topic create t -p 2").unwrap();
+    broker.feed("produce t -p 1", "old\n").unwrap();
+    assert_eq!(broker.run("consume t -g g --from end --until end").unwrap(), "");
+    broker.feed("produce t -p 1", "new\n").unwrap();
+    assert_eq!(broker.run("consume t -g g").unwrap(), "new\n");
+    assert_eq!(column(&broker.run_for_json("group describe g")["offsets"], "offset"), json!([0, 2]));
+}
+
+#[test]
+fn a_group_is_described_though_a_member_holds_a_deleted_topic() {
+    let broker = Broker::start();
+    broker.feed("produce kept", "a\nb\n").unwrap();
+    broker.run("consume kept -g g -n 1").unwrap();
+    broker.run("topic create gone").unwrap();
+    let mut member = Member::new(&broker, "g");
+    member.consume("gone", &[0]);
+    broker.run("topic delete gone").unwrap();
+    let offsets = &broker.run_for_json("group describe g")["offsets"];
+    assert_eq!(
+        ["topic", "end", "lag"].map(|field| column(offsets, field)),
+        [json!(["gone", "kept"]), json!([null, 2]), json!([null, 1])]
+    );
 }
 
 #[test]

@@ -2,8 +2,10 @@
 
 use std::io::{BufRead, BufReader, Write};
 
+use trunkline::unstable::client::{self, Connector, Consumer, Cursor, Isolation, Partition};
+
 use super::*;
-use crate::harness::Cluster;
+use crate::harness::{Cluster, topic_name};
 use crate::transactions::producer::{PROTOCOLS, Producer};
 
 #[test]
@@ -82,6 +84,20 @@ fn a_range_is_given_by_offsets_or_times() {
     }
     assert_says(broker.run("consume missing").unwrap_err(), "UnknownTopicOrPartition");
     assert_eq!(broker.connect().list_topics().len(), 1);
+}
+
+#[tokio::test]
+async fn a_range_ends_where_a_partition_that_has_shrunk_does() {
+    let broker = Broker::start();
+    broker.feed("produce t", "a\nb\n").unwrap();
+    let (connector, address) = (Connector::load(None).unwrap(), broker.address().to_string());
+    let cluster = &mut client::Cluster::connect(connector.into(), &address).await.unwrap();
+    for (next, until, is_done) in [(5, 9, true), (2, 9, true), (5, i64::MAX, false)] {
+        let cursors = [(Partition { topic: topic_name("t"), index: 0 }, Cursor { next, until })];
+        let mut consumer = Consumer::new(cursors.into(), Isolation::Committed);
+        consumer.fetch(cluster).await.unwrap();
+        assert_eq!(consumer.is_done(), is_done, "{next}..{until}");
+    }
 }
 
 #[test]

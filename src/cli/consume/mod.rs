@@ -126,7 +126,14 @@ impl Arguments {
                 (partition, Cursor { next, until })
             },
         );
-        Ok(Consumer::new(cursors.collect(), isolation))
+        let consumer = Consumer::new(cursors.collect(), isolation);
+        if let Some(id) = group {
+            // The next run must go on from here also in a partition that gives no record in this one.
+            let new = consumer.cursors.iter().filter(|(partition, _)| !committed.contains_key(*partition));
+            let starts = Vec::from_iter(new.map(|(partition, cursor)| (partition.clone(), cursor.next)));
+            cluster.set_group_offsets((id, GroupKind::Classic), &starts).await?;
+        }
+        Ok(consumer)
     }
 
     fn print(

@@ -14,15 +14,16 @@ pub async fn run(cluster: &mut Cluster, id: &str) -> Result<Sheet, Failure> {
     for member in &group.members {
         member.partitions.iter().for_each(|it| readers.entry(it).or_default().push(&member.id));
     }
-    let partitions =
-        Vec::from_iter(offsets.keys().chain(readers.keys().copied()).cloned().collect::<BTreeSet<_>>());
-    let bounds = cluster.bounds(&partitions, Isolation::Uncommitted).await?;
+    let partitions = BTreeSet::from_iter(offsets.keys().chain(readers.keys().copied()).cloned());
+    let led = cluster.led(&partitions).await?;
+    let bounds = BTreeMap::from_iter(led.iter().zip(cluster.bounds(&led, Isolation::Uncommitted).await?));
     let mut total = 0;
-    let rows = partitions.iter().zip(bounds).map(|(partition, bounds)| {
-        let offset = offsets.get(partition);
-        let lag = offset.map(|offset| bounds.end - bounds.nearest(*offset));
+    let rows = partitions.iter().map(|partition| {
+        let (offset, bounds) = (offsets.get(partition), bounds.get(partition));
+        let lag = offset.zip(bounds).map(|(offset, bounds)| bounds.end - bounds.nearest(*offset));
         total += lag.unwrap_or(0);
-        row![partition.topic.as_str(), partition.index, offset, bounds.end, lag, readers.get(partition)]
+        let end = bounds.map(|it| it.end);
+        row![partition.topic.as_str(), partition.index, offset, end, lag, readers.get(partition)]
     });
     let offsets = Table::new(&["topic", "partition", "offset", "end", "lag", "members"], rows);
     let members = group

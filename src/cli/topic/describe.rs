@@ -36,7 +36,8 @@ pub async fn list(
 pub async fn describe(cluster: &mut Cluster, name: &str, has_defaults: bool) -> Result<Sheet, Failure> {
     let names = [text::<TopicName>(name)];
     cluster.partitions(&names).await?;
-    let mut topic = cluster.metadata(Some(&names)).await?.topics.pop().unwrap_or_default();
+    let mut metadata = cluster.persist(async |cluster| cluster.metadata(Some(&names)).await).await?;
+    let mut topic = metadata.topics.pop().unwrap_or_default();
     topic.partitions.sort_unstable_by_key(|it| it.partition_index);
     let led = topic.partitions.iter().filter(|it| it.leader_id >= 0.into());
     let led: Vec<_> =
