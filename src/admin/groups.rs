@@ -5,13 +5,14 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::guard::Asker;
 use super::reply::{Listing, Parameters, Refusal, in_time, page_size};
 use crate::acl::Operation::Describe;
 use crate::acl::Resource;
-use crate::broker::{Broker, GroupLag, Standings};
+use crate::broker::{Broker, GROUPS_AT_ONCE, GroupLag, Standings};
 use crate::catalog::Topic;
 use crate::groups;
 
@@ -85,8 +86,9 @@ pub(super) async fn list(
     all.truncate(size);
     all.sort_unstable_by(by_id);
     let mut groups = Vec::new();
-    for listing in &all {
-        groups.push(in_time(summarise(&broker, &asker, listing)).await?);
+    for slice in all.chunks(GROUPS_AT_ONCE) {
+        let summaries = join_all(slice.iter().map(|listing| summarise(&broker, &asker, listing)));
+        groups.extend(in_time(summaries).await?);
     }
     Ok(Json(Groups { groups, next }))
 }
@@ -104,7 +106,7 @@ pub(super) async fn describe(
         .and_then(|(it, number)| Some((it.into(), number.parse().ok()?)));
     let from = from.ok_or(Refusal(StatusCode::BAD_REQUEST, "from is TOPIC:PARTITION.".into()))?;
     let mut members = members_of(&broker, &id);
-    let listing = in_time(broker.settle(broker.list_groups())).await?.into_iter().find(|it| *it.group == *id);
+    let listing = in_time(broker.settle(broker.listing_of(&id))).await?;
     let listing =
         listing.ok_or(Refusal(StatusCode::NOT_FOUND, "This replica set has no such group.".into()))?;
     let mut standings = Standings::new(&broker, &listing.group, from);

@@ -1,4 +1,4 @@
-//! The routes that list topics and describe one. Each takes a page's work, however many topics there are.
+//! The routes that list topics and describe one. Only a page of them is measured, though a search may read all names.
 
 use std::sync::Arc;
 

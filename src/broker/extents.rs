@@ -49,12 +49,21 @@ pub struct Lag {
 impl Broker {
     /// `None` for a partition whose master does not answer.
     pub async fn measure(self: &Arc<Self>, mut wanted: Measurement) -> Vec<Option<Extent>> {
+        if wanted.queues.is_empty() {
+            return Vec::new();
+        }
+        if self.peers.is_none() {
+            return self.measure_here(wanted).await.into_iter().map(Some).collect();
+        }
         let queues = std::mem::take(&mut wanted.queues);
         let (mut sets, mut extents) = (BTreeMap::<_, Vec<usize>>::new(), vec![None; queues.len()]);
-        for (number, (queue, _)) in queues.iter().enumerate() {
-            sets.entry(self.set_to_ask(&self.store.lock().machine().catalog, *queue))
-                .or_default()
-                .push(number);
+        for first in (0..queues.len()).step_by(SLICE) {
+            self.store.lock_then(|log| {
+                for (number, (queue, _)) in queues.iter().enumerate().skip(first).take(SLICE) {
+                    sets.entry(self.set_to_ask(&log.machine().catalog, *queue)).or_default().push(number);
+                }
+            });
+            tokio::task::yield_now().await;
         }
         for (set, numbers) in sets {
             let part =

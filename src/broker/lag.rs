@@ -10,6 +10,8 @@ use crate::batch::Offset;
 use crate::catalog::Topic;
 
 const PAGE: usize = 1024;
+/// Measuring a group ends with a wait for a commit, or for another set. So many should share it.
+pub const GROUPS_AT_ONCE: usize = 64;
 
 /// The partitions in which a group has an offset, by topic and number.
 pub struct Standings {

@@ -31,7 +31,7 @@ pub use self::clock::{Clock, SystemClock};
 pub use self::delays::NextDelivery;
 pub use self::extents::Measurement;
 pub use self::groups::OffsetCommit;
-pub use self::lag::{GroupLag, Standings};
+pub use self::lag::{GROUPS_AT_ONCE, GroupLag, Standings};
 pub use self::routing::{Coordinated, Leadership, Routing};
 pub use self::state::State;
 use crate::acl::Authorizer;

@@ -4,7 +4,9 @@ use serde_json::Value;
 use trunkline::unstable::acl::Operation;
 
 use super::*;
+use crate::groups::consumers::Consumer;
 use crate::security::secured;
+use crate::shares;
 
 /// Follows `next`, and gathers one field of each page's list.
 fn gather(broker: &Broker, target: &str, (list, field): (&str, &str)) -> Value {
@@ -69,6 +71,22 @@ fn partitions_offsets_and_records_are_paged_across_sets_from_a_replica() {
         json!([0, 1, 2, 3])
     );
     assert_eq!(column(&broker.get_json("/v1/groups")["groups"], "lag_records"), json!([6]));
+}
+
+#[test]
+fn a_group_of_each_kind_is_described_as_it_is_listed() {
+    let broker = Broker::start();
+    let client = &mut broker.connect();
+    let topic = Topic::create(client, 1, &[]);
+    assert_eq!(shares::move_to(client, &topic, 0), None);
+    broker.run(&format!("group seek idle -t {} --to 0", topic.name)).unwrap();
+    let _member = Consumer::join(&broker, "busy", "m", &topic.name);
+    let listed = &broker.get_json("/v1/groups")["groups"];
+    assert_eq!(listed.as_array().unwrap().len(), 3);
+    for listed in listed.as_array().unwrap() {
+        let described = broker.get_json(&format!("/v1/group?id={}", listed["id"].as_str().unwrap()));
+        assert_eq!((&described["type"], &described["state"]), (&listed["type"], &listed["state"]));
+    }
 }
 
 #[test]

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::time::timeout;
 
 use super::gauge;
-use crate::broker::{Broker, GroupLag};
+use crate::broker::{Broker, GROUPS_AT_ONCE, GroupLag};
 use crate::metrics::Label;
 
 /// Those that are furthest behind in time have series.
@@ -20,6 +21,8 @@ const MAX_GROUPS: usize = 1000;
 const MAX_LABEL_BYTES: usize = 200;
 /// A measurement is kept for this many times as long as it took, so that scrapes take a small share of a core.
 const REST_FACTOR: u32 = 20;
+/// A measurement also takes long when it waits for a replica set, which costs nothing.
+const MAX_REST: Duration = Duration::from_secs(60);
 /// A scrape then goes on with the measurement before.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -39,8 +42,7 @@ struct Measured {
 
 impl LagBoard {
     pub async fn register(self: &Arc<Self>, registry: &mut Registry, broker: &Arc<Broker>) {
-        let is_fresh =
-            self.latest.lock().as_ref().is_some_and(|it| it.begun.elapsed() < it.took * REST_FACTOR);
+        let is_fresh = self.latest.lock().as_ref().is_some_and(|it| it.begun.elapsed() < lifetime(it.took));
         if !is_fresh && let Ok(turn) = self.measuring.clone().try_lock_owned() {
             let (board, broker) = (self.clone(), broker.clone());
             let measuring = tokio::spawn(async move {
@@ -71,10 +73,17 @@ impl LagBoard {
     }
 }
 
+/// From when a measurement began.
+fn lifetime(took: Duration) -> Duration {
+    (took * REST_FACTOR).min(took + MAX_REST)
+}
+
 async fn measure(broker: &Arc<Broker>) -> Measured {
     let (begun, mut lags) = (Instant::now(), Vec::new());
-    for listing in broker.settle(broker.list_groups()).await {
-        lags.push((broker.group_lag(&listing.group, |_| true).await, listing.group));
+    let listings = broker.settle(broker.list_groups()).await;
+    for slice in listings.chunks(GROUPS_AT_ONCE) {
+        let measured = join_all(slice.iter().map(|it| broker.group_lag(&it.group, |_| true))).await;
+        lags.extend(measured.into_iter().zip(slice.iter().map(|it| it.group.clone())));
     }
     let lag_records = lags.iter().fold(0, |sum: u64, (lag, _)| sum.saturating_add(lag.lag_records as u64));
     lags.sort_unstable_by_key(|(lag, group)| (Reverse((lag.lag_ms, lag.lag_records)), group.clone()));
@@ -86,5 +95,15 @@ fn label_of(group: &str) -> String {
     match group.floor_char_boundary(MAX_LABEL_BYTES) {
         end if end < group.len() => format!("{}…{:08x}", &group[..end], crc32fast::hash(group.as_bytes())),
         _ => group.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_measurement_that_sat_through_a_stall_is_soon_replaced() {
+        assert_eq!([1, 600].map(|seconds| lifetime(Duration::from_secs(seconds)).as_secs()), [20, 660]);
     }
 }

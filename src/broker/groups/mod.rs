@@ -23,7 +23,7 @@ pub use self::offsets::OffsetCommit;
 pub(super) use self::offsets::end_transaction;
 use super::catalog::group_queue;
 use super::clock::await_deadline;
-use super::{Broker, Pending, Sequencer};
+use super::{Broker, Pending, Sequencer, State};
 use crate::groups::{
     self, Assigned, Beat, Caller, ConsumerDescription, Effects, Groups, Heartbeat, Identity, Join,
     JoinRefused, Joined, Listing, Now, Partitions, Refusal, Sync, Ticket, Visit,
@@ -148,6 +148,19 @@ impl Broker {
             state,
         });
         Pending { value: state.groups.list().chain(shares).collect(), after: log.end() }
+    }
+
+    /// What [`Broker::list_groups`] says of one group, without a look at the others.
+    pub fn listing_of(&self, group: &str) -> Pending<Option<Listing>> {
+        let log = self.store.lock();
+        let State { groups, shares, catalog, .. } = log.machine();
+        let classic = groups.describe(group).map(|it| ("classic", it.protocol_type, it.state.name()));
+        let consumer = groups.describe_consumers(group).map(|it| ("consumer", "consumer".into(), it.state));
+        let share = shares.describe(group).filter(|_| self.other_share_coordinator(catalog, group).is_none());
+        let found = classic.or(consumer).or(share.map(|it| ("share", "share".into(), it.state)));
+        let listing =
+            |(kind, protocol_type, state)| Listing { group: group.into(), kind, protocol_type, state };
+        Pending { value: found.map(listing), after: log.end() }
     }
 
     pub(super) async fn expire_groups(self: Arc<Self>) {
