@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::MethodRouter;
@@ -131,7 +131,7 @@ impl Guard {
     async fn pass(self: Arc<Self>, mut request: Request, next: Next) -> Response {
         let Peer { address, principal } =
             request.extensions_mut().remove().expect("the connection has added it");
-        if let Err(why) = self.check_source(request.headers()) {
+        if let Err(why) = self.check_source(&request) {
             return turn_away(StatusCode::FORBIDDEN, why);
         }
         let principal = match (&self.gate.sasl, request.headers_mut().remove(header::AUTHORIZATION)) {
@@ -157,7 +157,8 @@ impl Guard {
     }
 
     /// A web page can make a browser ask us: under a name that its owner has pointed here, or from its own site.
-    fn check_source(&self, headers: &HeaderMap) -> Result<(), &'static str> {
+    fn check_source(&self, request: &Request) -> Result<(), &'static str> {
+        let headers = request.headers();
         let authority = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
         let is_ours = |authority: &Authority| {
             let name = authority.host().trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase();
@@ -166,6 +167,11 @@ impl Guard {
         let authority = authority
             .filter(is_ours)
             .ok_or("The Host is no name of this broker. See admin.allowed.hosts.")?;
+        // Any page may link to the console, which is static, only reads, and cannot be framed.
+        let is_navigation = headers.get("sec-fetch-mode").is_some_and(|it| it == "navigate");
+        if is_navigation && request.method() == Method::GET && request.uri().path() == "/" {
+            return Ok(());
+        }
         // The scheme is not compared, since a proxy in front may have ended TLS.
         let is_own = |origin: &HeaderValue| {
             origin

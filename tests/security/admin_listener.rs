@@ -172,6 +172,15 @@ fn a_request_that_another_site_could_have_caused_is_refused() {
 }
 
 #[test]
+fn another_site_may_link_to_the_console_and_to_nothing_else() {
+    let broker = Broker::start();
+    let link = "Sec-Fetch-Site: cross-site\r\nSec-Fetch-Mode: navigate";
+    assert_eq!(["/", "/v1/node"].map(|target| get(&broker, target, link).0), [200, 403]);
+    assert_eq!(get(&broker, "/", &format!("Host: rebound.test\r\n{link}")).0, 403);
+    assert_eq!(get(&broker, "/", "Sec-Fetch-Site: cross-site\r\nSec-Fetch-Mode: cors").0, 403);
+}
+
+#[test]
 fn commands_take_tls_and_credentials_from_a_clients_properties() {
     let (files, authority, issuer) = (Files::new(), Authority::new(), Issuer::new());
     let broker = authority.equip(issuer.equip(secured("SASL_SSL"), &files), &files, "none").start();

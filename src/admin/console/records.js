@@ -10,6 +10,7 @@ import { count, time } from "./format.js";
 
 const PAGE = 50;
 const MAX_MATCHES = 500;
+const MAX_ROUNDS = 10;
 const PREVIEW_CHARACTERS = 160;
 
 /** Control characters, and those that reorder text, are spelt out. @type {(text: string) => string} */
@@ -52,17 +53,25 @@ function browse(topic, partitions, { isBackwards, offset, since }) {
     return { partition: it.partition, start: Math.max(it.start_offset, offset), end: it.end_offset };
   });
   unread = unread.filter(({ start, end }) => start < end);
-  return async () => {
-    const limit = Math.ceil(PAGE / unread.length);
+  /** Takes each partition's share of a page. Going backwards, it looks `reach` times as far. @type {(reach: number) => Promise<Found[]>} */
+  async function round(reach) {
+    const share = Math.ceil(PAGE / unread.length);
     const reads = unread.map(async ({ partition, start, end }) => {
+      const limit = isBackwards ? Math.min(share * reach, MAX_MATCHES) : share;
       const first = isBackwards ? Math.max(start, end - limit) : start;
-      const records = (await find({ topic, partition, offset: first, since, limit })).filter((it) => it.offset < end);
-      const next = records.length < limit ? end : records[limit - 1].offset + 1;
-      return { records, rest: isBackwards ? { partition, start, end: first } : { partition, start: next, end } };
+      const found = (await find({ topic, partition, offset: first, since, limit })).filter((it) => it.offset < end);
+      const records = found.slice(-share);
+      if (isBackwards) return { records, rest: { partition, start, end: found.length > share ? records[0].offset : first } };
+      return { records, rest: { partition, start: records.length < share ? end : records[share - 1].offset + 1, end } };
     });
     const results = await Promise.all(reads);
     unread = results.map(({ rest }) => rest).filter(({ start, end }) => start < end);
-    const records = results.flatMap((it) => it.records).toSorted(byTime);
+    return results.flatMap((it) => it.records).toSorted(byTime);
+  }
+  return async () => {
+    let records = await round(1);
+    // The last offsets may hold only markers, or records that are aborted, expired or filtered out.
+    for (let rounds = 1; rounds < MAX_ROUNDS && records.length === 0 && unread.length > 0; rounds++) records = await round(2 ** rounds);
     return { records: isBackwards ? records.toReversed() : records, hasMore: unread.length > 0 };
   };
 }
