@@ -212,5 +212,7 @@ fn topic_default(topic_key: &Setting) -> Option<Setting> {
     let ((name, _), coarser) = topic_key.fallbacks.split_first()?;
     // Where a key in hours stands behind this one, the default is that key's.
     let default = topic_key.default.filter(|_| coarser.is_empty());
-    Some(Setting { name, default, ..topic_key.dynamic() })
+    // A replica set takes its rules of election from the settings that its members start with.
+    let is_dynamic = *name != "unclean.leader.election.enable";
+    Some(Setting { name, default, is_dynamic, ..*topic_key })
 }

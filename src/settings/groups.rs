@@ -1,7 +1,5 @@
 //! The settings of consumer groups.
 
-use std::ops::RangeInclusive;
-
 use super::SettingsError;
 use super::schema::{Kind, Setting, int_from, items, long_from};
 use super::values::Values;
@@ -57,7 +55,7 @@ pub(super) const ROWS: &[Setting] = &[
         .help("How often expired offsets and empty groups are removed."),
     Setting::new("offset.metadata.max.bytes", int_from(0), "4096")
         .help("The longest note that can be committed with an offset."),
-    Setting::new("offsets.topic.num.partitions", int_from(1), "50")
+    Setting::new("offsets.topic.num.partitions", Kind::Int(1, 1 << 16), "50")
         .help("The partitions of __consumer_offsets. It is fixed when the data directory is created."),
 ];
 
@@ -78,15 +76,12 @@ pub struct GroupSettings {
     pub consumer: ConsumerSettings,
 }
 
-/// For groups of the consumer protocol. The ranges bound what a group's configs may set.
+/// For groups of the consumer protocol.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConsumerSettings {
     pub session_timeout_ms: i32,
-    pub session_timeouts_ms: RangeInclusive<i32>,
     pub heartbeat_interval_ms: i32,
-    pub heartbeat_intervals_ms: RangeInclusive<i32>,
     pub assignment_interval_ms: i32,
-    pub assignment_intervals_ms: RangeInclusive<i32>,
     pub max_size: usize,
     /// By their short names. There is at least one, and the first is the default.
     pub assignors: Vec<&'static str>,
@@ -100,16 +95,12 @@ impl ConsumerSettings {
             let [min, key, max] = ["min.", "", "max."].map(|bound| format!("group.consumer.{bound}{name}"));
             values.require_order(&min, &key)?;
             values.require_order(&key, &max)?;
-            Ok((values.get(&key), values.get(&min)..=values.get(&max)))
+            Ok(values.get(&key))
         };
-        let (session_timeout_ms, session_timeouts_ms) = bounded("session.timeout.ms")?;
-        let (heartbeat_interval_ms, heartbeat_intervals_ms) = bounded("heartbeat.interval.ms")?;
-        let (assignment_interval_ms, assignment_intervals_ms) = bounded("assignment.interval.ms")?;
-        if heartbeat_interval_ms >= session_timeout_ms {
-            let why =
-                format!("it must be below group.consumer.session.timeout.ms, which is {session_timeout_ms}");
-            return Err(values.invalid("group.consumer.heartbeat.interval.ms", &why));
-        }
+        let session_timeout_ms = bounded("session.timeout.ms")?;
+        let heartbeat_interval_ms = bounded("heartbeat.interval.ms")?;
+        let assignment_interval_ms = bounded("assignment.interval.ms")?;
+        values.require_below("group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms")?;
         let short = |name: &str| {
             if name == "range" || name.ends_with(".RangeAssignor") { "range" } else { "uniform" }
         };
@@ -131,11 +122,8 @@ impl ConsumerSettings {
         };
         Ok(Self {
             session_timeout_ms,
-            session_timeouts_ms,
             heartbeat_interval_ms,
-            heartbeat_intervals_ms,
             assignment_interval_ms,
-            assignment_intervals_ms,
             max_size: values.get("group.consumer.max.size"),
             assignors,
             can_upgrade,

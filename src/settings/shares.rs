@@ -83,7 +83,7 @@ impl ShareSettings {
             values.require_order(&format!("group.share.min.{name}"), &key)?;
             values.require_order(&key, &format!("group.share.max.{name}"))?;
         }
-        values.require_order("group.share.heartbeat.interval.ms", "group.share.session.timeout.ms")?;
+        values.require_below("group.share.heartbeat.interval.ms", "group.share.session.timeout.ms")?;
         values.require_order("group.share.max.size", "group.share.max.share.sessions")?;
         Ok(Self {
             session_timeout_ms: values.get("group.share.session.timeout.ms"),

@@ -64,7 +64,10 @@ pub(super) const TABLE: &[Setting] = &[
     Setting::new("min.insync.replicas", int_from(1), "1")
         .fallbacks(&[("min.insync.replicas", 1)])
         .capped()
-        .help("The copies that a write with acks=all must reach."),
+        .help(
+            "The copies that a write with acks=all must reach. An in-sync set also reads the broker's key, at \
+             the start only, as the fewest members that may commit, and takes 2 if it is not set.",
+        ),
     Setting::new(
         "compression.type",
         OneOf(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]),
@@ -122,7 +125,10 @@ pub(super) const TABLE: &[Setting] = &[
         .inert("No effect: every batch is indexed."),
     Setting::new("unclean.leader.election.enable", Boolean, "false")
         .fallbacks(&[("unclean.leader.election.enable", 1)])
-        .help("Whether an async set may elect a replica that lacks the latest writes. Only the broker's key counts."),
+        .help(
+            "Whether an async set may elect a replica that lacks the latest writes. Only the broker's key \
+             counts, and it is read at the start.",
+        ),
     Setting::new("leader.replication.throttled.replicas", Replicas, "").inert(ONE_STREAM),
     Setting::new("follower.replication.throttled.replicas", Replicas, "").inert(ONE_STREAM),
     Setting::new("remote.storage.enable", Boolean, "false")

@@ -126,6 +126,17 @@ impl Values {
         })
     }
 
+    pub fn require_below(&self, lower: &str, upper: &str) -> Result<(), SettingsError> {
+        let (low, high): (i64, i64) = (self.get(lower), self.get(upper));
+        if low < high {
+            return Ok(());
+        }
+        Err(match self.given(lower) {
+            Some(given) => given.invalid(&format!("it must be below {upper}, which is {high}")),
+            None => self.invalid(upper, &format!("it must exceed {lower}, which is {low}")),
+        })
+    }
+
     /// An error about the key's value, with the place where it was set.
     pub fn invalid(&self, name: &str, why: &str) -> SettingsError {
         match self.given(name) {

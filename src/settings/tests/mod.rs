@@ -99,6 +99,35 @@ fn a_bad_value_is_named_with_what_was_expected() {
 }
 
 #[test]
+fn there_are_no_more_coordinator_queues_than_the_store_has_ids_for() {
+    let most = 65_536;
+    for key in ["offsets.topic.num.partitions", "transaction.state.log.num.partitions"] {
+        settings(&[&format!("{key}={most}")]);
+        assert!(refusal(&[&format!("{key}={}", most + 1)]).ends_with("from 1 to 65536"));
+    }
+}
+
+#[test]
+fn a_heartbeat_interval_must_be_below_the_session_timeout() {
+    for kind in ["consumer", "share"] {
+        let max = format!("group.{kind}.max.heartbeat.interval.ms=45000");
+        let interval = |ms| format!("group.{kind}.heartbeat.interval.ms={ms}");
+        settings(&[&max, &interval(44_999)]);
+        let why = format!("it must be below group.{kind}.session.timeout.ms, which is 45000");
+        assert!(refusal(&[&max, &interval(45_000)]).ends_with(&why));
+    }
+}
+
+#[test]
+fn unclean_elections_cannot_be_switched_while_the_broker_runs() {
+    let config = settings(&[]).broker_config;
+    let refusal =
+        config.check_override(Scope::Cluster, "unclean.leader.election.enable", "false").unwrap_err();
+    assert!(refusal.ends_with("It is read only when the broker starts."), "{refusal}");
+    config.check_override(Scope::Cluster, "min.insync.replicas", "2").unwrap();
+}
+
+#[test]
 fn control_characters_are_escaped_in_errors_and_warnings() {
     assert!(refusal(&["node.id=1\n\u{1b}[2J"]).starts_with(r#"node.id="1\n\u{1b}[2J": "#));
     assert_eq!(settings(&["a\u{1b}\nb=1"]).warnings(), [r#"these settings have no effect: "a\u{1b}\nb""#]);
