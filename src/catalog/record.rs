@@ -42,8 +42,6 @@ const MAX_RESERVED_END: i64 = i64::MAX / 4 * 3;
 const FORMAT_LEVEL: u32 = 1;
 /// Kafka's way from a group or transactional id to its partition.
 const COORDINATOR_HASH: &str = "java-string-hash";
-/// Kafka's default for `transaction.state.log.num.partitions`.
-const TRANSACTION_QUEUES: u32 = 50;
 
 /// Whether the value of a record with this key must not be shown. That holds for any type not known to be harmless.
 pub fn may_hold_secrets(key: &[u8]) -> bool {
@@ -130,11 +128,6 @@ impl From<TryGetError> for RecordError {
 }
 
 impl CatalogRecord {
-    /// The first record of a new cluster.
-    pub fn cluster(group_queues: u32) -> CatalogRecord {
-        CatalogRecord::Cluster { group_queues, transaction_queues: TRANSACTION_QUEUES }
-    }
-
     /// The record's key and value. A tombstone has no value.
     pub fn encode(&self) -> (Vec<u8>, Option<Vec<u8>>) {
         let key = |kind: u8, identity: &[u8]| [&[kind, 0], identity].concat();

@@ -14,6 +14,10 @@ fn empty() -> Catalog {
     Catalog::new(Arc::default())
 }
 
+fn cluster(group_queues: u32) -> CatalogRecord {
+    CatalogRecord::Cluster { group_queues, transaction_queues: 50 }
+}
+
 fn overrides(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
     pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
 }
@@ -30,7 +34,7 @@ impl Logged {
     fn new() -> Logged {
         let mut logged =
             Logged { catalog: empty(), log: Vec::new(), max_partitions: usize::MAX, sets: vec![0] };
-        logged.append(CatalogRecord::cluster(50));
+        logged.append(cluster(50));
         logged
     }
 
@@ -98,7 +102,7 @@ fn pinned_records() -> Vec<(CatalogRecord, &'static str, Option<&'static str>)> 
     let user = |credential| CatalogRecord::Scram { hash: Hash::Sha512, user: "u".into(), credential };
     vec![
         (
-            CatalogRecord::cluster(7),
+            cluster(7),
             "01 00",
             Some("00 00000001 00000007 00000032 00000010 6a6176612d737472696e672d68617368"),
         ),
@@ -161,7 +165,7 @@ fn an_unknown_type_or_version_stops_replay_unless_it_is_ignorable() {
         assert!(matches!(catalog.apply(&[kind, 0], value), Err(RecordError::Unsupported(_))));
         assert_eq!(catalog.apply(&[kind, 1], value), Ok(vec![]));
     }
-    let (key, value) = CatalogRecord::cluster(1).encode();
+    let (key, value) = cluster(1).encode();
     for (field, index) in [("format level", 4), ("hash", 17)] {
         let mut value = value.clone().unwrap();
         value[index] += 1;
@@ -220,7 +224,7 @@ fn records_that_contradict_the_catalog_are_refused() {
         let (key, value) = record.encode();
         logged.catalog.apply(&key, value.as_deref())
     };
-    assert_eq!(apply(CatalogRecord::cluster(51)), Err(RecordError::ClusterChanged));
+    assert_eq!(apply(cluster(51)), Err(RecordError::ClusterChanged));
     let new = Uuid::max();
     for (id, name, first, count) in
         [(new, "a_b", 9, 1), (new, "c", 5, 1), (new, "c", 0, 3), (id, "c", 2, 4), (id, "a.b", 2, 3)]

@@ -1,14 +1,16 @@
 //! Seeded transactions lose entries, and a repair must leave each with the outcome that it had.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use trunkline::unstable::batch::{Offset, Outcome};
+use trunkline::unstable::broker::offline;
 use trunkline::unstable::store::QueueId;
 use trunkline::unstable::store::fs::{Fs, SimulatedFs};
 use trunkline::unstable::store::repair::{Ending, Report};
 use trunkline::unstable::transactions::Protocol;
 
-use super::rig::{self, Rig, START_MS};
+use super::rig::{self, Rig, SETTINGS, START_MS};
 
 /// The value and the outcome of each intact record.
 type Records = BTreeMap<(QueueId, Offset), (String, Outcome)>;
@@ -131,4 +133,17 @@ fn a_repair_of_transactions_can_be_interrupted_at_any_step() {
             check(&disk, &records, &told, &format!("seed {seed}, step {steps}"));
         }
     }
+}
+
+#[test]
+fn a_lost_cluster_record_is_made_again_with_the_transaction_queues_of_the_settings() {
+    let disk = SimulatedFs::new(0);
+    let rig = Rig::open(&disk, START_MS).unwrap();
+    rig.create("__consumer_offsets", 1, &[]);
+    rig.close();
+    let first = &rig::entries(&disk)[0];
+    disk.flip_bit(&first.path, first.places.end - 2, 0);
+    disk.remove("/data/checkpoint".as_ref()).unwrap();
+    let (_, outlook) = offline::plan_repair(&SETTINGS, Arc::new(disk), &mut ()).unwrap();
+    assert_eq!(outlook.catalog.transaction_queues(), 1);
 }

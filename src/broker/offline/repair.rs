@@ -92,7 +92,10 @@ impl Mender for CatalogMender<'_> {
             if let Some(offsets) =
                 self.catalog.topic(OFFSETS_TOPIC).filter(|_| !self.catalog.is_initialised())
             {
-                self.push(&CatalogRecord::cluster(offsets.partition_count() as u32))?;
+                self.push(&CatalogRecord::Cluster {
+                    group_queues: offsets.partition_count() as u32,
+                    transaction_queues: self.settings.transactions.queues,
+                })?;
             }
             // A client may put any id in a batch. The counter needs room above it, and must keep to its set's range.
             let own = self.settings.cluster.as_ref().map(|cluster| ids_of_set(cluster.set));
