@@ -15,7 +15,7 @@ use trunkline::unstable::store::read::{self, Want, search};
 use trunkline::unstable::store::{QueueId, StoreError};
 
 use super::batch::example;
-use super::fixture::{self, ManualClock, NOW_MS, Unhurried};
+use super::fixture::{self, ManualClock, NOW_MS};
 
 const MAX_STEPS: usize = 1000;
 
@@ -34,7 +34,7 @@ pub fn exercise(disk: &SimulatedFs) -> Result<Served, StoreError> {
     let queues = topics.iter().flat_map(|topic| (0..2).filter_map(|partition| topic.queue(partition)));
     let queues: Vec<_> = queues.filter(|id| !id.is_internal()).collect();
 
-    let _ = (0..MAX_STEPS).find(|_| !store.update_indexes(&mut Unhurried).unwrap_or(false));
+    let _ = (0..MAX_STEPS).find(|_| !store.update_indexes(&mut ()).unwrap_or(false));
     let served =
         queues.iter().flat_map(|&id| consume(&broker, id).into_iter().map(move |it| (id, it))).collect();
     find(&broker, "a");
@@ -52,9 +52,8 @@ pub fn exercise(disk: &SimulatedFs) -> Result<Served, StoreError> {
     broker.advance_transactions();
     store.lock().roll();
     let _ = store.checkpoint();
-    let _ = store.enforce_retention(clock.wall_ms(), &mut Unhurried);
-    let _ =
-        (0..3).find(|_| store.clean(clock.wall_ms(), &mut Unhurried).is_ok_and(|step| step == Step::Idle));
+    let _ = store.enforce_retention(clock.wall_ms(), &mut ());
+    let _ = (0..3).find(|_| store.clean(clock.wall_ms(), &mut ()).is_ok_and(|step| step == Step::Idle));
     Ok(served)
 }
 

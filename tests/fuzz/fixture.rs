@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use trunkline::Settings;
 use trunkline::unstable::broker::{Broker, Clock};
 use trunkline::unstable::store::StoreError;
-use trunkline::unstable::store::cleaner::{Pace, Step};
+use trunkline::unstable::store::cleaner::Step;
 use trunkline::unstable::store::fs::{Access, Fs, SimulatedFs};
 use uuid::Uuid;
 
@@ -60,17 +60,13 @@ static DISK: LazyLock<SimulatedFs> = LazyLock::new(|| {
         Session::new(&broker, round, 0).all().iter().flatten().for_each(|frame| _ = wire.send(frame));
         broker.store.lock().roll();
         broker.store.checkpoint().unwrap();
-        while round == 0 && broker.store.clean(NOW_MS, &mut Unhurried).unwrap() != Step::Idle {}
+        while round == 0 && broker.store.clean(NOW_MS, &mut ()).unwrap() != Step::Idle {}
     }
     Session::new(&broker, 2, 0).records().iter().for_each(|frame| _ = wire.send(frame));
-    while broker.store.update_indexes(&mut Unhurried).unwrap() {}
+    while broker.store.update_indexes(&mut ()).unwrap() {}
     broker.store.close().unwrap();
     disk.fork()
 });
-
-pub struct Unhurried;
-
-impl Pace for Unhurried {}
 
 /// The milliseconds that have passed.
 #[derive(Default)]

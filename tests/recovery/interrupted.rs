@@ -7,7 +7,7 @@ use trunkline::Settings;
 use trunkline::unstable::batch::Marks;
 use trunkline::unstable::batch::{Epoch, Offset};
 use trunkline::unstable::broker::{self, SystemClock};
-use trunkline::unstable::store::cleaner::{Pace, Step};
+use trunkline::unstable::store::cleaner::Step;
 use trunkline::unstable::store::fs::{Access, Fs, SimulatedFs};
 use trunkline::unstable::store::read::{self, Limits, Reach, Want};
 use trunkline::unstable::store::{QueueId, StoreError};
@@ -34,10 +34,6 @@ fn repair(disk: &SimulatedFs) -> Result<bool, StoreError> {
     let is_healthy = repair.report.is_healthy();
     repair.carry_out(&mut ()).map(|_| is_healthy)
 }
-
-struct Unpaced;
-
-impl Pace for Unpaced {}
 
 /// Writes a topic in each of two epochs, and leaves a checkpoint at the end of either or of neither.
 /// In half the cases a third topic is written and deleted, and the cleaner leaves clustered segments.
@@ -70,7 +66,7 @@ fn fill(disk: &SimulatedFs, random: &mut fastrand::Rng) {
                 ((), plan.into_records())
             });
             broker.store.sync().unwrap();
-            let clean = || broker.store.clean(broker.clock.wall_ms(), &mut Unpaced).unwrap();
+            let clean = || broker.store.clean(broker.clock.wall_ms(), &mut ()).unwrap();
             assert!(matches!(clean(), Step::Cleaned(_)));
             while clean() != Step::Idle {}
         }

@@ -19,7 +19,7 @@ use trunkline::unstable::store::offline::{Severity, Stopped};
 use trunkline::unstable::transactions::Protocol;
 
 use super::observe::Answers;
-use super::rig::{self, Located, Rig, SETTINGS, START_MS, Unhurried};
+use super::rig::{self, Located, Rig, SETTINGS, START_MS};
 
 /// After every write, and before most delayed records are due.
 const NOW_MS: i64 = START_MS + 1000;
@@ -317,7 +317,7 @@ fn a_flip_under_a_running_broker_is_never_served_nor_cleaned_into_the_log() {
         // Now the cleaner copies what it can, and a checkpoint is made of the old one.
         rig.roll();
         for _ in 0..4 {
-            let _ = rig.broker.store.clean(NOW_MS, &mut Unhurried);
+            let _ = rig.broker.store.clean(NOW_MS, &mut ());
         }
         rig.close();
         let rig = match Rig::open(disk, NOW_MS) {

@@ -9,7 +9,7 @@ use trunkline::Settings;
 use trunkline::unstable::batch::{Batch, Builder, Header, Marks, Offset, Outcome};
 use trunkline::unstable::broker::transactions::Transactor;
 use trunkline::unstable::broker::{Broker, Clock, NextDelivery, offline};
-use trunkline::unstable::store::cleaner::{Pace, Step};
+use trunkline::unstable::store::cleaner::Step;
 use trunkline::unstable::store::fs::{Access, Fs, SimulatedFs};
 use trunkline::unstable::store::offline::{Met, Selection, Stopped, Verification};
 use trunkline::unstable::store::repair::Report;
@@ -33,10 +33,6 @@ pub fn settings_at(root: &str) -> Settings {
 }
 
 pub static SETTINGS: std::sync::LazyLock<Settings> = std::sync::LazyLock::new(|| settings_at("/data"));
-
-pub struct Unhurried;
-
-impl Pace for Unhurried {}
 
 pub struct Hands(AtomicI64);
 
@@ -156,11 +152,11 @@ impl Rig {
 
     pub fn clean(&self) {
         self.broker.store.sync().unwrap();
-        while self.broker.store.clean(self.pass(1), &mut Unhurried).unwrap() != Step::Idle {}
+        while self.broker.store.clean(self.pass(1), &mut ()).unwrap() != Step::Idle {}
     }
 
     pub fn index(&self) {
-        while self.broker.store.update_indexes(&mut Unhurried).unwrap() {}
+        while self.broker.store.update_indexes(&mut ()).unwrap() {}
     }
 
     /// Moves the clock on until every delayed record is delivered, and returns how many steps failed.

@@ -9,7 +9,7 @@ use trunkline::unstable::store::backup::{Copy, Snapshot};
 use trunkline::unstable::store::cleaner::Step;
 use trunkline::unstable::store::fs::SimulatedFs;
 
-use super::rig::{self, Rig, SETTINGS, START_MS, Unhurried};
+use super::rig::{self, Rig, SETTINGS, START_MS};
 
 /// Each segment is mostly dead once the topic `doomed` is deleted.
 fn origin(disk: &SimulatedFs, segments: usize) -> Rig {
@@ -58,7 +58,7 @@ fn a_snapshot_is_unmoved_by_appends_rolls_and_rewrites() {
     let meddle = || {
         rig.write("orders", 0, "c=late");
         rig.broker.store.sync().unwrap();
-        match rig.broker.store.clean(rig.pass(1), &mut Unhurried) {
+        match rig.broker.store.clean(rig.pass(1), &mut ()) {
             Ok(step) => rewrites += usize::from(matches!(step, Step::Cleaned(_))),
             Err(StoreError::Interrupted) => waits += 1,
             Err(error) => panic!("{error}"),

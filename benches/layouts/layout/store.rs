@@ -8,7 +8,7 @@ use tokio::runtime::{self, Runtime};
 use trunkline::Settings;
 use trunkline::unstable::batch::{Batch, Marks, Offset};
 use trunkline::unstable::broker::{AppendError, Broker, State, SystemClock};
-use trunkline::unstable::store::cleaner::{Pace, Step};
+use trunkline::unstable::store::cleaner::Step;
 use trunkline::unstable::store::fs::DiskFs;
 use trunkline::unstable::store::read::{self, Limits, NeedsDisk, Reach};
 use trunkline::unstable::store::{Position, QueueId, Threads};
@@ -132,11 +132,6 @@ impl Layout for Trunkline {
     }
 }
 
-/// As on a quiet broker.
-struct FullSpeed;
-
-impl Pace for FullSpeed {}
-
 /// Lets the cleaner cluster what it finds worth it in a closed store. Returns the bytes that it wrote.
 pub fn cluster(job: &Job) -> io::Result<u64> {
     let Broker { store, clock, .. } = open_broker(job, "0")?;
@@ -145,7 +140,7 @@ pub fn cluster(job: &Job) -> io::Result<u64> {
     store.checkpoint().map_err(io::Error::other)?;
     let mut written_bytes = 0;
     loop {
-        match store.clean(clock.wall_ms(), &mut FullSpeed).map_err(io::Error::other)? {
+        match store.clean(clock.wall_ms(), &mut ()).map_err(io::Error::other)? {
             Step::Cleaned(cleaned) => written_bytes += cleaned.written_bytes,
             Step::Rolled => {}
             Step::Idle => return store.close().map(|()| written_bytes).map_err(io::Error::other),

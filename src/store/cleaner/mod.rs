@@ -62,6 +62,9 @@ pub trait Pace {
     }
 }
 
+/// Full speed.
+impl Pace for () {}
+
 /// What one step of the cleaner did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {

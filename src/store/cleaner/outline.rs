@@ -6,7 +6,6 @@ use std::ops::Range;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::Pace;
 use super::census::Censuses;
 use crate::store::commit_log::header::FIRST_PLACE;
 use crate::store::error::Result;
@@ -55,10 +54,6 @@ impl Findings {
     }
 }
 
-struct Unpaced;
-
-impl Pace for Unpaced {}
-
 impl<M: Machine> Store<M> {
     /// Oldest first.
     pub fn outline(&self) -> Vec<SegmentOutline> {
@@ -89,7 +84,7 @@ impl<M: Machine> Store<M> {
     pub fn bytes_by_topic(&self, base: Position) -> Result<Option<HashMap<QueueId, u64>>> {
         let (log, mut topics) = (self.lock().log(), HashMap::default());
         let Some(segment) = Segment::all(&log).find(|it| it.base() == base) else { return Ok(None) };
-        segment.visit(self, segment.version(), 0, &mut Unpaced, |seen| {
+        segment.visit(self, segment.version(), 0, &mut (), |seen| {
             if let Some((standing, part)) = seen.live {
                 *topics.entry(standing.policy.key_space).or_default() += part.bytes;
             }

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use trunkline::unstable::batch::{Batch, Builder, Codec, Header, Marks, key_hash};
 use trunkline::unstable::broker::{Broker, Clock, NextDelivery};
 use trunkline::unstable::settings::FlushMode;
-use trunkline::unstable::store::cleaner::{Pace, Step};
+use trunkline::unstable::store::cleaner::Step;
 use trunkline::unstable::store::fs::{Access, Fs};
 use trunkline::unstable::store::{Notes, Position, StoreError};
 use uuid::Uuid;
@@ -46,14 +46,14 @@ pub fn timers_indexed_after_a_delivery(run: &mut Run) {
     (store.segment_bytes, store.segment_index_bytes, store.erase_deadline_ms) = (100_000, 32_000, 0);
     let mut world = World::new(run);
     let broker = world.begin();
-    let index = || while broker.store.update_indexes(&mut Unhurried).unwrap() {};
+    let index = || while broker.store.update_indexes(&mut ()).unwrap() {};
     (0..15).for_each(|_| world.produce(&broker));
     broker.store.lock().roll();
     broker.store.checkpoint().unwrap();
     index();
     world.deliver(&broker).unwrap();
     world.pass_time(400);
-    while broker.store.clean(world.now_ms(), &mut Unhurried).unwrap() != Step::Idle {}
+    while broker.store.clean(world.now_ms(), &mut ()).unwrap() != Step::Idle {}
     world.deliver(&broker).unwrap();
     index();
     world.run.cut_power("power cut");
@@ -119,10 +119,6 @@ struct World<'a> {
     latest_ms: i64,
     delivered_at_ms: i64,
 }
-
-struct Unhurried;
-
-impl Pace for Unhurried {}
 
 impl World<'_> {
     fn new(run: &mut Run) -> World<'_> {
@@ -248,13 +244,13 @@ impl World<'_> {
             58..70 => ("sync", store.sync()),
             70..78 => ("upkeep", store.upkeep()),
             78..80 => ("checkpoint", store.checkpoint()),
-            80..86 => ("index", store.update_indexes(&mut Unhurried).map(drop)),
+            80..86 => ("index", store.update_indexes(&mut ()).map(drop)),
             86..89 if !self.run.is_stricken() => return self.check(broker),
             89..92 if self.run.has_cleaner => {
-                ("retention", store.enforce_retention(now_ms, &mut Unhurried).map(drop))
+                ("retention", store.enforce_retention(now_ms, &mut ()).map(drop))
             }
             92.. if self.run.has_cleaner => {
-                let step = store.clean(now_ms, &mut Unhurried);
+                let step = store.clean(now_ms, &mut ());
                 if matches!(step, Ok(Step::Cleaned(_))) && self.run.rng.bool() {
                     let before = store.lock().end();
                     let _ = self.deliver(broker);
@@ -376,7 +372,7 @@ impl World<'_> {
         for round in 0.. {
             assert!(round < 1000, "deliveries never end");
             store.sync().unwrap();
-            let _ = store.update_indexes(&mut Unhurried);
+            let _ = store.update_indexes(&mut ());
             match self.deliver(broker) {
                 Ok(NextDelivery::Never) if store.is_committed(store.lock().end()) => break,
                 Ok(NextDelivery::At(at_ms)) => self.pass_time((at_ms - self.now_ms()).max(1)),
@@ -388,9 +384,9 @@ impl World<'_> {
         if self.run.has_cleaner {
             for _ in 0..3 {
                 self.pass_time(400_000);
-                store.enforce_retention(self.now_ms(), &mut Unhurried).unwrap();
+                store.enforce_retention(self.now_ms(), &mut ()).unwrap();
                 store.checkpoint().unwrap();
-                let is_idle = |_| store.clean(self.now_ms(), &mut Unhurried).unwrap() == Step::Idle;
+                let is_idle = |_| store.clean(self.now_ms(), &mut ()).unwrap() == Step::Idle;
                 assert!((0..1000).any(is_idle), "the cleaner never rests");
             }
             self.check_all_reclaimed(broker);
