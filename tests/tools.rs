@@ -4,6 +4,7 @@ mod backup;
 mod commands;
 mod endings;
 mod flips;
+mod mending;
 mod observe;
 mod rig;
 mod sectors;

@@ -67,7 +67,9 @@ pub async fn watch<M: Machine>(store: Arc<Store<M>>, peers: Peers) {
                 .borrow()
                 .view
                 .addresses_beside(store.identity().node_id, store.identity().log.set);
-            match mend(&wound, &peers.caller, &addresses).await {
+            let outcome = mend(&wound, &peers.caller, &addresses).await;
+            store.note_mending(&wound, matches!(outcome, Ok(Some(_))));
+            match outcome {
                 Err(error) if error.is_fatal() => stop_process(&error),
                 Ok(Some(_)) => {}
                 _ if has_asked_for_copy => {}

@@ -127,8 +127,8 @@ impl Broker {
         }
     }
 
-    /// A damaged or unreadable record is passed over, since it would hold up all others. Any other failure is
-    /// tried again.
+    /// A damaged or unreadable record is passed over, since it would hold up all others, unless a peer may yet mend
+    /// it. Any other failure is tried again.
     fn read_delayed(&self, agenda: &mut Agenda, wanted: Timer) -> Result<(), StoreError> {
         let announced = agenda.announce(wanted);
         let (log, queue, ahead) = self.store.lock_then(|log| {
@@ -161,6 +161,7 @@ impl Broker {
         match read {
             Ok(true) => {}
             Ok(false) => lost(&"its batch is not in the log"),
+            Err(error) if self.store.awaits_mending(&error) => return Err(StoreError::Interrupted),
             Err(error) if error.is_damage() => lost(&error),
             Err(error) if error.is_bad_sector() && self.delays.note_bad_sector(self.clock.steady_ms()) => {
                 lost(&error)
@@ -188,7 +189,7 @@ impl Broker {
                 Ok(NextDelivery::Now) => continue,
                 Ok(NextDelivery::At(at_ms)) => Some(at_ms.saturating_sub(self.clock.wall_ms())),
                 Ok(NextDelivery::Never) => None,
-                // An index is being rebuilt, or has no room.
+                // An index is being rebuilt or has no room, or a segment is being mended.
                 Err(StoreError::Interrupted) => Some(FULL_DISK_PAUSE_MS),
                 Err(error) => {
                     tracing::error!("delayed records cannot be delivered for now: {error}");

@@ -22,6 +22,8 @@ use crate::store::purpose::Purpose;
 
 pub const MAX_CACHED_FILES: usize = 64;
 const BUSY_SYNCS: u64 = 10;
+/// Damage that comes back however often it is mended must not be waited for without end.
+const MAX_MENDINGS: u64 = 16;
 
 pub struct OpenFile {
     pub file: NamedFile,
@@ -69,8 +71,16 @@ impl DataFiles {
     /// Names a data file, which need not exist yet.
     pub fn name(self: &Arc<Self>, header: Header) -> Arc<DataFile> {
         let path = segment_path(&self.dir, header.base);
-        let (state, reported_place, damaged_place) = Default::default();
-        Arc::new(DataFile { header, path, home: self.clone(), state, reported_place, damaged_place })
+        let (state, reported_place, damaged_place, mendings) = Default::default();
+        Arc::new(DataFile {
+            header,
+            path,
+            home: self.clone(),
+            state,
+            reported_place,
+            damaged_place,
+            mendings,
+        })
     }
 
     fn admit(&self, file: &Arc<DataFile>) {
@@ -112,6 +122,8 @@ pub struct DataFile {
     reported_place: AtomicU64,
     /// Of the latest damage that nobody has seen to. No entry is at zero.
     damaged_place: AtomicU64,
+    /// How often peers were asked to mend it. A failure counts as the most.
+    mendings: AtomicU64,
 }
 
 impl DataFile {
@@ -185,6 +197,15 @@ impl DataFile {
     pub fn take_damage(&self) -> Option<Position> {
         let place = self.damaged_place.swap(0, Ordering::Relaxed);
         (place > 0).then(|| self.header.position_near(place))
+    }
+
+    pub fn note_mending(&self, has_helped: bool) {
+        self.mendings.fetch_add(if has_helped { 1 } else { MAX_MENDINGS }, Ordering::Relaxed);
+    }
+
+    /// Whether there is still hope that a peer has what it has lost.
+    pub fn is_mendable(&self) -> bool {
+        self.header.is_original() && self.mendings.load(Ordering::Relaxed) < MAX_MENDINGS
     }
 
     pub fn damage(&self, place: u64, reason: impl ToString) -> StoreError {

@@ -47,6 +47,8 @@ pub(super) const MAX_OPEN_FILES: usize = 16;
 pub(super) trait Kind {
     type Item: Item;
     const FORMAT: Format;
+    /// Whether it stops at a damaged entry for as long as a peer may mend that.
+    const AWAITS_MENDING: bool = false;
 
     /// Whether a segment has anything for it.
     fn concerns(contents: &Contents, delivered_before_ms: i64) -> bool;

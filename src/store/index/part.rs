@@ -136,6 +136,9 @@ impl<K: Kind> Index<K> {
             chunks.try_for_each(|chunk| self.add(store, part, chunk.to_vec(), max_items))?;
         }
         entries::read(store, data, extents, K::needs_entry, |extent, policy, entry| {
+            if K::AWAITS_MENDING && entry.is_none() && store.may_mend(data) {
+                return Err(StoreError::Interrupted);
+            }
             let records = entry.as_ref().and_then(|entry| {
                 let unreadable = |error: &_| data.report(entry.place, &data.damage(entry.place, error));
                 Some((entry, entry.batch.records().inspect_err(unreadable).ok()?))

@@ -56,6 +56,8 @@ pub(in crate::store) struct Timers;
 impl Kind for Timers {
     type Item = Timer;
     const FORMAT: Format = Format { magic: *b"TRNKtime", version: 1, name: "header" };
+    /// A record without a timer is never delivered.
+    const AWAITS_MENDING: bool = true;
 
     fn concerns(contents: &Contents, delivered_before_ms: i64) -> bool {
         contents.last_due_ms >= delivered_before_ms

@@ -7,12 +7,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::store::commit_log::data_file::DataFile;
 use crate::store::commit_log::envelope::Checked;
 use crate::store::commit_log::header::Header;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::Files;
 use crate::store::fs::{Access, Fs};
 use crate::store::purpose::Purpose;
+use crate::store::segments::Segment;
 use crate::store::{Machine, Position, Store};
 
 /// Where a segment's first bad entry starts.
@@ -64,16 +66,38 @@ impl<M: Machine> Store<M> {
     /// Damage that was met since this was last asked.
     pub fn take_wounds(&self) -> Vec<Wound> {
         let log = self.lock().log();
-        let files = log.sealed.iter().map(|it| &it.data).chain(log.unsealed.iter().map(|it| &it.data));
+        let files = Segment::all(&log).map(Segment::data);
         let wounds =
             files.filter_map(|data| Some(Wound { position: data.take_damage()?, path: data.path.clone() }));
         wounds.collect()
     }
 
+    /// Notes what came of asking the peers about a wound.
+    pub fn note_mending(&self, wound: &Wound, has_helped: bool) {
+        if let Some(data) = self.file_with(wound) {
+            data.note_mending(has_helped);
+        }
+    }
+
+    /// Whether a read that failed in this way may succeed shortly, since peers are about to be asked.
+    pub fn awaits_mending(&self, error: &StoreError) -> bool {
+        Wound::of(error).and_then(|wound| self.file_with(&wound)).is_some_and(|data| self.may_mend(&data))
+    }
+
+    /// Only a member that has joined its set has peers to ask.
+    pub(in crate::store) fn may_mend(&self, data: &DataFile) -> bool {
+        self.sharing.sparing.get().is_some() && data.is_mendable()
+    }
+
+    fn file_with(&self, wound: &Wound) -> Option<Arc<DataFile>> {
+        let log = self.lock().log();
+        Segment::all(&log).map(Segment::data).find(|data| data.path == wound.path).cloned()
+    }
+
     /// Notes that a replica found bad bytes in what it was sent from here.
     pub fn suspect(&self, position: Position) {
         let log = self.lock().log();
-        let files = log.sealed.iter().map(|it| &it.data).chain(log.unsealed.iter().map(|it| &it.data));
+        let files = Segment::all(&log).map(Segment::data);
         if let Some(data) = files.take_while(|data| data.header.base <= position).last() {
             data.damage(data.header.place_near(position), "a replica refused it");
         }
