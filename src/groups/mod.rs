@@ -18,6 +18,7 @@ mod offsets;
 mod partitions;
 mod pending;
 mod record;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod timers;

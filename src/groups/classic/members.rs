@@ -1,6 +1,5 @@
 //! The members of a classic group, with the tallies that keep a join or a sync from visiting them all.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,6 +9,7 @@ use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 
 use crate::groups::record::Seat;
+use crate::groups::tally::{Tally, elect_protocol};
 use crate::groups::timers::{Event, TimerSlot, Timers};
 use crate::groups::{Identity, Ticket};
 
@@ -101,7 +101,7 @@ pub(super) struct Members {
     by_id: IndexMap<Arc<str>, Member, RandomState>,
     id_of_instance: HashMap<Arc<str>, Arc<str>>,
     /// How many members offer each protocol.
-    offers: HashMap<Arc<str>, usize>,
+    offers: Tally<Arc<str>>,
     progress: Progress,
     size_bytes: usize,
 }
@@ -196,7 +196,7 @@ impl Members {
         self.progress.add(&member);
         self.size_bytes += member.size_bytes();
         for protocol in &member.protocols {
-            *self.offers.entry(protocol.name.clone()).or_default() += 1;
+            self.offers.add(&protocol.name);
         }
         if let Some(instance_id) = &member.instance_id {
             self.id_of_instance.insert(instance_id.clone(), member.id.clone());
@@ -210,10 +210,7 @@ impl Members {
         self.progress.subtract(&member);
         self.size_bytes -= member.size_bytes();
         for protocol in &member.protocols {
-            match self.offers.get_mut(&protocol.name) {
-                Some(count) if *count > 1 => *count -= 1,
-                _ => drop(self.offers.remove(&protocol.name)),
-            }
+            self.offers.subtract(&protocol.name);
         }
         if let Some(instance_id) = &member.instance_id {
             self.id_of_instance.remove(instance_id);
@@ -248,18 +245,10 @@ impl Members {
     }
 
     pub fn all_offer(&self, protocol: &str) -> bool {
-        self.offers.get(protocol).copied().unwrap_or(0) == self.len()
+        self.offers.count(protocol) == self.len()
     }
 
-    /// Each member votes for its favourite among the protocols that all offer. A tie goes to the first
-    /// name, so that it does not depend on the order of the members.
     pub fn elect_protocol(&self) -> Option<Arc<str>> {
-        let mut votes: HashMap<&Arc<str>, usize> = HashMap::default();
-        for member in self.iter() {
-            if let Some(favourite) = member.protocols.iter().find(|offered| self.all_offer(&offered.name)) {
-                *votes.entry(&favourite.name).or_default() += 1;
-            }
-        }
-        votes.into_iter().max_by_key(|&(name, count)| (count, Reverse(name))).map(|(name, _)| name.clone())
+        elect_protocol(&self.offers, self.by_id.values().map(|member| &member.protocols[..]))
     }
 }

@@ -28,8 +28,9 @@ use super::timers::{Event, TimerSlot, Timers};
 use super::{Caller, Turn};
 pub use describe::{Description, MemberDescription};
 pub use join::{Join, JoinRefused, Joined};
+pub(super) use members::Member;
+use members::Members;
 pub use members::Protocol;
-use members::{Member, Members};
 pub use sync::{Assigned, Sync};
 
 pub(super) struct Classic {

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 
+use super::held::Held;
 use super::member::{Holding, Member, Names, Terms, Watch};
-use super::tally::{Held, Tally};
+use crate::groups::tally::Tally;
 use crate::groups::timers::Timers;
 use crate::groups::{Identity, Partitions};
 

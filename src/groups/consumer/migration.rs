@@ -3,19 +3,19 @@
 //! The first member of the consumer protocol upgrades a classic group, and when the last one goes the classic
 //! members that remain are downgraded. Either way one unit replaces all records of one kind by those of the other.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 
 use super::enrol::{full, key_bytes, too_large};
+use super::held::Held;
 use super::member::Member;
-use super::tally::{Held, Tally};
 use super::{ClassicTerms, Consumer, FIRST, Heartbeat, Holding, Refusal, Stamp, Step, Terms};
 use crate::acl::{Operation, Resource};
-use crate::groups::classic::Classic;
+use crate::groups::classic::{self, Classic};
 use crate::groups::embedded::{self, CONSUMER_PROTOCOL};
 use crate::groups::record::{self, Generation, Key, Seat, Value};
+use crate::groups::tally::{Tally, elect_protocol};
 use crate::groups::{GroupRecord, MAX_GROUP_BYTES, Partitions, Protocol, Topics, Visit};
 use crate::settings::GroupSettings;
 
@@ -79,57 +79,25 @@ fn upgrade(
     settings: &GroupSettings,
     topics: &dyn Topics,
 ) -> Result<Vec<GroupRecord>, Refusal> {
-    let refusal =
-        |why: &str| Refusal::no_group(&format!("The classic group of this name cannot be upgraded: {why}."));
     let (members, max_size) = (classic.members().count(), settings.consumer.max_size);
     if !settings.consumer.can_upgrade {
-        return Err(refusal("group.consumer.migration.policy forbids it"));
+        return Err(no_upgrade("group.consumer.migration.policy forbids it"));
     } else if !classic.is_of_consumers() {
-        return Err(refusal("its members are not consumers"));
+        return Err(no_upgrade("its members are not consumers"));
     } else if members > max_size {
-        return Err(refusal("it has more members than group.consumer.max.size"));
+        return Err(no_upgrade("it has more members than group.consumer.max.size"));
     } else if key_bytes(id, members) > MAX_GROUP_BYTES {
         return Err(too_large());
     }
     let stamp = Stamp { epoch: classic.generation().max(FIRST.epoch), mark: 0 };
     let mut records =
         [Key::GroupEpoch, Key::AssignmentEpoch].map(|key| key.record(id, stamp.encode())).to_vec();
-    // The broker is about to assign these topics, which tells whether they exist.
-    let is_visible = |name: &str| {
-        request.rights.as_ref().is_none_or(|it| it.allow(Operation::Describe, Resource::Topic(name)))
-    };
     let (mut held, mut has_seat) = (Held::default(), false);
     for member in classic.members() {
-        let malformed = |_| refusal("a member's subscription or assignment is malformed");
-        let (assigned, has_user_data) =
-            embedded::assignment(&member.assignment, topics).map_err(malformed)?;
-        if has_user_data {
-            return Err(refusal("its assignor keeps data of its own, which would be lost"));
-        }
-        let subscription =
-            embedded::subscription(classic.subscription_of(member), topics).map_err(malformed)?;
-        if !subscription.topics.iter().all(|name| is_visible(name)) {
-            let message = "To upgrade a classic group, a member needs Describe on the topics of the others.";
-            return Err(Refusal::new(ResponseError::TopicAuthorizationFailed, message));
-        }
-        // Nothing has kept a classic leader from naming any topic, or from giving a partition to two members.
-        let visible = assigned.topics().filter(|(id, _)| topics.name(*id).is_some_and(|it| is_visible(it)));
-        let assigned = Partitions::of(visible.flat_map(|(id, numbers)| numbers.map(move |it| (id, it))));
+        let (terms, assigned) = convert(classic, member, request, topics)?;
+        // Nothing has kept a classic leader from giving a partition to two members.
         let target = held.free_among(&assigned);
         held.add(&target);
-        let terms = Terms {
-            instance_id: member.instance_id.clone(),
-            rack_id: subscription.rack.map(Arc::from),
-            client_id: member.client_id.clone(),
-            client_host: member.client_host.clone(),
-            topics: subscription.topics.into_iter().map(Arc::from).collect(),
-            rebalance_timeout_ms: member.rebalance_timeout_ms,
-            classic: Some(ClassicTerms {
-                session_timeout_ms: member.session_timeout_ms,
-                protocols: member.protocols.clone(),
-            }),
-            ..Terms::default()
-        };
         let epoch = stamp.epoch;
         let holding = Holding {
             epoch,
@@ -147,6 +115,50 @@ fn upgrade(
         return Err(full(format!("{max_size} members")));
     }
     Ok(records)
+}
+
+/// A classic member's terms, and what it was last assigned of the topics that the joining member may see.
+fn convert(
+    classic: &Classic,
+    member: &classic::Member,
+    request: &Heartbeat,
+    topics: &dyn Topics,
+) -> Result<(Terms, Partitions), Refusal> {
+    // The broker is about to assign these topics, which tells whether they exist.
+    let is_visible = |name: &str| {
+        request.rights.as_ref().is_none_or(|it| it.allow(Operation::Describe, Resource::Topic(name)))
+    };
+    let malformed = |_| no_upgrade("a member's subscription or assignment is malformed");
+    let (assigned, has_user_data) = embedded::assignment(&member.assignment, topics).map_err(malformed)?;
+    if has_user_data {
+        return Err(no_upgrade("its assignor keeps data of its own, which would be lost"));
+    }
+    let subscription = embedded::subscription(classic.subscription_of(member), topics).map_err(malformed)?;
+    if !subscription.topics.iter().all(|name| is_visible(name)) {
+        let message = "To upgrade a classic group, a member needs Describe on the topics of the others.";
+        return Err(Refusal::new(ResponseError::TopicAuthorizationFailed, message));
+    }
+    // Nothing has kept a classic leader from naming any topic.
+    let visible = assigned.topics().filter(|(id, _)| topics.name(*id).is_some_and(|it| is_visible(it)));
+    let assigned = Partitions::of(visible.flat_map(|(id, numbers)| numbers.map(move |it| (id, it))));
+    let terms = Terms {
+        instance_id: member.instance_id.clone(),
+        rack_id: subscription.rack.map(Arc::from),
+        client_id: member.client_id.clone(),
+        client_host: member.client_host.clone(),
+        topics: subscription.topics.into_iter().map(Arc::from).collect(),
+        rebalance_timeout_ms: member.rebalance_timeout_ms,
+        classic: Some(ClassicTerms {
+            session_timeout_ms: member.session_timeout_ms,
+            protocols: member.protocols.clone(),
+        }),
+        ..Terms::default()
+    };
+    Ok((terms, assigned))
+}
+
+fn no_upgrade(why: &str) -> Refusal {
+    Refusal::no_group(&format!("The classic group of this name cannot be upgraded: {why}."))
 }
 
 impl Consumer {
@@ -172,7 +184,9 @@ impl Consumer {
     ) -> Vec<(Arc<str>, Vec<Protocol>)> {
         let (leaving, staying): (Vec<_>, Vec<_>) =
             self.members.iter().partition(|member| leavers.binary_search(&member.id).is_ok());
-        let protocol = elect_protocol(&staying);
+        let (lists, mut offers) = (staying.iter().map(|member| member.terms.protocols()), Tally::default());
+        lists.clone().flatten().for_each(|offered| _ = offers.add(&offered.name));
+        let protocol = elect_protocol(&offers, lists).unwrap_or_default();
         let subscription = |member: &Member| {
             let chosen = member.terms.protocols().iter().find(|offered| offered.name == protocol);
             chosen.map(|chosen| chosen.metadata.clone()).unwrap_or_default()
@@ -210,20 +224,4 @@ impl Consumer {
         step.records.push(record::generation(&self.id, &generation));
         staying.iter().map(|member| (member.id.clone(), member.terms.protocols().to_vec())).collect()
     }
-}
-
-/// As in a classic group, each member votes for its favourite among the protocols that all offer.
-fn elect_protocol(members: &[&Member]) -> Arc<str> {
-    let (mut offers, mut votes) = (Tally::default(), Tally::default());
-    members
-        .iter()
-        .flat_map(|member| member.terms.protocols())
-        .for_each(|offered| _ = offers.add(&offered.name));
-    for member in members {
-        let favourite =
-            member.terms.protocols().iter().find(|offered| offers.count(&offered.name) == members.len());
-        favourite.into_iter().for_each(|favourite| _ = votes.add(&favourite.name));
-    }
-    let winner = votes.iter().max_by_key(|&(name, count)| (count, Reverse(name)));
-    winner.map(|(name, _)| name.clone()).unwrap_or_default()
 }

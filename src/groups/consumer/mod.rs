@@ -16,6 +16,7 @@ mod commits;
 mod describe;
 mod enrol;
 mod heartbeat;
+mod held;
 mod member;
 mod members;
 mod migration;
@@ -23,7 +24,6 @@ mod patterns;
 mod reconcile;
 mod search;
 mod session;
-mod tally;
 mod target;
 
 use std::collections::BTreeMap;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::member::AWAY_EPOCH;
-use super::tally::Tally;
 use super::{Consumer, Holding, Stamp, Step, keys_of_member};
 use crate::groups::record::Key;
+use crate::groups::tally::Tally;
 use crate::groups::timers::{Event, Timers};
 use crate::groups::{Partitions, Visit};
 

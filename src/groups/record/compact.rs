@@ -5,7 +5,7 @@ use bytes::{Buf, BufMut};
 
 use super::{CUT_SHORT, RecordError};
 
-pub fn put_varint(out: &mut Vec<u8>, mut number: usize) {
+fn put_varint(out: &mut Vec<u8>, mut number: usize) {
     while number >= 0x80 {
         out.put_u8(number as u8 | 0x80);
         number >>= 7;
@@ -39,7 +39,7 @@ pub fn put_tags(out: &mut Vec<u8>, tag_zero: Option<&[u8]>) {
     }
 }
 
-pub fn take_varint(input: &mut &[u8]) -> Result<usize, RecordError> {
+fn take_varint(input: &mut &[u8]) -> Result<usize, RecordError> {
     let mut number = 0;
     for shift in [0, 7, 14, 21, 28] {
         let byte = input.try_get_u8()?;

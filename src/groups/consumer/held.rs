@@ -1,61 +1,15 @@
-//! Counts that follow the members, so that no request has to visit them all.
+//! Which partitions the members hold.
 //!
-//! They only add and subtract, so records may come in any order, even one in which two members seem for a moment
+//! It only adds and subtracts, so records may come in any order, even one in which two members seem for a moment
 //! to hold the same partition.
 
-use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::hash::Hash;
 
-use foldhash::HashMap;
 use uuid::Uuid;
 
 use crate::groups::Partitions;
 use crate::groups::partitions::Run;
-
-/// Holds no key with a count of zero.
-pub(super) struct Tally<K>(HashMap<K, usize>);
-
-impl<K> Default for Tally<K> {
-    fn default() -> Self {
-        Tally(HashMap::default())
-    }
-}
-
-impl<K: Clone + Eq + Hash> Tally<K> {
-    /// Whether the key is new.
-    pub fn add(&mut self, key: &K) -> bool {
-        let count = self.0.entry(key.clone()).or_default();
-        *count += 1;
-        *count == 1
-    }
-
-    /// Whether the key is gone.
-    pub fn subtract(&mut self, key: &K) -> bool {
-        match self.0.get_mut(key) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => return self.0.remove(key).is_some(),
-        }
-        false
-    }
-
-    pub fn count<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> usize
-    where
-        K: Borrow<Q>,
-    {
-        self.0.get(key).copied().unwrap_or(0)
-    }
-
-    /// The tally's own copy of the key, if it has one.
-    pub fn shared(&self, key: K) -> K {
-        self.0.get_key_value(&key).map_or(key, |(own, _)| own.clone())
-    }
-
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&K, usize)> {
-        self.0.iter().map(|(key, count)| (key, *count))
-    }
-}
 
 /// The runs that members hold, by topic, start and end.
 #[derive(Default)]
