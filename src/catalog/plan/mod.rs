@@ -5,6 +5,7 @@
 //! only validates.
 
 mod acls;
+mod configs;
 mod links;
 mod placement;
 mod quotas;
@@ -16,12 +17,12 @@ use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
-use super::configs::{MAX_STORED_BYTES, check_size, stored_bytes};
+use super::configs::check_size;
 use super::name::{Folded, INTERNAL_TOPICS, METADATA_LOG, OFFSETS_TOPIC, check_topic_name, collide};
 use super::placement::{FIRST_SET, Load};
 use super::record::TopicRecord;
 use super::topic::QueueRanges;
-use super::{Catalog, CatalogRecord, Resource, Topic};
+use super::{Catalog, CatalogRecord, Topic};
 use crate::settings::{Overrides, TopicConfig};
 use crate::store::QueueId;
 
@@ -245,29 +246,6 @@ impl<'a> Plan<'a> {
             let changed = TopicRecord { id: *id, name: name.clone(), ranges, overrides };
             self.put(changed, config);
         }
-        Ok(())
-    }
-
-    /// Replaces all of a resource's overrides. Their keys and values are the caller's to check.
-    pub fn configure(&mut self, resource: Resource, overrides: Overrides) -> Result<(), Refusal> {
-        check_size(&overrides)?;
-        let present = self.catalog.overrides(&resource);
-        if overrides == **present {
-            return Ok(());
-        }
-        let added_bytes =
-            stored_bytes(&resource, &overrides).saturating_sub(stored_bytes(&resource, present));
-        if added_bytes > 0
-            && self.catalog.configs.bytes + self.added_config_bytes + added_bytes > MAX_STORED_BYTES
-        {
-            let message = format!(
-                "The configs of brokers, groups and subscriptions may take {} MiB in all.",
-                MAX_STORED_BYTES >> 20
-            );
-            return Err(Refusal::new(ResponseError::PolicyViolation, message));
-        }
-        self.added_config_bytes += added_bytes;
-        self.records.push(CatalogRecord::Configs(resource, overrides));
         Ok(())
     }
 
