@@ -18,6 +18,8 @@ pub const MALFORMED: TryGetError = TryGetError { requested: 0, available: 0 };
 /// One kind of block.
 pub struct Format {
     pub magic: [u8; 8],
+    /// An older one is read as damage, so a derived file is rebuilt. Before that of any other file is raised, its
+    /// reader must learn the older one.
     pub version: u32,
     /// What error messages call it.
     pub name: &'static str,
