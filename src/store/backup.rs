@@ -19,7 +19,6 @@ use super::commit_log::header::{FIRST_PLACE, Seal};
 use super::error::{Result, StoreError};
 use super::files::{Appender, Files, NamedFile, segment_path};
 use super::fs::{Access, Advice, Fs};
-use super::index::RecordIndexes;
 use super::meta::Meta;
 use super::purpose::Purpose;
 use super::segments::SealedSegment;
@@ -180,13 +179,8 @@ impl Copy {
         for path in [&Meta::path(&settings.root), &settings.checkpoint_path, &settings.abort_path] {
             files.remove(path)?;
         }
-        let dirs = RecordIndexes::dirs(settings);
-        for dir in dirs.iter().chain([&settings.consume_queue_dir, &settings.commit_log_dir]) {
-            for base in files.list_segments(dir)? {
-                files.remove(&segment_path(dir, base))?;
-            }
-        }
-        Ok(())
+        let dirs = directory::index_dirs(settings);
+        dirs.iter().chain([&settings.commit_log_dir]).try_for_each(|dir| files.remove_segments(dir, |_| true))
     }
 
     /// Takes the next bytes of the snapshot, and returns those that lie beyond its end.

@@ -1,17 +1,14 @@
 //! Claiming the data directory: refusing another product's files, the lock, and the abort file.
 
 use std::any::Any;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use bytes::{Buf, BufMut};
-
-use super::Position;
-use super::block::{BLOCK_BYTES, Format};
+use super::block::Format;
 use super::commit_log::header;
 use super::error::{Result, StoreError};
 use super::files::{Files, NamedFile, parent_of, segment_path};
 use super::fs::Access;
+use super::index::RecordIndexes;
 use super::meta::Meta;
 use super::purpose::Purpose;
 use super::replica::Membership;
@@ -19,7 +16,6 @@ use crate::settings::StoreSettings;
 
 const LOCK: Format = Format { magic: *b"TRNKlock", version: 1, name: "lock" };
 const ABORT: Format = Format { magic: *b"TRNKabrt", version: 1, name: "abort mark" };
-const SET_ASIDE: Format = Format { magic: *b"TRNKcopy", version: 1, name: "header" };
 
 const KAFKA_NAMES: [&str; 5] = [
     "meta.properties",
@@ -41,8 +37,10 @@ pub fn unfinished_path(root: &Path) -> PathBuf {
     root.join("unfinished-backup")
 }
 
-pub fn set_aside_dir(root: &Path) -> PathBuf {
-    root.join("set-aside")
+/// Those that hold a derived file for each sealed segment.
+pub fn index_dirs(settings: &StoreSettings) -> [PathBuf; 3] {
+    let [keys, timers] = RecordIndexes::dirs(settings);
+    [keys, timers, settings.consume_queue_dir.clone()]
 }
 
 /// Locks the directory, and creates it if it is new. A foreign one is left untouched.
@@ -93,9 +91,8 @@ pub fn refuse_bad_restore(files: &Files, settings: &StoreSettings) -> Result<()>
         return Err(StoreError::Unfinished { path: root.clone() });
     }
     let (own, named) = (root.join("commitlog"), &settings.commit_log_dir);
-    let is_same = || matches!([&own, named].map(std::fs::canonicalize), [Ok(one), Ok(other)] if one == other);
     let has_log = || files.list_segments(&own).is_ok_and(|bases| !bases.is_empty());
-    if own != *named && has_log() && !is_same() {
+    if own != *named && has_log() && !files.is_same_dir(&own, named) {
         return Err(StoreError::TwoLogs { own, named: named.clone() });
     }
     Ok(())
@@ -166,48 +163,6 @@ pub fn mark_running(files: &Files, settings: &StoreSettings) -> Result<bool> {
 
 pub fn mark_stopped(files: &Files, settings: &StoreSettings) -> Result<()> {
     files.remove(&settings.abort_path).map(drop)
-}
-
-/// Keeps a copy of bytes that are about to leave the log, under `set-aside/`, and returns its path.
-pub fn set_aside(
-    files: &Files,
-    root: &Path,
-    file: &NamedFile,
-    places: Range<u64>,
-    position: Position,
-) -> Result<PathBuf> {
-    let dir = set_aside_dir(root);
-    files.ensure_dir(&dir, Purpose::SetAsideDirectory)?;
-    let taken = files.list(&dir)?;
-    let mut names = (0..).map(|attempt| format!("{:020}.{attempt}", position.0));
-    let name = names.find(|name| !taken.contains(name)).expect("the names never run out");
-    let draft = files.draft(&dir.join(name))?;
-    let mut checksum = crc32fast::Hasher::new();
-    file.read_pieces(places.clone(), |bytes, at| {
-        checksum.update(bytes);
-        draft.write_at(bytes, BLOCK_BYTES + at - places.start)
-    })?;
-    let block = SET_ASIDE.encode(|body| {
-        body.put_u64_le(position.0);
-        body.put_u64_le(places.end - places.start);
-        body.put_u32_le(checksum.finalize());
-    });
-    draft.write_at(&block, 0)?;
-    Ok(draft.finish(Purpose::SetAsideBytes)?.install(Purpose::SetAsideName)?.path().to_owned())
-}
-
-pub fn verify_set_aside(file: &NamedFile) -> Result<()> {
-    let (_, bytes, expected) = SET_ASIDE
-        .read(file, 0, |body| Ok((body.try_get_u64_le()?, body.try_get_u64_le()?, body.try_get_u32_le()?)))?;
-    let (mut checksum, size) = (crc32fast::Hasher::new(), file.size()?);
-    file.read_pieces(BLOCK_BYTES..size, |bytes, _| {
-        checksum.update(bytes);
-        Ok(())
-    })?;
-    match (size - BLOCK_BYTES, checksum.finalize()) == (bytes, expected) {
-        true => Ok(()),
-        false => Err(StoreError::damaged(file.path(), None, "it fails its checksum")),
-    }
 }
 
 pub fn verify_lock(file: &NamedFile) -> Result<()> {

@@ -68,6 +68,10 @@ impl Files {
         Ok(if_found(self.0.list(dir).map_err(failed("list", dir)))?.unwrap_or_default())
     }
 
+    pub fn is_same_dir(&self, one: &Path, other: &Path) -> bool {
+        self.0.is_same_dir(one, other)
+    }
+
     /// The first positions of the segments that have a file in `dir`, in order.
     pub fn list_segments(&self, dir: &Path) -> Result<Vec<Position>> {
         let mut bases: Vec<_> = self.list(dir)?.iter().filter_map(|name| segment_base(name)).collect();
@@ -78,6 +82,12 @@ impl Files {
     /// Returns whether there was such a file.
     pub fn remove(&self, path: &Path) -> Result<bool> {
         Ok(if_found(self.0.remove(path).map_err(failed("remove", path)))?.is_some())
+    }
+
+    /// Removes the files in `dir` of the segments whose first positions are chosen, in order.
+    pub fn remove_segments(&self, dir: &Path, is_chosen: impl Fn(Position) -> bool) -> Result<()> {
+        let mut bases = self.list_segments(dir)?.into_iter().filter(|base| is_chosen(*base));
+        bases.try_for_each(|base| self.remove(&segment_path(dir, base)).map(drop))
     }
 
     /// Within one directory.

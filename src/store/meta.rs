@@ -120,6 +120,15 @@ impl Meta {
         }
     }
 
+    /// That of a directory which holds a log.
+    pub fn open_existing(files: &Files, root: &Path) -> Result<Self> {
+        Self::open(files, root)?.ok_or_else(|| Self::missing(root))
+    }
+
+    pub fn missing(root: &Path) -> StoreError {
+        StoreError::damaged(&Self::path(root), None, "it is missing, but a log exists")
+    }
+
     pub fn identity(&self) -> &Identity {
         &self.identity
     }

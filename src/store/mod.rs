@@ -30,6 +30,7 @@ pub mod repair;
 mod replica;
 mod segments;
 mod sequencer;
+mod set_aside;
 mod side_file;
 mod space;
 mod starts;

@@ -24,6 +24,8 @@ use super::{Notes, Outgoing, Position, QueueId, Store, starts};
 use crate::batch::{Batch, Builder, Epoch, Filter, MAX_TIME_MS, Marks, Offset, Stamp};
 use crate::settings::StoreSettings;
 
+/// How many queues a walk over a segment looks up for each taking of the store's lock.
+pub(super) const LOOKUPS: usize = 256;
 /// A unit has a batch for each internal queue that it touches, and one more for each of these.
 const INTERNAL_BATCH_BYTES: usize = 512 << 10;
 pub(super) const MAX_UNIT_ENTRIES: usize = 1 << 17;
@@ -125,8 +127,13 @@ impl<M: Machine> Sequencer<'_, M> {
 
     /// Whether a queue may hold delayed records that are yet to be delivered.
     pub fn has_pending(&self, id: QueueId) -> bool {
-        let last_due_ms = self.state.derived.queues.get(id).head.last_due_ms;
-        last_due_ms > 0 && last_due_ms >= self.machine().delivered_before_ms()
+        self.state
+            .derived
+            .queues
+            .get(id)
+            .head
+            .pending_until_ms(self.machine().delivered_before_ms())
+            .is_some()
     }
 
     /// A number that grows whenever a queue is trimmed or deleted, or its policy changes.

@@ -9,10 +9,8 @@ use crate::store::consume_queue::sealed::{Run, SealedIndex, Times, partition_poi
 use crate::store::error::Result;
 use crate::store::machine::Machine;
 use crate::store::segments::{SealedSegment, Segment, UnsealedSegment};
+use crate::store::sequencer::LOOKUPS;
 use crate::store::{QueueId, Sequencer, Store};
-
-/// How many queues are looked up for each taking of the store's lock.
-const LOOKUPS: usize = 256;
 
 /// What the state says of a queue that exists.
 #[derive(Clone, Copy)]

@@ -51,6 +51,11 @@ impl Head {
         self.committed_stable.max(self.start)
     }
 
+    /// When the last of its delayed records is due, if any may be pending.
+    pub fn pending_until_ms(&self, delivered_before_ms: i64) -> Option<i64> {
+        Some(self.last_due_ms).filter(|&due_ms| due_ms > 0 && due_ms >= delivered_before_ms)
+    }
+
     pub fn forget_deleted_delays(&mut self) {
         if self.start == self.end {
             self.last_due_ms = 0;

@@ -32,6 +32,10 @@ impl Fs for DiskFs {
         fs::read_dir(dir)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 
+    fn is_same_dir(&self, one: &Path, other: &Path) -> bool {
+        matches!([one, other].map(fs::canonicalize), [Ok(one), Ok(other)] if one == other)
+    }
+
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
         let (write, create) = (access != Access::Read, access == Access::Create);
         let file = OpenOptions::new().read(true).write(write).create(create).truncate(create).open(path)?;

@@ -59,6 +59,10 @@ pub trait Fs: Send + Sync + 'static {
     fn create_dir(&self, path: &Path) -> io::Result<()>;
     /// The names in a directory, in no order.
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    /// Whether two paths lead to one directory. Without links, that takes equal paths.
+    fn is_same_dir(&self, one: &Path, other: &Path) -> bool {
+        one == other
+    }
     /// An open file outlives the removal or replacement of its name.
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>>;
     /// Renames within one directory, replacing what has the new name.

@@ -59,10 +59,6 @@ impl SimulatedFs {
         self.with(|machine| machine.bytes_used())
     }
 
-    pub fn bytes_written(&self) -> u64 {
-        self.with(|machine| machine.bytes_written)
-    }
-
     /// Makes the `n`th next operation happen in part and fail, and every call after it fail.
     /// Zero cuts the power now.
     pub fn cut_power_after(&self, n: u64) {

@@ -6,17 +6,15 @@ use std::sync::Arc;
 use crate::batch::{MARKS_BYTES, Timing};
 use crate::store::cleaner::Policy;
 use crate::store::commit_log::data_file::DataFile;
-use crate::store::commit_log::envelope::{Checked, Entry, Fault};
+use crate::store::commit_log::envelope::Entry;
 use crate::store::consume_queue::IndexEntry;
 use crate::store::consume_queue::sealed::partition_point;
 use crate::store::error::{Result, StoreError};
+use crate::store::read::spans;
 use crate::store::segments::Segment;
+use crate::store::sequencer::LOOKUPS;
 use crate::store::{Machine, QueueId, Store};
 
-/// How many queues are looked up for each taking of the store's lock.
-const LOOKUPS: usize = 256;
-/// Reading across a gap this small is cheaper than another request.
-const MAX_GAP_BYTES: u64 = 8 << 10;
 /// Small enough to stay in the processor's cache, and for a commit to wait behind.
 const MAX_SPAN_BYTES: u64 = 128 << 10;
 
@@ -105,7 +103,8 @@ pub fn read<M: Machine>(
             let places = extent.places();
             if places.end > buffered.end {
                 let later = live[number + 1..].iter().filter(|(_, policy)| needs_entry(policy));
-                buffered = span(places.clone(), later.map(|(extent, _)| extent.places()));
+                let later = later.map(|(extent, _)| extent.places());
+                (buffered, _) = spans::join(places.clone(), later, MAX_SPAN_BYTES);
                 let mut outcome = fill(data, &mut buffer, &buffered);
                 if outcome.as_ref().is_err_and(StoreError::is_bad_sector) {
                     // It may lie in another entry of the span, or be read at a second attempt.
@@ -122,7 +121,7 @@ pub fn read<M: Machine>(
                 }
             }
             let bytes = &buffer[(places.start - buffered.start) as usize..][..extent.size as usize];
-            let entry = verify(bytes, extent);
+            let entry = spans::verify(bytes, places.start, extent.queue, |_| true);
             let entry =
                 entry.inspect_err(|fault| data.report(places.start, &data.damage(places.start, fault)));
             each(*extent, policy, entry.ok())?;
@@ -135,21 +134,4 @@ fn fill(data: &Arc<DataFile>, buffer: &mut Vec<u8>, places: &Range<u64>) -> Resu
     let bytes = (places.end - places.start) as usize;
     buffer.resize(bytes.max(buffer.len()), 0);
     data.open()?.file.read_at(&mut buffer[..bytes], places.start)
-}
-
-fn span(mut span: Range<u64>, later: impl Iterator<Item = Range<u64>>) -> Range<u64> {
-    for next in later {
-        if next.start > span.end + MAX_GAP_BYTES || next.end > span.start + MAX_SPAN_BYTES {
-            break;
-        }
-        span.end = next.end;
-    }
-    span
-}
-
-fn verify<'a>(bytes: &'a [u8], extent: &Extent) -> Result<Entry<'a>, Fault> {
-    let checked = Checked::read(bytes)?;
-    let batch = checked.batch(bytes)?.filter(|_| checked.envelope.queue == extent.queue);
-    let (place, size) = (extent.place.into(), bytes.len());
-    Ok(Entry { envelope: checked.envelope, batch: batch.ok_or(Fault::Misplaced)?, place, size })
 }

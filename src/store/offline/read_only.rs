@@ -37,6 +37,10 @@ impl Fs for ReadOnly {
         self.0.list(dir)
     }
 
+    fn is_same_dir(&self, one: &Path, other: &Path) -> bool {
+        self.0.is_same_dir(one, other)
+    }
+
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
         if access == Access::Create {
             return refuse();

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use super::{Progress, ReadOnly};
 use crate::settings::StoreSettings;
-use crate::store::cleaner::Pace;
 use crate::store::error::{Result, StoreError};
-use crate::store::files::{Files, segment_path};
+use crate::store::files::Files;
 use crate::store::fs::Fs;
-use crate::store::index::RecordIndexes;
 use crate::store::meta::Meta;
 use crate::store::repair::inspection::Inspection;
 use crate::store::{Identity, Machine, Store, directory};
@@ -28,26 +26,15 @@ pub fn remove_derived(
     {
         return Err(StoreError::damaged(&it.path, Some(it.positions.start), it.reason));
     }
-    let no_meta =
-        || StoreError::damaged(&Meta::path(&settings.root), None, "it is missing, but a log exists");
-    let mut meta = Meta::open(&files, &settings.root)?.ok_or_else(no_meta)?;
+    let mut meta = Meta::open_existing(&files, &settings.root)?;
     // The checkpoint may be all that says how far the log was synced.
     meta.settle()?;
     meta.advance_mark(inspection.mark.unwrap_or_default())?;
     meta.mend_slots()?;
 
     files.remove(&settings.checkpoint_path)?;
-    for dir in RecordIndexes::dirs(settings).iter().chain([&settings.consume_queue_dir]) {
-        for base in files.list_segments(dir)? {
-            files.remove(&segment_path(dir, base))?;
-        }
-    }
-    Ok(())
+    directory::index_dirs(settings).iter().try_for_each(|dir| files.remove_segments(dir, |_| true))
 }
-
-struct Unpaced;
-
-impl Pace for Unpaced {}
 
 impl<M: Machine> Store<M> {
     /// Writes every index that a sealed segment lacks, and closes the store. No thread may be driving it.
@@ -57,7 +44,7 @@ impl<M: Machine> Store<M> {
         let mut sizes = keyed.map(|segment| segment.seal.end_place);
         progress.begin("Indexing keys and timers", sizes.clone().sum());
         loop {
-            match self.update_indexes(&mut Unpaced) {
+            match self.update_indexes(&mut ()) {
                 Ok(true) => progress.advance(sizes.next().unwrap_or(0)),
                 Ok(false) => break,
                 Err(StoreError::Interrupted) => {

@@ -8,10 +8,9 @@ use crate::store::commit_log::envelope::Entry;
 use crate::store::commit_log::scan::scan_durable;
 use crate::store::derived::{Derived, Site};
 use crate::store::error::{Result, StoreError};
-use crate::store::files::segment_path;
 use crate::store::fs::Access;
 use crate::store::meta::{Identity, Meta};
-use crate::store::recovery::{last_segment, open_checkpoint, survey};
+use crate::store::recovery::{Found, last_segment};
 use crate::store::{Machine, Position, QueueId, QueueView};
 
 pub struct StoredState<M: Machine> {
@@ -37,8 +36,7 @@ impl<M: Machine> StoredState<M> {
 
     /// When the last of a queue's delayed records is due, if any may be pending.
     pub fn pending_until_ms(&self, id: QueueId) -> Option<i64> {
-        let last_due_ms = self.derived.queues.get(id).head.last_due_ms;
-        (last_due_ms > 0 && last_due_ms >= self.machine().delivered_before_ms()).then_some(last_due_ms)
+        self.derived.queues.get(id).head.pending_until_ms(self.machine().delivered_before_ms())
     }
 }
 
@@ -46,14 +44,10 @@ impl Stopped {
     /// Brings `machine` from empty to the end of the log. It fails on the damage that a start would fail on.
     pub fn load<M: Machine>(&self, machine: M, progress: &mut dyn Progress) -> Result<StoredState<M>> {
         let Self { files, settings, .. } = self;
-        let no_meta =
-            || StoreError::damaged(&Meta::path(&settings.root), None, "it is missing, but a log exists");
-        let meta = Meta::open(files, &settings.root)?.ok_or_else(no_meta)?;
+        let meta = Meta::open_existing(files, &settings.root)?;
         let identity = meta.identity().clone();
-        let survey = survey::survey(files, &settings.commit_log_dir, &identity.log)?;
-        let checkpoint = open_checkpoint(files, settings, &identity, &survey)?;
+        let Found { survey, checkpoint, mark } = Found::read(files, settings, &meta)?;
         let from = checkpoint.as_ref().map_or(Position(0), Verified::position);
-        let mark = meta.synced_mark().max(from);
         let data_files = DataFiles::new(files.clone(), &settings.commit_log_dir);
         let mut derived = Derived::new(machine);
         if let Some(checkpoint) = checkpoint {
@@ -87,11 +81,7 @@ impl Stopped {
                     apply(&data, entry)
                 })?
             }
-            None if mark == Position(0) => mark,
-            None => {
-                let path = segment_path(&settings.commit_log_dir, Position(0));
-                return Err(StoreError::damaged(&path, Some(Position(0)), "the segment is missing"));
-            }
+            None => Position(0),
         };
         derived.settle(replayed.iter().any(|closed| !closed.header.is_original()));
         Ok(StoredState { identity, end, derived })

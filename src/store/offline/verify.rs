@@ -22,7 +22,7 @@ use crate::store::recovery::last_segment;
 use crate::store::repair::inspection::{Inspection, Visitor};
 use crate::store::repair::layout::Tile;
 use crate::store::repair::{Mender, Report};
-use crate::store::{Position, QueueId, directory};
+use crate::store::{Position, QueueId, directory, set_aside};
 
 pub struct Verification {
     /// Of the log and of `meta`.
@@ -133,12 +133,12 @@ impl Checker<'_> {
                 self.note(path, self.torn, "its last part fails its checksum, so an earlier one counts");
             }
         }
-        let copies = directory::set_aside_dir(&settings.root);
+        let copies = set_aside::dir(&settings.root);
         let mut names = files.list(&copies)?;
         names.sort_unstable();
         for name in names.iter().filter(|name| name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.'))
         {
-            self.check(&copies.join(name), Severity::InCopy, |file| directory::verify_set_aside(&file))?;
+            self.check(&copies.join(name), Severity::InCopy, |file| set_aside::verify(&file))?;
         }
         Ok(())
     }

@@ -39,19 +39,25 @@ impl Piece<'_> {
     /// Checks that `bytes` are whole, and are the batch that the index means.
     pub fn verify<'b>(&self, bytes: &'b [u8]) -> Result<Entry<'b>> {
         let place = self.entry.place.into();
-        let verified = Checked::read(bytes).and_then(|checked| {
-            let envelope = checked.envelope;
-            let is_meant = |batch: &Batch<'_>| {
-                envelope.queue == self.queue
-                    && (batch.base_offset(), batch.last_offset())
-                        == (self.entry.first_offset, self.entry.last_offset())
-                    && batch.bytes().len() <= self.entry.batch_bytes()
-            };
-            let batch = checked.batch(bytes)?.filter(is_meant).ok_or(Fault::Misplaced)?;
-            Ok(Entry { envelope, batch, place, size: bytes.len() })
-        });
-        verified.map_err(|fault| self.data.damage(place, fault))
+        let is_meant = |batch: &Batch<'_>| {
+            (batch.base_offset(), batch.last_offset()) == (self.entry.first_offset, self.entry.last_offset())
+                && batch.bytes().len() <= self.entry.batch_bytes()
+        };
+        verify(bytes, place, self.queue, is_meant).map_err(|fault| self.data.damage(place, fault))
     }
+}
+
+/// Checks that `bytes` are a whole entry of this queue, with a batch that `is_meant`.
+pub fn verify(
+    bytes: &[u8],
+    place: u64,
+    queue: QueueId,
+    is_meant: impl FnOnce(&Batch<'_>) -> bool,
+) -> Result<Entry<'_>, Fault> {
+    let checked = Checked::read(bytes)?;
+    let envelope = checked.envelope;
+    let batch = checked.batch(bytes)?.filter(|batch| envelope.queue == queue && is_meant(batch));
+    Ok(Entry { envelope, batch: batch.ok_or(Fault::Misplaced)?, place, size: bytes.len() })
 }
 
 /// Consecutive bytes of a data file.
@@ -164,13 +170,23 @@ fn spans<'a>(
     let max_bytes = if is_busy { MAX_BUSY_SPAN_BYTES } else { MAX_SPAN_BYTES };
     std::iter::from_fn(move || {
         let mut ranges = members.iter().map(|&number| pieces[number].entry.places());
-        let (mut span, mut count) = (ranges.next()?, 1);
-        for next in ranges {
-            if next.start > span.end + MAX_GAP_BYTES || next.end > span.start + max_bytes {
-                break;
-            }
-            (span.end, count) = (span.end.max(next.end), count + 1);
-        }
-        Some((span, members.split_off(..count)?))
+        let (span, joined) = join(ranges.next()?, ranges, max_bytes);
+        Some((span, members.split_off(..=joined)?))
     })
+}
+
+/// Extends a span over the sorted ranges that follow it closely, and says how many it took.
+pub fn join(
+    mut span: Range<u64>,
+    later: impl Iterator<Item = Range<u64>>,
+    max_bytes: u64,
+) -> (Range<u64>, usize) {
+    let mut joined = 0;
+    for next in later {
+        if next.start > span.end + MAX_GAP_BYTES || next.end > span.start + max_bytes {
+            break;
+        }
+        (span.end, joined) = (span.end.max(next.end), joined + 1);
+    }
+    (span, joined)
 }

@@ -10,7 +10,7 @@ use crate::store::commit_log::scan::Scanner;
 use crate::store::error::Result;
 use crate::store::files::{Files, NamedFile};
 use crate::store::purpose::Purpose;
-use crate::store::{Position, directory};
+use crate::store::{Position, set_aside};
 
 /// An entry of a unit whose end has not been seen yet.
 struct Held {
@@ -83,7 +83,7 @@ pub fn settle(
     let end_place = data.header.place_of(end);
     let torn_end = end_of_data(file, end_place)?;
     if torn_end > end_place {
-        let copy = directory::set_aside(files, root, file, end_place..torn_end, end)?;
+        let copy = set_aside::keep(files, root, file, end_place..torn_end, end)?;
         let (path, bytes) = (&data.path, torn_end - end_place);
         tracing::warn!(?path, position = %end, bytes, ?copy, "cut off a write that a crash had torn");
     }

@@ -10,39 +10,36 @@
 //! A clean start and a start after a crash take the same path, and a crash during it harms nothing.
 
 pub mod last_segment;
+mod replay;
 pub mod survey;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use self::replay::Replay;
 use self::survey::{Closed, Survey};
-use super::checkpoint::Checkpointer;
 use super::checkpoint::load::Verified;
 use super::commit::Commits;
-use super::commit_log::data_file::{DataFile, DataFiles};
-use super::commit_log::envelope::{ENVELOPE_BYTES, Entry};
+use super::commit_log::data_file::{DataFiles, OpenFile};
+use super::commit_log::envelope::ENVELOPE_BYTES;
 use super::commit_log::header::{Header, Seal};
-use super::commit_log::scan::scan_durable;
 use super::commit_log::writer::Writer;
 use super::consume_queue::open::OpenIndex;
 use super::consume_queue::sealed::SealedIndex;
-use super::derived::{Derived, Site};
 use super::error::{Result, StoreError};
 use super::files::{Files, segment_path};
 use super::fs::{Access, Fs};
 use super::index::RecordIndexes;
 use super::machine::Machine;
-use super::meta::{Identity, Meta};
+use super::meta::{Identity, LogId, Meta};
 use super::replica::{self, Sharing};
-use super::segments::{Indexes, LogView, SealedSegment, UnsealedSegment};
+use super::segments::{Indexes, LogView, UnsealedSegment};
 use super::sequencer::{MAX_UNIT_ENTRIES, State, max_segment_entries};
 use super::tail::Tail;
 use super::{Position, Store, block, directory, space};
 use crate::batch::{self, Epoch};
 use crate::settings::StoreSettings;
-
-const MIN_RECORDS_TO_COMPACT_BYTES: usize = 16 << 20;
 
 impl<M: Machine> Store<M> {
     /// Opens or creates a store, and brings `machine` from empty to the end of its log.
@@ -59,53 +56,24 @@ impl<M: Machine> Store<M> {
         let mut meta = open_meta(&files, settings, identity)?;
         replica::orders::carry_out(&files, settings, &mut meta)?;
         let (identity, membership) = (meta.identity().clone(), meta.membership());
-        let survey = survey::survey(&files, &settings.commit_log_dir, &identity.log)?;
-        let checkpoint = open_checkpoint(&files, settings, &identity, &survey)?;
-        let mark = meta.synced_mark().max(checkpoint.as_ref().map_or(Position(0), Verified::position));
+        let Found { survey, checkpoint, mark } = Found::read(&files, settings, &meta)?;
         let indexes = Indexes::new(files.clone(), &settings.consume_queue_dir);
         let found =
             survey.closed.iter().map(|closed| open_index(&indexes, closed)).collect::<Result<Vec<_>>>()?;
-
-        let data_files = DataFiles::new(files.clone(), &settings.commit_log_dir);
-        let first = Header { log: identity.log.clone(), base: Position(0), generation: 0 };
-        let data = data_files.name(survey.last.clone().unwrap_or(first));
-        if survey.last.is_none() && mark > Position(0) {
-            return Err(StoreError::damaged(&data.path, Some(Position(0)), "the segment is missing"));
-        }
         directory::prepare(&files, settings)?;
         let settings = &space::fitted(&files, settings)?;
-        let open = match survey.last {
-            Some(_) => data.pin_for_writing(files.open(&data.path, Access::Write)?)?,
-            None => data.create()?,
-        };
-        let most_entries = open.file.size()? as usize / (ENVELOPE_BYTES + batch::HEADER_BYTES);
-        let index = OpenIndex::new(1, most_entries.max(max_segment_entries(settings)) + MAX_UNIT_ENTRIES);
-        let last = UnsealedSegment::new(data.clone(), index);
+        let data_files = DataFiles::new(files.clone(), &settings.commit_log_dir);
+        let (last, open) = open_last(&files, settings, &data_files, &identity.log, survey.last.clone())?;
+        let data = last.data.clone();
 
-        let mut derived = Derived::new(machine);
-        let checkpointer = match checkpoint {
-            Some(checkpoint) => {
-                last_segment::check_reaches(&data, &open.file, checkpoint.position())?;
-                checkpoint.load(&mut derived, &last)?
-            }
-            None => Checkpointer::default(),
-        };
-        let mut replay = Replay::new(derived, checkpointer.position(), mark);
+        let mut replay = Replay::resume(machine, checkpoint, mark, &last, &open.file)?;
         let segments = survey.closed.iter().zip(found);
         let sealed = segments
             .map(|(closed, index)| replay.closed_segment(closed, index, &data_files, &indexes))
             .collect::<Result<Vec<_>>>()?;
-        let (from, mark) = (replay.from.max(data.header.base), mark.max(data.header.base));
-        let end = last_segment::replay(&data, &open.file, from, mark, |entry| {
-            replay.apply(&data, entry, Some(&last.index))
-        })?;
-        let Replay { mut derived, neighbour, entries, .. } = replay;
-        let is_replayed = |closed: &&Closed| closed.seal.end > checkpointer.position();
-        derived.settle(survey.closed.iter().filter(is_replayed).any(|closed| !closed.header.is_original()));
-        if end > data.header.base {
-            last.note_time(last_segment::first_time_ms(&open.file)?.unwrap_or(derived.time_ms));
-            last.note_time(derived.time_ms);
-        }
+        let mark = mark.max(data.header.base);
+        let end = replay.finish(&survey, &last, &open.file, mark)?;
+        let Replay { derived, checkpointer, neighbour, entries, .. } = replay;
 
         if directory::mark_running(&files, settings)? {
             tracing::info!(replayed_entries = entries, "recovered from an unclean stop");
@@ -167,14 +135,34 @@ fn open_meta(
         None if files.list_segments(&settings.commit_log_dir)?.is_empty() => {
             Meta::create(files, &settings.root, identity(None)?, Position(0))
         }
-        None => {
-            Err(StoreError::damaged(&Meta::path(&settings.root), None, "it is missing, but a log exists"))
+        None => Err(Meta::missing(&settings.root)),
+    }
+}
+
+/// The log, as its headers and its checkpoint describe it.
+pub(super) struct Found {
+    pub survey: Survey,
+    pub checkpoint: Option<Verified>,
+    /// The log is known to have been synced up to here.
+    pub mark: Position,
+}
+
+impl Found {
+    /// Changes nothing.
+    pub fn read(files: &Files, settings: &StoreSettings, meta: &Meta) -> Result<Self> {
+        let survey = survey::survey(files, &settings.commit_log_dir, &meta.identity().log)?;
+        let checkpoint = open_checkpoint(files, settings, meta.identity(), &survey)?;
+        let mark = meta.synced_mark().max(checkpoint.as_ref().map_or(Position(0), Verified::position));
+        if survey.last.is_none() && mark > Position(0) {
+            let path = segment_path(&settings.commit_log_dir, Position(0));
+            return Err(StoreError::damaged(&path, Some(Position(0)), "the segment is missing"));
         }
+        Ok(Self { survey, checkpoint, mark })
     }
 }
 
 /// A checkpoint is of use only if all the log after it is as it was first written.
-pub(super) fn open_checkpoint(
+fn open_checkpoint(
     files: &Files,
     settings: &StoreSettings,
     identity: &Identity,
@@ -194,76 +182,22 @@ fn open_index(indexes: &Indexes, closed: &Closed) -> Result<Option<SealedIndex>>
     Ok(index.flatten().filter(|_| closed.is_sealed))
 }
 
-struct Replay<M: Machine> {
-    derived: Derived<M>,
-    /// The state already holds everything before this.
-    from: Position,
-    /// Roughly where the log ends, to show progress.
-    goal: Position,
-    neighbour: Position,
-    entries: u64,
-    shown_percent: Option<u64>,
-    compact_at_bytes: usize,
-}
-
-impl<M: Machine> Replay<M> {
-    fn new(derived: Derived<M>, from: Position, goal: Position) -> Self {
-        let (neighbour, compact_at_bytes) = (Position(0), MIN_RECORDS_TO_COMPACT_BYTES);
-        Self { derived, from, goal, neighbour, entries: 0, shown_percent: None, compact_at_bytes }
-    }
-
-    fn apply(&mut self, data: &DataFile, entry: &Entry<'_>, index: Option<&OpenIndex>) -> Result<()> {
-        if entry.envelope.position < self.from {
-            return Ok(());
-        }
-        self.entries += 1;
-        self.derived.apply(entry, Site { neighbour: self.neighbour, index }).map_err(|what| {
-            StoreError::Newer {
-                path: data.path.clone(),
-                what: format!("{what} at position {}", entry.envelope.position),
-            }
-        })?;
-        if self.derived.records.bytes().len() >= self.compact_at_bytes {
-            self.derived.records = self.derived.records.compacted(true);
-            self.compact_at_bytes = MIN_RECORDS_TO_COMPACT_BYTES + 2 * self.derived.records.bytes().len();
-        }
-        Ok(())
-    }
-
-    /// Replays the part of a segment that the checkpoint lacks, and rebuilds its index if that is lost.
-    fn closed_segment(
-        &mut self,
-        &Closed { ref header, seal, .. }: &Closed,
-        index: Option<SealedIndex>,
-        data_files: &Arc<DataFiles>,
-        indexes: &Arc<Indexes>,
-    ) -> Result<Arc<SealedSegment>> {
-        let data = data_files.name(header.clone());
-        if index.is_none() || self.from == Position(0) {
-            self.show_progress(header.base);
-        }
-        let index = match index {
-            None => indexes.rebuild(&data, seal, |entry| self.apply(&data, entry, None))?,
-            Some(index) if seal.end <= self.from => index,
-            Some(index) => {
-                let start = header.place_near(self.from.max(header.base));
-                scan_durable(&data, &data.open()?.file, start..seal.end_place, |entry| {
-                    self.apply(&data, &entry, None)
-                })?;
-                index
-            }
-        };
-        self.neighbour = header.base;
-        Ok(SealedSegment::new(data, seal, indexes, index))
-    }
-
-    fn show_progress(&mut self, position: Position) {
-        let percent = (u128::from(position.0) * 100 / u128::from(self.goal.max(position).0.max(1))) as u64;
-        if self.shown_percent.is_none_or(|shown| percent >= shown + 5) {
-            self.shown_percent = Some(percent);
-            tracing::info!("rebuilding from the log: {percent}%");
-        }
-    }
+/// Opens the last segment for writing, with an empty index. In a new log it creates the first.
+fn open_last(
+    files: &Files,
+    settings: &StoreSettings,
+    data_files: &Arc<DataFiles>,
+    log: &LogId,
+    header: Option<Header>,
+) -> Result<(UnsealedSegment, Arc<OpenFile>)> {
+    let is_new = header.is_none();
+    let data =
+        data_files.name(header.unwrap_or(Header { log: log.clone(), base: Position(0), generation: 0 }));
+    let open =
+        if is_new { data.create()? } else { data.pin_for_writing(files.open(&data.path, Access::Write)?)? };
+    let most_entries = open.file.size()? as usize / (ENVELOPE_BYTES + batch::HEADER_BYTES);
+    let index = OpenIndex::new(1, most_entries.max(max_segment_entries(settings)) + MAX_UNIT_ENTRIES);
+    Ok((UnsealedSegment::new(data, index), open))
 }
 
 /// Finishes what a crash interrupted. The log's directory has been synced, so each rewrite that orders a
@@ -279,12 +213,9 @@ fn tidy(files: &Files, settings: &StoreSettings, survey: &Survey) -> Result<()> 
     for path in &survey.covered {
         files.remove(path)?;
     }
-    for dir in RecordIndexes::dirs(settings).iter().chain([&settings.consume_queue_dir]) {
-        for base in files.list_segments(dir)? {
-            if survey.closed.binary_search_by_key(&base, |closed| closed.header.base).is_err() {
-                files.remove(&segment_path(dir, base))?;
-            }
-        }
+    let is_stray = |base| survey.closed.binary_search_by_key(&base, |closed| closed.header.base).is_err();
+    for dir in &directory::index_dirs(settings) {
+        files.remove_segments(dir, is_stray)?;
         files.remove_segment_drafts(dir)?;
     }
     files.remove_segment_drafts(&settings.commit_log_dir)?;

@@ -34,7 +34,7 @@ use super::fs::{Access, Fs};
 use super::meta::Meta;
 use super::offline::{Progress, ReadOnly};
 use super::recovery::last_segment;
-use super::{Position, directory};
+use super::{Position, directory, set_aside};
 use crate::settings::StoreSettings;
 use crate::store::purpose::Purpose;
 
@@ -122,13 +122,13 @@ impl Repair {
             for places in tile.removed_places() {
                 let file = self.salvage.open(&tile.data.path, Access::Read)?;
                 let position = tile.data.header.position_near(places.start);
-                copies.push(directory::set_aside(&self.files, root, &file, places, position)?);
+                copies.push(set_aside::keep(&self.files, root, &file, places, position)?);
             }
         }
         if meta.is_none()
             && let Some(file) = self.salvage.open_if_exists(&Meta::path(root), Access::Read)?
         {
-            copies.push(directory::set_aside(&self.files, root, &file, 0..file.size()?, Position(0))?);
+            copies.push(set_aside::keep(&self.files, root, &file, 0..file.size()?, Position(0))?);
         }
         Ok(copies)
     }

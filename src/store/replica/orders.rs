@@ -59,9 +59,7 @@ fn remove_from(files: &Files, settings: &StoreSettings, data: Position, indexes:
     let mut changed = vec![parent_of(&settings.checkpoint_path), &settings.commit_log_dir];
     for dir in [&settings.commit_log_dir, &settings.consume_queue_dir, &keys, &timers] {
         let first = if *dir == settings.commit_log_dir { data } else { indexes };
-        for base in files.list_segments(dir)?.into_iter().filter(|base| *base >= first) {
-            files.remove(&segment_path(dir, base))?;
-        }
+        files.remove_segments(dir, |base| base >= first)?;
         // Whether or not anything was left to remove: a killed run may have done that.
         if !changed.contains(&dir.as_path()) && files.has_dir(dir)? {
             changed.push(dir);

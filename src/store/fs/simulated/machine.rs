@@ -36,7 +36,6 @@ pub struct Machine {
     pub has_failed_write: bool,
     pub omitted: Option<Purpose>,
     pub capacity_bytes: u64,
-    pub bytes_written: u64,
 }
 
 impl Machine {
@@ -60,7 +59,6 @@ impl Machine {
             has_failed_write: false,
             omitted: None,
             capacity_bytes: DEFAULT_CAPACITY_BYTES,
-            bytes_written: 0,
         }
     }
 
@@ -179,7 +177,6 @@ impl Machine {
                 written = machine.fault_rng.usize(..=written);
             }
             machine.contents(file).write(&bytes[..written], at as usize);
-            machine.bytes_written += written as u64;
             if written < bytes.len() { machine.run_out_of_space() } else { Ok(()) }
         })
     }

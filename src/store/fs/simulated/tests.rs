@@ -98,7 +98,7 @@ fn unsynced_names_survive_independently_and_renames_whole() {
 fn a_cut_fails_its_operation_and_everything_after() {
     let fs = SimulatedFs::new(1);
     let file = durable_file(&fs, "/a", b"a");
-    assert_eq!((fs.operations(), fs.bytes_written()), (4, 1));
+    assert_eq!(fs.operations(), 4);
     fs.cut_power_after(2);
     file.write_at(b"b", 1).unwrap();
     assert!(file.size().is_ok() && !fs.is_off());
