@@ -9,6 +9,7 @@ use super::letter::{Attempt, Down, Entries, Message, Progress, Up};
 use super::post::Post;
 use super::{Host, Result, Safeguard};
 use crate::cluster::{Members, ReplicaSet, Stance};
+use crate::store::backup::Listed;
 use crate::store::{EpochStart, Inbound, Pledge, Position, Staging, StoreError};
 
 #[derive(Default)]
@@ -191,54 +192,24 @@ fn advance<H: Host>(
             let Some(start) = epochs.last().filter(|_| can_follow) else {
                 return Ok((Intake::AwaitingCopy, Some(Up::NeedsCopy)));
             };
-            let inbound = Inbound::new(post.store());
-            let (told, told_ms) = (progress(post, &inbound), post.now_ms);
-            let following = Following {
-                inbound,
-                epoch_start: start.position,
-                target: None,
-                told,
-                told_ms,
-                is_answer_owed: false,
-            };
-            Ok((Intake::Entries(following), Some(Up::Accept(told, post.node()))))
+            let following = Following::new(post, start.position);
+            let accept = Up::Accept(following.told, post.node());
+            Ok((Intake::Entries(following), Some(accept)))
         }
         (Down::Entries(entries), Some(Intake::Entries(mut following)))
             if entries.position == following.inbound.next() && !seeks_copy(post) =>
         {
-            post.store().limit_commits(entries.committed);
-            post.store().spare_from(entries.spared);
-            following
-                .inbound
-                .take(post.store(), payload)
-                .map_err(|(position, fault)| Break::Damage(position, fault))?;
-            if following.epoch_start < entries.committed && entries.committed <= following.inbound.next() {
-                following.target.get_or_insert(entries.committed);
-            }
-            following.is_answer_owed = true;
+            following.take(post, &entries, payload)?;
             Ok((Intake::Entries(following), None))
         }
         (Down::Copy { files, end, relied }, Some(Intake::Entries(_) | Intake::AwaitingCopy)) => {
-            let bytes = files.iter().fold(0, |sum: u64, it| sum.saturating_add(it.bytes));
-            let staging = Staging::begin(post.store(), files)?.ok_or(Break::Trouble(
-                "the disk cannot hold a copy of that node's log beside its own; free some space, or start it with \
-                 an empty data directory"
-                    .to_owned(),
-            ))?;
-            tracing::info!(bytes, "copying the master's log, since this one cannot go on from where it is");
+            let staging = begin_copy(post, files)?;
             Ok((Intake::Copy { staging, end, relied }, Some(Up::Copied { bytes: 0 })))
         }
         (Down::Piece { after_bytes }, Some(Intake::Copy { mut staging, end, relied }))
             if after_bytes == staging.written_bytes() =>
         {
-            staging.write(post.store(), payload).map_err(|error| match error {
-                StoreError::Damaged { position: Some(position), reason, .. } => {
-                    // If its own log is damaged too, following the master is better than asking again.
-                    post.store().set_needs_copy(false);
-                    Break::Damage(position, reason)
-                }
-                error => error.into(),
-            })?;
+            write_piece(post, &mut staging, payload)?;
             if staging.is_whole() {
                 staging.order_switch(post.store(), end, relied).map_err(Break::Failure)?;
                 post.store().set_needs_copy(false);
@@ -249,6 +220,58 @@ fn advance<H: Host>(
         }
         _ => Err(Break::Gap),
     }
+}
+
+impl Following {
+    fn new<H: Host>(post: &Post<H>, epoch_start: Position) -> Self {
+        let inbound = Inbound::new(post.store());
+        let (told, told_ms) = (progress(post, &inbound), post.now_ms);
+        Self { inbound, epoch_start, target: None, told, told_ms, is_answer_owed: false }
+    }
+
+    fn take<H: Host>(
+        &mut self,
+        post: &Post<H>,
+        entries: &Entries,
+        payload: &[u8],
+    ) -> std::result::Result<(), Break> {
+        post.store().limit_commits(entries.committed);
+        post.store().spare_from(entries.spared);
+        self.inbound
+            .take(post.store(), payload)
+            .map_err(|(position, fault)| Break::Damage(position, fault))?;
+        if self.epoch_start < entries.committed && entries.committed <= self.inbound.next() {
+            self.target.get_or_insert(entries.committed);
+        }
+        self.is_answer_owed = true;
+        Ok(())
+    }
+}
+
+fn begin_copy<H: Host>(post: &Post<H>, files: Vec<Listed>) -> std::result::Result<Staging, Break> {
+    let bytes = files.iter().fold(0, |sum: u64, it| sum.saturating_add(it.bytes));
+    let staging = Staging::begin(post.store(), files)?.ok_or(Break::Trouble(
+        "the disk cannot hold a copy of that node's log beside its own; free some space, or start it with \
+         an empty data directory"
+            .to_owned(),
+    ))?;
+    tracing::info!(bytes, "copying the master's log, since this one cannot go on from where it is");
+    Ok(staging)
+}
+
+fn write_piece<H: Host>(
+    post: &Post<H>,
+    staging: &mut Staging,
+    payload: &[u8],
+) -> std::result::Result<(), Break> {
+    staging.write(post.store(), payload).map_err(|error| match error {
+        StoreError::Damaged { position: Some(position), reason, .. } => {
+            // If its own log is damaged too, following the master is better than asking again.
+            post.store().set_needs_copy(false);
+            Break::Damage(position, reason)
+        }
+        error => error.into(),
+    })
 }
 
 /// Returns whether the log is a prefix of the master's. If not, only a copy of that will do.
