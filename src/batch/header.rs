@@ -104,7 +104,7 @@ impl<'a> Batch<'a> {
     }
 
     /// What the records' timestamps are relative to: the first one's, or else the delete horizon.
-    pub fn base_timestamp_ms(&self) -> i64 {
+    pub(super) fn base_timestamp_ms(&self) -> i64 {
         i64::from_be_bytes(get(self.bytes, at::BASE_TIMESTAMP))
     }
 

@@ -85,7 +85,7 @@ impl TagFilter {
         &self.header
     }
 
-    pub fn may_accept(&self, TagSummary(summary): TagSummary) -> bool {
+    pub(super) fn may_accept(&self, TagSummary(summary): TagSummary) -> bool {
         self.name_bits.is_some_and(|bits| summary & bits == 0)
             || self.tags.iter().any(|(_, bits)| summary & bits == *bits)
     }

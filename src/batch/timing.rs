@@ -2,7 +2,7 @@
 
 use super::Record;
 
-pub const TTL_HEADER: &str = "ttl-ms";
+const TTL_HEADER: &str = "ttl-ms";
 /// A year, and a leap day.
 pub const MAX_DELAY_MS: i64 = 366 * 86_400_000;
 /// Times are stored in 48 bits, append times too. A record that would expire later never does.
@@ -49,7 +49,7 @@ pub struct Expiry {
 }
 
 impl Expiry {
-    pub fn takes_all(&self) -> bool {
+    pub(super) fn takes_all(&self) -> bool {
         self.share == u8::MAX
     }
 

@@ -80,7 +80,7 @@ impl Destination {
 
 impl Catalog {
     /// The views of a topic, and the delay topics that deliver to it.
-    pub fn dependants<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Arc<Topic>> + use<'a> {
+    pub(super) fn dependants<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Arc<Topic>> + use<'a> {
         self.links.0.get(name).into_iter().flat_map(|it| &it.names).filter_map(|name| self.topic(name))
     }
 

@@ -33,6 +33,7 @@ pub use cursor::Cursor;
 pub use features::{FEATURES, feature_level};
 pub use links::{Destination, MAX_LINKS};
 pub use name::{METADATA_LOG, OFFSETS_TOPIC, check_topic_name, is_internal_name};
+pub use placement::FIRST_SET;
 pub use plan::{Plan, Refusal, Usage};
 pub use record::{CatalogRecord, RecordError, is_copied, may_hold_secrets};
 pub use scram_users::ScramUsers;

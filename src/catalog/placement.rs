@@ -10,7 +10,7 @@ use super::{Catalog, Topic};
 use crate::store::QueueId;
 
 /// The replica set whose log holds the catalog. A lone broker is that set.
-pub(super) const FIRST_SET: u32 = 0;
+pub const FIRST_SET: u32 = 0;
 
 /// How many partitions each set holds.
 #[derive(Clone, Debug, Default)]

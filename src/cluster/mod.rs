@@ -21,6 +21,4 @@ pub use self::report::{Ballot, Report, Stance};
 pub use self::roster::{MemberId, Members, Roster, Rules};
 pub use self::routes::{Mastery, Peers, Routes};
 pub use self::view::{Endpoint, Node, ReplicaSet, View};
-
-/// The set whose log holds the catalog.
-pub const FIRST_SET: u32 = 0;
+pub use crate::catalog::FIRST_SET;

@@ -55,12 +55,12 @@ impl Roster {
     }
 
     /// Whether these are enough to commit, if need be once the others are out of the in-sync set.
-    pub fn can_commit_with(&self, keeping: &Members) -> bool {
+    pub(super) fn can_commit_with(&self, keeping: &Members) -> bool {
         self.members.intersection(keeping).count() >= self.quorum_size()
     }
 
     /// How far a quorum holds the log. It takes the master's own copy for granted.
-    pub fn held_up_to(&self, end_of: impl Fn(MemberId) -> Position) -> Position {
+    pub(super) fn held_up_to(&self, end_of: impl Fn(MemberId) -> Position) -> Position {
         let all = Position(u64::MAX);
         match self.rules.ack {
             Ack::Async => all,
@@ -74,12 +74,12 @@ impl Roster {
     }
 
     /// Those whose word counts in an election.
-    pub fn electors(&self) -> &Members {
+    pub(super) fn electors(&self) -> &Members {
         if self.rules.ack == Ack::InSync { &self.in_sync } else { &self.members }
     }
 
     /// Whether one of these electors is sure to hold all that was committed under `former`.
-    pub fn is_electorate(&self, voters: &Members, former: Option<MemberId>) -> bool {
+    pub(super) fn is_electorate(&self, voters: &Members, former: Option<MemberId>) -> bool {
         match self.rules.ack {
             Ack::Async => former.map_or(!voters.is_empty(), |former| voters.contains(&former)),
             Ack::InSync => !voters.is_empty(),

@@ -70,7 +70,7 @@ impl View {
     }
 
     /// Whether this is the disk that its node is known by.
-    pub fn knows(&self, member: MemberId) -> bool {
+    pub(super) fn knows(&self, member: MemberId) -> bool {
         self.nodes.get(&member.node).is_some_and(|node| node.disk == member.disk)
     }
 }

@@ -16,7 +16,7 @@ use crate::batch::{Batch, Marker, Offset};
 use crate::store::Aborted;
 
 /// A client has at most this many requests in flight, so any retry is of one of these.
-pub const REMEMBERED_BATCHES: usize = 5;
+const REMEMBERED_BATCHES: usize = 5;
 
 /// What one producer takes in one queue.
 pub const ENTRY_BYTES: usize = size_of::<Producer>();

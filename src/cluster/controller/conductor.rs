@@ -142,7 +142,7 @@ impl Conductor {
 
 impl ReplicaSet {
     /// Whether a member was removed, and the master has carried that out.
-    pub fn has_dropped(&self, member: MemberId) -> bool {
+    fn has_dropped(&self, member: MemberId) -> bool {
         self.removed.contains(&member) && !self.roster.members.contains(&member)
     }
 }
