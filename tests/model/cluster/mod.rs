@@ -73,6 +73,8 @@ impl World {
         self.network.cuts.clear();
         (self.network.mishap_odds, self.network.max_delay_ms) = (0, 5);
         self.nodes.values().for_each(|node| node.machine.disk.call_off_faults());
+        // A refusal during the storm is out of date.
+        self.nodes.values_mut().flat_map(|node| &mut node.member).for_each(|it| _ = it.take_promotion());
         if self.plan.has_controller && self.controller.conductor.is_none() {
             self.elect_a_controller();
         }
@@ -92,7 +94,7 @@ impl World {
 
     /// Does only what the runbook says an operator has to.
     fn send_for_the_operator(&mut self, candidate: i32) {
-        if !self.plan.has_controller && self.master().is_none() {
+        if !self.plan.has_controller && self.master().is_none() && !self.vouch_for_an_empty_log() {
             self.promote(candidate);
         }
         let is_foreign = |stance: &Stance| matches!(stance, Stance::Replica { trouble: Some(why), .. } if why.contains("its set never had"));
@@ -101,6 +103,19 @@ impl World {
         if let Some(node) = stranger.filter(|_| self.plan.accepts_loss).map(|it| it.id.node) {
             self.give_new_disk(node);
         }
+    }
+
+    /// A candidate cannot tell a member that never got anything from one that committed alone and lost its disk. The
+    /// operator can, and the ledger still allows no loss.
+    fn vouch_for_an_empty_log(&mut self) -> bool {
+        self.nodes.values_mut().filter_map(|node| node.member.as_mut()).any(|member| {
+            let is_in_doubt =
+                matches!(member.take_promotion(), Some(Err(why)) if why.contains("has an empty log"));
+            if is_in_doubt {
+                member.promote(true);
+            }
+            is_in_doubt
+        })
     }
 
     fn members(&self) -> Vec<i32> {
