@@ -218,6 +218,14 @@ fn transactions_stay_whole_through_power_cuts_and_cleaning() {
     );
 }
 
+/// The seed moves a compacted queue's start into the first batch of an open transaction.
+#[test]
+fn compaction_leaves_an_open_transaction_alone_when_the_start_lies_within_its_batch() {
+    let mut run = Run::new(563);
+    with_transactions(&mut run);
+    assert!(run.events.contains("records deleted on request"), "the seed has changed");
+}
+
 #[test]
 fn a_seed_unfolds_the_same_way_each_time() {
     for seed in 0..10 {

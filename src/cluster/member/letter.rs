@@ -88,6 +88,8 @@ pub(super) struct Progress {
     pub flushed: Position,
     pub has_room: bool,
     pub is_serving: bool,
+    /// Its log has damage that only a copy can mend.
+    pub needs_copy: bool,
     /// Of its view.
     pub revision: u64,
 }

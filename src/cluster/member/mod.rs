@@ -135,7 +135,7 @@ impl<H: Host> Member<H> {
     pub fn leave(&mut self) {
         let succeeded = match &self.role {
             Role::Master(master)
-                if self.post.profile.has_controller() && master.has_heir(&self.post, None) =>
+                if self.post.profile.has_controller() && master.has_heir(&self.post, |_| true) =>
             {
                 Some(master.epoch)
             }

@@ -162,6 +162,7 @@ fn progress<H: Host>(post: &Post<H>, inbound: &Inbound) -> Progress {
         flushed: post.store().flushed_position(),
         has_room: post.store().has_room_to_follow(),
         is_serving: post.host.is_serving(),
+        needs_copy: post.store().needs_copy(),
         revision: post.view.revision,
     }
 }

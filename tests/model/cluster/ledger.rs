@@ -49,7 +49,8 @@ pub fn visible(broker: &Broker) -> Option<BTreeMap<(i32, Offset), i64>> {
         let (queue, log) = broker.store.lock_then(|log| (log.queue(id), log.log()));
         let want = Want { queue, from: Offset(0), max_bytes: usize::MAX };
         let read = read::read(&log, &[want], NO_LIMITS, Reach::Disk).unwrap().unwrap().remove(0);
-        if read.error.is_some() {
+        // A read that fails after its first batch gives what it has.
+        if read.error.is_some() || read.is_partial {
             return None;
         }
         let bytes = read.parts.concat();

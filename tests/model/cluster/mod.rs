@@ -97,6 +97,15 @@ impl World {
         if !self.plan.has_controller && self.master().is_none() && !self.vouch_for_an_empty_log() {
             self.promote(candidate);
         }
+        // A master that was removed stays while it has the only sound log.
+        let set = self.set().filter(|set| set.master.is_some_and(|it| !set.wanted.contains(&it)));
+        let heir = set.and_then(|set| set.roster.in_sync.intersection(&set.wanted).next()).map(|it| it.node);
+        let is_damaged = |node: &i32| {
+            self.nodes.get_mut(node).unwrap().member.as_mut().is_some_and(|it| it.host().store().needs_copy())
+        };
+        if let Some(node) = heir.filter(is_damaged) {
+            self.promote(node);
+        }
         let is_foreign = |stance: &Stance| matches!(stance, Stance::Replica { trouble: Some(why), .. } if why.contains("its set never had"));
         let stranger =
             self.nodes.values().find(|it| it.reported.as_ref().is_some_and(|it| is_foreign(&it.0.stance)));
@@ -170,6 +179,15 @@ fn a_set_loses_nothing_acknowledged_and_heals() {
     let (events, _) = explore(chosen_seeds().unwrap_or(0..100));
     let missed: Vec<_> = EVENTS.iter().filter(|event| !events.contains(*event)).collect();
     assert!(chosen_seeds().is_some() || missed.is_empty(), "no seed reached {missed:?}");
+}
+
+/// In each, every member that could take over is damaged.
+#[test]
+fn a_master_does_not_hand_over_to_itself_for_ever() {
+    for seed in [1178, 3066, 8681] {
+        let (events, _) = explore(seed..seed + 1);
+        assert!(events.contains("damage beyond mending"), "seed {seed} has changed");
+    }
 }
 
 #[test]

@@ -173,6 +173,10 @@ impl Feed {
         post.send(self.node, Message::View((*post.view).clone()));
     }
 
+    pub fn is_sound(&self) -> bool {
+        matches!(&self.stream, Stream::Entries { progress, .. } if !progress.needs_copy)
+    }
+
     pub fn lacks_view<H: Host>(&self, post: &Post<H>) -> bool {
         matches!(&self.stream, Stream::Entries { progress, .. } if progress.revision < post.view.revision)
     }

@@ -147,7 +147,7 @@ impl Master {
             self.quorum.propose(&self.feeds, post.store().committed_position());
         }
         self.review_outlook(post);
-        if self.is_disk_stalled(post) && post.profile.has_controller() && self.has_heir(post, None) {
+        if self.is_disk_stalled(post) && post.profile.has_controller() && self.has_heir(post, |_| true) {
             return Ok(Some("its disk has stalled"));
         }
         let (must_end, until_ms) =
@@ -200,17 +200,17 @@ impl Master {
         let Some(set) = post.set() else { return false };
         let named = self.heir.or(set.successor);
         let is_damaged = post.store().needs_copy() && post.profile.has_controller();
-        named.is_some() && self.has_heir(post, named)
-            || (is_damaged || !set.wanted.contains(&post.profile.id)) && self.has_heir(post, None)
+        // An heir that is damaged would lose the election to this node, again and again.
+        let is_sound = |heir| self.feeds.get(&heir).is_some_and(Feed::is_sound);
+        self.has_heir(post, |heir| Some(heir.node) == named)
+            || (is_damaged || !set.wanted.contains(&post.profile.id)) && self.has_heir(post, is_sound)
     }
 
-    /// Whether the election that follows its stepping down can be won by another, or by the one that is named.
-    pub fn has_heir<H: Host>(&self, post: &Post<H>, named: Option<i32>) -> bool {
+    /// Whether the election that follows its stepping down can be won by another who `will_do`.
+    pub fn has_heir<H: Host>(&self, post: &Post<H>, will_do: impl Fn(MemberId) -> bool) -> bool {
         let (keeping, roster) = (self.quorum.keeping(&self.feeds), &self.quorum.roster);
         let is_heir = |it: &MemberId| {
-            *it != post.profile.id
-                && named.is_none_or(|node| node == it.node)
-                && post.set().is_some_and(|set| set.wanted.contains(it))
+            *it != post.profile.id && will_do(*it) && post.set().is_some_and(|set| set.wanted.contains(it))
         };
         roster.can_commit_with(&keeping) && roster.in_sync.intersection(&keeping).any(is_heir)
     }

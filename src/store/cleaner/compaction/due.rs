@@ -57,7 +57,8 @@ impl Backlog {
         let (mut run, mut bytes) = (seen.run.clone(), part.bytes);
         let entry = |at| segment.with_index(|index| index.entry(at));
         let mut young = None;
-        let is_stable = |entry: IndexEntry| entry.first_offset < standing.stable;
+        // The stable offset is at least the start, which may lie within a batch of an open transaction.
+        let is_stable = |entry: IndexEntry| entry.last_offset() < standing.stable;
         if ripe_ms(run.max_timestamp_ms) > now_ms
             || ripe_ms(part.first.max_timestamp_ms) > now_ms
             || !is_stable(entry(run.entries.end - 1)?)

@@ -91,7 +91,7 @@ impl<'a, M: Machine> Pass<'a, M> {
         }
         let range = |queue| self.subjects.get(&queue).map(|subject| subject.clean..subject.limit);
         Stretches::find(self.store, segment, census, pace, range)?.visit(pace, |entry| {
-            self.is_map_full |= !self.map.has_room_for(entry.batch.record_count() as usize);
+            self.is_map_full |= !self.map.has_room_for(entry.batch.record_count().max(0) as usize);
             let queue = entry.envelope.queue;
             let Some(subject) = self.subjects.get_mut(&queue).filter(|_| !self.is_map_full) else {
                 return Ok(());
