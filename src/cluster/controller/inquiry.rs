@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
+use openraft::RaftMetrics;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use super::lead::ORDER_SESSIONS;
-use super::raft::VoterId;
+use super::raft::{Types, VoterId};
 use super::{Controller, Order};
 use crate::cluster::link::{Caller, Channel, Link};
 use crate::cluster::{Report, View};
@@ -199,18 +201,32 @@ impl Controller {
         let membership = metrics.membership_config.membership();
         let logged = membership.nodes().map(|(id, post)| (id.node, post.address.clone()));
         let addresses: Addresses = logged.chain(self.voters.clone()).collect();
-        let voters = addresses.into_iter().map(|(node, address)| {
-            let own = || membership.voter_ids().filter(|it| it.node == node);
-            let standing = match own().next() {
-                _ if node == self.id.node => Standing::Leader,
-                _ if own().any(|it| self.is_in_touch(&metrics, it)) => Standing::Follower,
-                Some(_) => Standing::Silent,
-                None => Standing::Joining,
-            };
-            Voter { node, address, standing }
+        let metrics = &metrics;
+        let voters = addresses.into_iter().map(|(node, address)| async move {
+            Voter { node, standing: self.standing(metrics, node, &address).await, address }
         });
+        let voters = join_all(voters).await;
         let view = View::clone(&self.views.borrow());
         let reports = self.attendance.lock().reports();
-        Some(Overview { leader: Some(self.id.node), voters: voters.collect(), view, reports })
+        Some(Overview { leader: Some(self.id.node), voters, view, reports })
+    }
+
+    /// An operator replaces the next disk on seeing a follower, so that must be true of the disk it has now.
+    async fn standing(&self, metrics: &RaftMetrics<Types>, node: i32, address: &str) -> Standing {
+        let membership = metrics.committed_membership_config.membership();
+        let own = || membership.voter_ids().filter(|it| it.node == node);
+        if node == self.id.node {
+            return Standing::Leader;
+        }
+        if !own().any(|it| self.is_in_touch(metrics, it)) {
+            return if own().next().is_some() { Standing::Silent } else { Standing::Joining };
+        }
+        match ask_presence(&self.caller, address, self.session / 2).await {
+            Ok(it) if membership.get_joint_config().iter().all(|voters| voters.contains(&it.id)) => {
+                Standing::Follower
+            }
+            Ok(it) if self.voters.contains_key(&it.id.node) => Standing::Joining,
+            _ => Standing::Silent,
+        }
     }
 }
