@@ -1,5 +1,6 @@
 """Three Trunkline nodes as one replica set, in the place of a lone broker."""
 
+import secrets
 import socket
 import struct
 from pathlib import Path
@@ -22,7 +23,8 @@ class Cluster(Broker):
     ) -> None:
         ids = range(1, SIZE + 1)
         voters = ",".join(f"{node}@127.0.0.1:{free_port()}" for node in ids)
-        shared = [f"cluster.id={CLUSTER_ID}", f"controller.quorum.voters={voters}", *overrides]
+        shared = [f"cluster.id={CLUSTER_ID}", f"controller.quorum.voters={voters}"]
+        shared += [f"cluster.secret={secrets.token_hex(16)}", *overrides]
         super().__init__("trunkline", directory, ["node.id=1", *shared], credentials=credentials)
         self.kind, self.overrides = "cluster", overrides
         self._nodes: dict[int, Broker] = {1: self}
