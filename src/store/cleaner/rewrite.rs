@@ -12,6 +12,7 @@ use super::spent::Reaping;
 use super::window::Window;
 use crate::batch::{Batch, Stamp};
 use crate::store::Store;
+use crate::store::commit_log::data_file::DataFile;
 use crate::store::commit_log::envelope::{Entry, Envelope};
 use crate::store::commit_log::header::{FIRST_PLACE, Header, MAX_FILE_BYTES, Seal};
 use crate::store::consume_queue::Listing;
@@ -99,7 +100,7 @@ pub fn rewrite<M: Machine>(
     };
     let mut next_look = FIRST_PLACE;
     let mut reaping = (None, None);
-    visit_live_entries(store, sources, now_ms, pace, &mut |entry| {
+    visit_live_entries(store, sources, now_ms, pace, &mut |data, entry| {
         // The choice of a rewrite rests on estimates, and the log's own writes must never find the disk full.
         if output.appender.place() >= next_look {
             next_look += store.settings.segment_bytes.min(MAX_UNCHECKED_BYTES * 8) / 8;
@@ -108,15 +109,18 @@ pub fn rewrite<M: Machine>(
             }
         }
         let mut envelope = entry.envelope;
+        let source = &sources[sources.partition_point(|it| it.data.header.base < data.header.base)];
+        if !source.positions().contains(&envelope.position) {
+            return Err(data.damage(entry.place, "an entry of another segment"));
+        }
         if reaping.0 != Some(envelope.queue) {
             reaping = (Some(envelope.queue), Reaping::of(&store.lock(), envelope.queue, now_ms));
         }
         let mut fate = decide(&entry)?;
         if let (Fate::Keep, Some(reaping)) = (&fate, &reaping.1) {
-            let source = &sources[sources.partition_point(|it| it.seal.end <= envelope.position)];
             (fate, envelope.marks) = reaping
                 .fate(&entry, source.summary().times)
-                .map_err(|error| source.data.damage(entry.place, error))?;
+                .map_err(|error| data.damage(entry.place, error))?;
         }
         match fate {
             Fate::Keep => output.push(envelope, entry.batch),
@@ -143,7 +147,7 @@ fn visit_live_entries<M: Machine>(
     sources: &[Arc<SealedSegment>],
     now_ms: i64,
     pace: &mut dyn Pace,
-    each: &mut impl FnMut(Entry<'_>) -> Result<()>,
+    each: &mut impl FnMut(&DataFile, Entry<'_>) -> Result<()>,
 ) -> Result<()> {
     let run_at = |source: &SealedSegment, number: u32| {
         source.with_index(|index| {

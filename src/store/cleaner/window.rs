@@ -4,6 +4,7 @@
 //! order of the file, and then handed out in the wanted one.
 
 use super::Pace;
+use crate::store::commit_log::data_file::DataFile;
 use crate::store::commit_log::envelope::Entry;
 use crate::store::error::Result;
 use crate::store::read::Reach;
@@ -26,7 +27,7 @@ impl<'a> Window<'a> {
         &mut self,
         piece: Piece<'a>,
         pace: &mut dyn Pace,
-        each: &mut impl FnMut(Entry<'_>) -> Result<()>,
+        each: &mut impl FnMut(&DataFile, Entry<'_>) -> Result<()>,
     ) -> Result<()> {
         self.starts.push(self.bytes);
         self.bytes += piece.entry.size as usize;
@@ -34,11 +35,11 @@ impl<'a> Window<'a> {
         if self.bytes >= WINDOW_BYTES { self.drain(pace, each) } else { Ok(()) }
     }
 
-    /// Verifies and visits all that is queued.
+    /// Verifies and visits all that is queued, each with the file that it came from.
     pub fn drain(
         &mut self,
         pace: &mut dyn Pace,
-        each: &mut impl FnMut(Entry<'_>) -> Result<()>,
+        each: &mut impl FnMut(&DataFile, Entry<'_>) -> Result<()>,
     ) -> Result<()> {
         self.buffer.resize(self.bytes.max(self.buffer.len()), 0);
         let mut result = Ok(());
@@ -57,7 +58,7 @@ impl<'a> Window<'a> {
         result?;
         self.bytes = 0;
         for (number, (piece, start)) in self.pieces.drain(..).zip(self.starts.drain(..)).enumerate() {
-            each(piece.verify(&self.buffer[start..][..piece.entry.size as usize])?)?;
+            each(piece.data, piece.verify(&self.buffer[start..][..piece.entry.size as usize])?)?;
             if number % 64 == 0 || piece.entry.size > 4096 {
                 pace.rest()?;
             }

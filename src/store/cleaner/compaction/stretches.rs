@@ -7,6 +7,7 @@ use crate::store::cleaner::Pace;
 use crate::store::cleaner::census::Census;
 use crate::store::cleaner::runs::{part_from, visit_runs};
 use crate::store::cleaner::window::Window;
+use crate::store::commit_log::data_file::DataFile;
 use crate::store::commit_log::envelope::Entry;
 use crate::store::error::Result;
 use crate::store::machine::Machine;
@@ -45,7 +46,7 @@ impl<'a> Stretches<'a> {
 
     /// Visits by queue, and within a queue by offset.
     pub fn visit(self, pace: &mut dyn Pace, mut each: impl FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
-        let mut window = Window::default();
+        let (mut window, mut each) = (Window::default(), |_: &DataFile, entry: Entry<'_>| each(entry));
         for (queue, entries, end) in self.parts {
             for at in entries {
                 let entry = self.segment.with_index(|index| index.entry(at))?;
