@@ -155,9 +155,10 @@ fn factors_and_assignments_are_held_against_the_set() {
         let topic = new_topic("chosen", -1, &[]).with_replication_factor(-1).with_assignments(vec![replicas]);
         assert_eq!(create(topic), expected, "{nodes:?}");
     }
-    for (nodes, expected) in [(&[3, 2, 1][..], None), (&[1, 2], Some(InvalidReplicaAssignment))] {
-        let partition =
-            ReassignablePartition::default().with_replicas(Some(nodes.iter().map(|&id| id.into()).collect()));
+    let present = client.try_partitions("f3").unwrap().remove(0).replica_nodes;
+    let (reversed, fewer) = (present.iter().rev().copied().collect(), present[..2].to_vec());
+    for (nodes, expected) in [(present, None), (reversed, refused.err()), (fewer, refused.err())] {
+        let partition = ReassignablePartition::default().with_replicas(Some(nodes));
         let topic = ReassignableTopic::default().with_name(topic_name("f3")).with_partitions(vec![partition]);
         let moved = client.call(0, &AlterPartitionReassignmentsRequest::default().with_topics(vec![topic]));
         assert_eq!(error(moved.responses[0].partitions[0].error_code), expected);

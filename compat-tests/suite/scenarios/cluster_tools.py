@@ -58,7 +58,7 @@ def no_election_is_needed(case: Case) -> None:
 
 
 @scenario("reassign", only="tools")
-def a_generated_reassignment_completes_at_once(case: Case) -> None:
+def a_reassignment_that_moves_nothing_completes_at_once(case: Case) -> None:
     reassign, nodes = partial(tool, case, "reassign-partitions"), node_ids(case)
     case.create_topic(2)
     topics = case.write_file("topics", json.dumps({"topics": [{"topic": case.topic}]}))
@@ -70,9 +70,14 @@ def a_generated_reassignment_completes_at_once(case: Case) -> None:
     expect("current replicas", replicas, [nodes] * 2)
 
     plan = f"--reassignment-json-file={case.write_file('plan', proposed)}"
+    if len(nodes) > 1:
+        # The proposal gives each partition its own leader, and a replica set has one for all.
+        expect_text(reassign("--execute", plan, status=1), "with the master first")
+        present = re.sub(r',"log_dirs":\[.*?\]', "", current)
+        plan = f"--reassignment-json-file={case.write_file('present', present)}"
     expect_text(reassign("--execute", plan), "Successfully started")
     completed = re.findall(r"partition (\S+) is completed", reassign("--verify", plan))
-    expect("completed", completed, [f"{case.topic}-0", f"{case.topic}-1"])
+    expect("completed", sorted(completed), [f"{case.topic}-0", f"{case.topic}-1"])
     expect_text(reassign("--list"), "No partition reassignments found")
 
 

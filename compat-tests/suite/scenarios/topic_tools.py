@@ -87,10 +87,16 @@ def prints_the_size_of_each_partition(case: Case) -> None:
         batches = case.witness.call("batches", topic=case.topic, partition=partition)
         return sum(batch["bytes"] for batch in batches)
 
+    def printed_sizes() -> list[dict[str, int]]:
+        printed = tool(case, "log-dirs", "--describe", f"--topic-list={case.topic}")
+        brokers = json.loads(printed[printed.index('{"') :].splitlines()[0])["brokers"]
+        return [
+            {each["partition"]: each["size"] for each in directory["partitions"]}
+            for broker in brokers
+            for directory in broker["logDirs"]
+        ]
+
     case.create_topic(2)
     case.produce(case.witness, case.records(10), [Record("k", "v", partition=1)])
-    printed = tool(case, "log-dirs", "--describe", f"--topic-list={case.topic}")
-    (broker,) = json.loads(printed[printed.index('{"') :].splitlines()[0])["brokers"]
-    (directory,) = broker["logDirs"]
-    sizes = {each["partition"]: each["size"] for each in directory["partitions"]}
-    expect("sizes", sizes, {f"{case.topic}-{p}": size(p) for p in range(2)})
+    sizes = {f"{case.topic}-{p}": size(p) for p in range(2)}
+    eventually("sizes on each node", printed_sizes, [sizes] * len(node_ids(case)))

@@ -55,10 +55,14 @@ fn check(leaders: &Leaders, topic: Option<&Topic>, wanted: &ReassignablePartitio
         return Err(Refusal::new(ResponseError::NoReassignmentInProgress, "There is nothing to cancel."));
     };
     let present = &leaders.of(topic, wanted.partition_index).replicas;
-    if chosen.len() == present.len() && present.iter().all(|id| chosen.contains(id)) {
+    // Another order asks for another leader, which a single partition cannot have.
+    if chosen == present {
         return Ok(());
     }
     let present = Vec::from_iter(present.iter().map(|id| id.0));
-    let message = format!("The partition's replicas must be {present:?}, the members of its replica set.");
+    let message = format!(
+        "The partition's replicas must be {present:?}: the members of its replica set, with the master first. \
+         `trunkline cluster promote` moves the master."
+    );
     Err(Refusal::new(ResponseError::InvalidReplicaAssignment, message))
 }
