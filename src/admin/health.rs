@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tokio::sync::watch;
@@ -24,17 +25,19 @@ pub struct Condition {
 }
 
 pub(super) fn routes(condition: Arc<Condition>) -> Router {
-    let alive = get(async || once("ok\n".into_response()));
-    Router::new().route("/healthz", alive).route(READY_PATH, get(ready).with_state(condition))
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route(READY_PATH, get(ready).with_state(condition))
+        .route_layer(map_response(async |response| once(response)))
 }
 
 async fn ready(State(condition): State<Arc<Condition>>) -> Response {
-    once(match condition.takes_clients.load(Relaxed) {
+    match condition.takes_clients.load(Relaxed) {
         true => "ready\n".into_response(),
         false => {
             refuse(StatusCode::SERVICE_UNAVAILABLE, "This node has yet to catch up with its replica set.")
         }
-    })
+    }
 }
 
 /// A stranger has one request to a connection, or it could keep that for ever.

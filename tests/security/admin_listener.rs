@@ -114,10 +114,18 @@ fn a_search_ends_with_its_right() {
 fn a_stranger_has_one_request_to_a_connection_and_few_connections() {
     let broker = secured("SASL_PLAINTEXT").start();
     let connect = || Client::connect(broker.admin_address().unwrap());
-    for (host, status) in [("localhost", "401"), ("rebound.test", "403")] {
+    for (request, host, status) in [
+        ("GET /v1/backup", "localhost", "401"),
+        ("GET /v1/backup", "rebound.test", "403"),
+        ("DELETE /v1/backup", "localhost", "401"),
+        ("GET /nowhere", "localhost", "401"),
+        ("GET /healthz", "localhost", "200"),
+        ("POST /healthz", "localhost", "405"),
+        ("POST /readyz", "localhost", "405"),
+    ] {
         let (mut stream, mut reply) =
             (TcpStream::connect(broker.admin_address().unwrap()).unwrap(), String::new());
-        write!(stream, "GET /v1/backup HTTP/1.1\r\nHost: {host}\r\n\r\n").unwrap();
+        write!(stream, "{request} HTTP/1.1\r\nHost: {host}\r\n\r\n").unwrap();
         stream.read_to_string(&mut reply).unwrap();
         assert!(reply[9..].starts_with(status) && reply.contains("connection: close"), "{reply}");
     }
