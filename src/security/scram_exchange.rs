@@ -100,10 +100,12 @@ fn signature(hash: Hash, credential: &Credential, transcript: &str) -> String {
 }
 
 /// With whether the user exists. A decoy is shaped like a real credential, and is the same at every try, after a
-/// restart too.
+/// restart too. Nodes that share a secret agree on it, as they do on a real one.
 pub(super) fn credential_or_decoy(broker: &Broker, hash: Hash, user: &str) -> Pending<(Credential, bool)> {
-    let secret = broker.store.identity().disk_id.to_be_bytes();
-    let noise = Hash::Sha512.sign(&secret, &[&[hash as u8], user.as_bytes()].concat());
+    let own = broker.store.identity().disk_id.to_be_bytes();
+    let shared = broker.settings.cluster.as_ref().and_then(|it| it.security.secrets.first());
+    let secret = shared.map_or(&own[..], |it| it.expose().as_bytes());
+    let noise = Hash::Sha512.sign(secret, &[&[hash as u8], user.as_bytes()].concat());
     let found = broker.read_catalog(|catalog| {
         let users = catalog.scram_users();
         (users.get(hash, user).cloned(), users.first(hash).cloned())

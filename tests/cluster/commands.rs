@@ -106,6 +106,42 @@ fn a_promotion_that_may_lose_records_must_say_so_and_is_remembered() {
 }
 
 #[test]
+fn a_master_whose_replicas_are_gone_for_good_can_be_told_to_go_on_alone() {
+    for (ack, restarts) in [("replication.ack=majority", false), ("replication.ack=in-sync", true)] {
+        let mut cluster = Layout::one_set(3).separate_controllers(1).set(ack).start();
+        let (master, replicas) = (cluster.master(), cluster.replicas());
+        let topic = Topic::create(&mut cluster.connect(master), 1, &[]);
+        assert_eq!(write(&mut cluster.connect(master), &one(&topic, -1, "before")), Ok(0));
+        let promote = format!("promote {master} --accept-loss");
+        assert!(!command(&cluster, master, &promote).unwrap().contains("lost"), "{ack}");
+
+        replicas.iter().for_each(|&replica| cluster.kill(replica));
+        if restarts {
+            cluster.kill(master);
+            cluster.node_mut(master).spawn();
+            cluster.node_mut(master).wait_until_ready().unwrap();
+        }
+        await_status(&cluster, master, |it| {
+            replicas.iter().all(|&id| members(it, "is_alive")[id as usize - 1] == false)
+                && it["sets"][0]["master"] == master
+        });
+        command(&cluster, master, &promote).unwrap();
+        await_status(&cluster, master, |it| {
+            it["sets"][0]["quorum"] == 1 && it["sets"][0]["is_serving"] == true
+        });
+        wait_until("a write", || {
+            let answer = Client::try_connect(cluster.address(master))
+                .and_then(|mut client| client.try_call(12, &one(&topic, -1, "after")));
+            answer.is_some_and(|it| produced(it)[0].error_code == 0)
+        });
+        assert_eq!(cluster.connect(master).read_texts(&topic.name, 0)[..2], ["before", "after"], "{ack}");
+        for replica in replicas {
+            command(&cluster, master, &format!("remove {replica}")).unwrap();
+        }
+    }
+}
+
+#[test]
 fn nodes_are_added_replaced_and_removed_under_load() {
     let mut cluster = Layout::one_set(3).separate_controllers(1).set(PATIENT).prepare();
     let spare = cluster.add_broker(0);
@@ -187,7 +223,7 @@ fn a_secured_cluster_replicates_and_takes_orders_only_from_those_with_the_right(
             files.put("trust", authority.truststore())
         ),
         "listener.security.protocol.map=MAIN:SASL_PLAINTEXT",
-        "sasl.enabled.mechanisms=PLAIN",
+        "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512",
         &format!("listener.name.main.plain.sasl.jaas.config=PlainLoginModule required {users};"),
         "authorizer.class.name=StandardAuthorizer",
         "super.users=User:admin",
@@ -213,6 +249,9 @@ fn a_secured_cluster_replicates_and_takes_orders_only_from_those_with_the_right(
     wait_until("the nodes to take clients", || {
         (1..=3).all(|id| Client::try_connect(cluster.address(id)).is_some())
     });
+    // Salts that differed would show that the user does not exist.
+    let salts = [1, 2, 3].map(|id| Client::connect(cluster.address(id)).salt_and_count("nobody"));
+    assert!(salts[0] == salts[1] && salts[1] == salts[2], "{salts:?}");
     let lead = |id: i32| {
         ask("admin", &format!("add {id}")).unwrap();
         ask("admin", &format!("promote {id}")).unwrap();

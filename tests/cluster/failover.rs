@@ -88,6 +88,18 @@ fn what_only_a_dead_master_had_is_gone_and_a_consumer_can_tell() {
 }
 
 #[test]
+fn an_async_set_that_accepts_the_loss_fails_over_by_itself_and_counts_it() {
+    let mut cluster = Cluster::start_with(&["replication.ack=async", "unclean.leader.election.enable=true"]);
+    let old = cluster.master();
+    cluster.kill(old);
+    let new = cluster.master();
+    let client = &mut cluster.connect(new);
+    let topic = Topic::create(client, 1, &[]);
+    assert_eq!(write(client, &one(&topic, -1, "later")), Ok(0));
+    assert_eq!(cluster.node(new).metric("set_lossy_elections"), Some(1.0));
+}
+
+#[test]
 fn a_master_that_wakes_up_deposed_acknowledges_nothing() {
     let mut cluster = Cluster::start_with(&[]);
     let master = cluster.master();

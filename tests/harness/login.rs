@@ -19,6 +19,13 @@ impl Client {
         self.call(2, &SaslAuthenticateRequest::default().with_auth_bytes(Bytes::from(message.to_owned())))
     }
 
+    /// What a SCRAM challenge says of a user.
+    pub fn salt_and_count(&mut self, user: &str) -> String {
+        self.choose(1, "SCRAM-SHA-512");
+        let challenge = self.authenticate(&Scram::new("SCRAM-SHA-512", user, "").first()).auth_bytes;
+        str::from_utf8(&challenge).unwrap().split_once(',').unwrap().1.to_owned()
+    }
+
     /// Returns the reply to the last step. A token is given as the password.
     #[track_caller]
     pub fn try_log_in(&mut self, mechanism: &str, user: &str, password: &str) -> SaslAuthenticateResponse {

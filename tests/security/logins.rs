@@ -28,17 +28,12 @@ fn a_wrong_password_and_an_unknown_user_get_the_same_answer_and_are_cut_off() {
 #[test]
 fn an_unknown_user_gets_a_challenge_that_looks_real_and_never_changes() {
     let mut broker = secured("SASL_PLAINTEXT").start();
-    let salt_and_count = |broker: &Broker, user| {
-        let mut client = broker.connect();
-        client.choose(1, "SCRAM-SHA-512");
-        let challenge = client.authenticate(&Scram::new("SCRAM-SHA-512", user, "").first()).auth_bytes;
-        str::from_utf8(&challenge).unwrap().split_once(',').unwrap().1.to_owned()
-    };
-    let [real, one, other] = ["admin", "nobody", "somebody"].map(|user| salt_and_count(&broker, user));
+    let [real, one, other] =
+        ["admin", "nobody", "somebody"].map(|user| broker.connect().salt_and_count(user));
     assert!(one != other && one.len() == real.len() && one.ends_with(",i=4096"));
     broker.stop();
     broker.restart();
-    assert_eq!(salt_and_count(&broker, "nobody"), one);
+    assert_eq!(broker.connect().salt_and_count("nobody"), one);
 }
 
 #[test]

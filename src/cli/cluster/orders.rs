@@ -43,9 +43,10 @@ pub async fn run(
         match status.and_then(|status| outcome(order, &status)) {
             Ok(done) => return print(&done),
             Err(why) if Instant::now() >= deadline => {
-                return Err(
-                    format!("the order stands, but is not carried out after {timeout} s: {why}").into()
-                );
+                return Err(format!(
+                    "the order is recorded, but is not carried out after {timeout} s: {why}"
+                )
+                .into());
             }
             Err(_) => tokio::time::sleep(RETRY_INTERVAL).await,
         }

@@ -70,7 +70,13 @@ impl Conductor {
             |it: &Report| matches!(it.stance, Stance::Replica { is_forsaken: false, trouble: None });
         // If these can elect a master, nothing need be lost, and that master hands over.
         let alive = set.roster.electors().iter().copied().filter(|it| self.report(*it).is_some()).collect();
+        let running = set.roster.members.iter().copied().filter(|it| self.report(*it).is_some()).collect();
+        let is_stranded = !set.roster.can_commit_with(&running);
         match set.master {
+            // No change of members can be committed, so it goes on in a new epoch without those who are missing.
+            Some(master) if master == member && accepts_loss && is_stranded => {
+                Ok(appoint_alone(number, &ReplicaSet { epoch: set.epoch.next(), ..set.clone() }, member))
+            }
             Some(master) if master == member => Ok(ReplicaSet { successor: None, ..set.clone() }),
             _ if has_master && set.roster.in_sync.contains(&member) => {
                 Ok(ReplicaSet { successor: Some(member.node), ..set.clone() })
@@ -89,15 +95,17 @@ impl Conductor {
             None if self.vote(set, member).is_none() || set.roster.is_electorate(&alive, set.former) => {
                 Ok(set.clone())
             }
-            None => {
-                // It could not commit with those who are missing. They join again as they catch up.
-                let in_sync = Members::from([member]);
-                let is_async = set.roster.rules.ack == Ack::Async;
-                let members = if is_async { &set.roster.members | &in_sync } else { in_sync.clone() };
-                Ok(appoint(number, set, member, Roster { members, in_sync, ..set.roster.clone() }, false))
-            }
+            None => Ok(appoint_alone(number, set, member)),
         }
     }
+}
+
+/// It could not commit with those who are missing. They join again as they catch up.
+fn appoint_alone(number: u32, set: &ReplicaSet, member: MemberId) -> ReplicaSet {
+    let in_sync = Members::from([member]);
+    let is_async = set.roster.rules.ack == Ack::Async;
+    let members = if is_async { &set.roster.members | &in_sync } else { in_sync.clone() };
+    appoint(number, set, member, Roster { members, in_sync, ..set.roster.clone() }, false)
 }
 
 pub struct Obeyed {
