@@ -68,10 +68,11 @@ impl Conductor {
         let has_master = set.master.is_some_and(|it| self.report(it).is_some());
         let is_content =
             |it: &Report| matches!(it.stance, Stance::Replica { is_forsaken: false, trouble: None });
-        // If these can elect a master, nothing need be lost, and that master hands over.
-        let alive = set.roster.electors().iter().copied().filter(|it| self.report(*it).is_some()).collect();
-        let running = set.roster.members.iter().copied().filter(|it| self.report(*it).is_some()).collect();
-        let is_stranded = !set.roster.can_commit_with(&running);
+        let running =
+            |among: &Members| among.iter().copied().filter(|it| self.report(*it).is_some()).collect();
+        // If so, nothing need be lost, and the master that they elect hands over.
+        let can_elect = set.roster.is_electorate(&running(set.roster.electors()), set.former);
+        let is_stranded = !set.roster.can_commit_with(&running(&set.roster.members));
         match set.master {
             // No change of members can be committed, so it goes on in a new epoch without those who are missing.
             Some(master) if master == member && accepts_loss && is_stranded => {
@@ -92,9 +93,7 @@ impl Conductor {
             Some(master) => {
                 Ok(ReplicaSet { epoch: set.epoch.next(), master: None, former: Some(master), ..set.clone() })
             }
-            None if self.vote(set, member).is_none() || set.roster.is_electorate(&alive, set.former) => {
-                Ok(set.clone())
-            }
+            None if self.vote(set, member).is_none() || can_elect => Ok(set.clone()),
             None => Ok(appoint_alone(number, set, member)),
         }
     }
