@@ -10,8 +10,9 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut};
 
 use super::entries::{self, Extent};
-use super::run::{Item, Merge, Run, Unreadable};
-use super::{Kind, Part};
+use super::merge::{Merge, Unreadable};
+use super::run::{Item, Run};
+use super::{Kind, Part, radix};
 use crate::batch::{Offset, Record, Timing, key_hash};
 use crate::store::block::Format;
 use crate::store::cleaner::Policy;
@@ -40,6 +41,10 @@ impl Item for u64 {
     #[inline]
     fn get(mut bytes: &[u8]) -> u64 {
         bytes.get_u64_le()
+    }
+
+    fn sort(items: &mut [u64]) {
+        radix::sort(items);
     }
 }
 

@@ -7,8 +7,10 @@
 
 mod entries;
 pub mod keys;
+mod merge;
 mod noted;
 mod part;
+mod radix;
 mod run;
 #[cfg(test)]
 mod tests;
@@ -23,9 +25,10 @@ use parking_lot::Mutex;
 
 use self::entries::Extent;
 use self::keys::Keys;
+use self::merge::Unreadable;
 pub(super) use self::noted::NotedKeys;
 use self::part::{Given, Part};
-use self::run::{Item, Unreadable};
+use self::run::Item;
 use self::timers::Timers;
 use super::block::{self, Format};
 use super::cleaner::{Pace, Policy};

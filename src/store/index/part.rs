@@ -9,7 +9,8 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut};
 
 use super::entries::{self, Extent, USERS_QUEUES};
-use super::run::{Home, Item, Merge, PAGE_BYTES, Run, Tree};
+use super::merge::Merge;
+use super::run::{Home, Item, PAGE_BYTES, Run, Tree};
 use super::{Index, Kind};
 use crate::store::commit_log::header::{FIRST_PLACE, Header, Origin};
 use crate::store::error::{Result, StoreError};
@@ -167,7 +168,7 @@ impl<K: Kind> Index<K> {
         mut items: Vec<K::Item>,
         max_items: usize,
     ) -> Result<()> {
-        items.sort_unstable();
+        K::Item::sort(&mut items);
         while let Some(Run::Memory(last)) = part.runs.last().map(|run| &**run)
             && last.len() <= 2 * items.len()
         {

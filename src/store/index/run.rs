@@ -1,12 +1,9 @@
-//! A sorted run of items, in memory or in a file, and the merging of runs.
+//! A sorted run of items, in memory or in a file. No item is in it twice.
 //!
 //! In a file a run is a static B-tree of pages, each with its checksum: first the items, then the first item of
 //! each of those pages, and so on up to a level of one page. Pages are read and not mapped, so an index takes no
 //! memory or descriptor while nobody asks it.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -29,6 +26,10 @@ pub trait Item: Copy + Ord + Send + Sync + 'static {
 
     fn put(self, out: &mut &mut [u8]);
     fn get(bytes: &[u8]) -> Self;
+
+    fn sort(items: &mut [Self]) {
+        items.sort_unstable();
+    }
 }
 
 pub enum Run<T> {
@@ -159,8 +160,8 @@ impl Pages<'_> {
 }
 
 /// Reads one run from some item on.
-struct Cursor<'a, T: Item> {
-    run: &'a Arc<Run<T>>,
+pub struct Cursor<'a, T: Item> {
+    pub run: &'a Arc<Run<T>>,
     items: std::borrow::Cow<'a, [T]>,
     at: usize,
     unread_pages: Range<u64>,
@@ -168,7 +169,7 @@ struct Cursor<'a, T: Item> {
 }
 
 impl<'a, T: Item> Cursor<'a, T> {
-    fn seek(run: &'a Arc<Run<T>>, from: T) -> Result<Self> {
+    pub fn seek(run: &'a Arc<Run<T>>, from: T) -> Result<Self> {
         let mut cursor = Self { run, items: Default::default(), at: 0, unread_pages: 0..0, read_pages: 1 };
         match &**run {
             Run::Memory(items) => cursor.items = items.into(),
@@ -180,17 +181,18 @@ impl<'a, T: Item> Cursor<'a, T> {
                     page = page * T::IN_A_PAGE + child as u64;
                 }
                 cursor.unread_pages = page..tree.count.div_ceil(T::IN_A_PAGE);
-                cursor.read_on()?;
+                cursor.fill()?;
             }
         }
         cursor.at = cursor.items.partition_point(|item| *item < from);
         Ok(cursor)
     }
 
-    #[cold]
-    fn read_on(&mut self) -> Result<()> {
+    /// Reads more pages, if it has no item at hand.
+    pub fn fill(&mut self) -> Result<()> {
         let Range { start, end } = self.unread_pages;
         if let Run::Paged(home, tree) = &**self.run
+            && self.buffered().is_empty()
             && start < end
         {
             let pages = start..end.min(start + self.read_pages);
@@ -200,51 +202,14 @@ impl<'a, T: Item> Cursor<'a, T> {
         Ok(())
     }
 
-    #[inline]
-    fn next(&mut self) -> Result<Option<T>> {
-        if self.at >= self.items.len() {
-            self.read_on()?;
-        }
-        self.at += 1;
-        Ok(self.items.get(self.at - 1).copied())
-    }
-}
-
-/// A run that could not be read, and why.
-pub struct Unreadable<T>(pub Arc<Run<T>>, pub StoreError);
-
-/// The items of some runs in order, each once.
-pub struct Merge<'a, T: Item> {
-    cursors: Vec<Cursor<'a, T>>,
-    heads: BinaryHeap<Reverse<(T, usize)>>,
-    last: Option<T>,
-}
-
-impl<'a, T: Item> Merge<'a, T> {
-    pub fn from(runs: &'a [Arc<Run<T>>], from: T) -> Result<Self, Box<Unreadable<T>>> {
-        let (mut cursors, mut heads) = (Vec::new(), BinaryHeap::new());
-        for run in runs {
-            let start = Cursor::seek(run, from).and_then(|mut cursor| Ok((cursor.next()?, cursor)));
-            let (head, cursor) = start.map_err(|error| Unreadable(run.clone(), error))?;
-            heads.extend(head.map(|head| Reverse((head, cursors.len()))));
-            cursors.push(cursor);
-        }
-        Ok(Self { cursors, heads, last: None })
+    pub fn buffered(&self) -> &[T] {
+        &self.items[self.at..]
     }
 
-    #[inline]
-    pub fn next(&mut self) -> Result<Option<T>, Box<Unreadable<T>>> {
-        while let Some(mut head) = self.heads.peek_mut() {
-            let Reverse((item, number)) = *head;
-            let cursor = &mut self.cursors[number];
-            match cursor.next().map_err(|error| Unreadable(cursor.run.clone(), error))? {
-                Some(next) => head.0.0 = next,
-                None => drop(PeekMut::pop(head)),
-            }
-            if self.last.replace(item) != Some(item) {
-                return Ok(Some(item));
-            }
-        }
-        Ok(None)
+    /// Of those at hand.
+    pub fn take_through(&mut self, last: T) -> &[T] {
+        let start = self.at;
+        self.at += self.buffered().partition_point(|item| *item <= last);
+        &self.items[start..self.at]
     }
 }

@@ -1,7 +1,10 @@
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::run::{Home, Item, Merge, Run, Tree};
+use super::merge::Merge;
+use super::radix;
+use super::run::{Home, Item, Run, Tree};
 use crate::store::files::Files;
 use crate::store::fs::{Access, SimulatedFs};
 
@@ -45,6 +48,43 @@ fn a_merge_gives_each_item_once() {
     let runs = [paged(&files, "twos", &multiples(2)), Arc::new(Run::Memory(multiples(3)))];
     let expected: Vec<_> = (7..3000).filter(|item| item % 2 == 0 || item % 3 == 0).collect();
     assert_eq!(read(&runs, 7, usize::MAX).unwrap(), expected);
+}
+
+#[test]
+fn a_merge_of_any_runs_is_their_union() {
+    let (files, mut rng) = (Files::new(Arc::new(SimulatedFs::new(1))), fastrand::Rng::with_seed(2));
+    for round in 0..40 {
+        let (mut runs, mut union) = (Vec::new(), BTreeSet::new());
+        for number in 0..rng.usize(..6) {
+            let (start, span, most) = (rng.u64(..20_000), 1 << rng.u32(..16), 1 << rng.u32(..14));
+            let items = BTreeSet::from_iter((0..rng.usize(..most)).map(|_| start + rng.u64(..span)));
+            union.extend(items.iter().copied());
+            let items = Vec::from_iter(items);
+            let name = format!("{round}-{number}");
+            runs.push(if rng.bool() { paged(&files, &name, &items) } else { Arc::new(Run::Memory(items)) });
+        }
+        let from = rng.u64(..10_000);
+        let expected = Vec::from_iter(union.range(from..).copied());
+        assert_eq!(read(&runs, from, usize::MAX).unwrap(), expected, "round {round}");
+    }
+}
+
+#[test]
+fn numbers_of_any_spread_are_sorted() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for round in 0..200 {
+        // From one key for all to one for each, over any share of the range.
+        let (key_count, shift, most) = (1 << rng.u32(..13), rng.u32(..64), 1 << rng.u32(..14));
+        let keys = Vec::from_iter((0..key_count).map(|_| rng.u64(..) >> shift));
+        let places = 1 << rng.u32(..32);
+        let item = |_| keys[rng.usize(..key_count)] ^ rng.u64(..places);
+        let mut items = Vec::from_iter((0..most).map(item));
+        items.extend([0, u64::MAX].into_iter().filter(|_| round % 8 == 0));
+        let mut expected = items.clone();
+        expected.sort_unstable();
+        radix::sort(&mut items);
+        assert!(items == expected, "round {round}");
+    }
 }
 
 #[test]

@@ -11,7 +11,8 @@ use foldhash::HashSet;
 
 use super::Kind;
 use super::entries::{self, Extent, USERS_QUEUES};
-use super::run::{Item, Merge, Run};
+use super::merge::Merge;
+use super::run::{Item, Run};
 use crate::batch::{Offset, Record, Timing};
 use crate::store::block::Format;
 use crate::store::cleaner::Policy;
