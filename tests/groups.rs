@@ -53,6 +53,13 @@ pub fn found_classic(broker: &Broker, group: &str, topic: &str) {
     assert_eq!(Member::new(broker, group).consume(topic, &[0, 1]), [0, 1]);
 }
 
+/// Commits offset 1 of partition 0 in a version that names how long it is kept.
+pub fn commit_with_retention(broker: &Broker, group: &str, topic: &str, retention_ms: i64) {
+    let mut member = Member::new(broker, group);
+    let request = member.commit_request(&[(topic, vec![at(0, 1)])]).with_retention_time_ms(retention_ms);
+    assert_eq!(member.client.call(2, &request).topics[0].partitions[0].error_code, 0);
+}
+
 fn crash(broker: &mut Broker, members: &mut [&mut Member]) {
     broker.kill();
     broker.restart();

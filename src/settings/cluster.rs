@@ -61,7 +61,7 @@ pub(super) const ROWS: &[Setting] = &[
     Setting::new("replication.spare.ms", long_from(0), "3600000").help("The same limit, as an age."),
 ];
 
-/// Who must hold a write before it is committed.
+/// Who must hold a write before it is committed. The controller stores a variant by its number, so their order stays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ack {
     /// The master.

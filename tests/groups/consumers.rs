@@ -24,6 +24,12 @@ impl Consumer {
         Consumer::join_with(member, request.with_subscribed_topic_names(Some(vec![topic_name(topic)])))
     }
 
+    pub fn join_matching(broker: &Broker, group: &str, id: &str, pattern: &str) -> Consumer {
+        let request =
+            ConsumerGroupHeartbeatRequest::default().with_subscribed_topic_regex(Some(text(pattern)));
+        Consumer::join_with(Member { id: text(id), ..Member::new(broker, group) }, request)
+    }
+
     fn join_with(member: Member, request: ConsumerGroupHeartbeatRequest) -> Consumer {
         let mut consumer = Consumer { member: Member { generation: 0, ..member }, owned: Vec::new() };
         assert_eq!(consumer.send(request.with_rebalance_timeout_ms(LONG_MS)), 0);
@@ -51,7 +57,7 @@ impl Consumer {
     }
 
     /// Returns the numbers of its partitions.
-    fn beat(&mut self) -> Vec<i32> {
+    pub fn beat(&mut self) -> Vec<i32> {
         assert_eq!(self.send(ConsumerGroupHeartbeatRequest::default()), 0);
         self.owned.iter().flat_map(|topic| topic.partitions.clone()).collect()
     }

@@ -10,9 +10,10 @@ use openraft::{EntryPayload, StoredMembership};
 
 use super::format::State;
 use super::*;
-use crate::cluster::View;
+use crate::batch::Epoch;
 use crate::cluster::controller::change::Edit;
-use crate::settings::StoreSettings;
+use crate::cluster::{Endpoint, MemberId, Members, Node, ReplicaSet, Roster, Rules, View};
+use crate::settings::{Ack, StoreSettings};
 use crate::store::fs::SimulatedFs;
 
 impl From<u64> for VoterId {
@@ -43,16 +44,39 @@ fn log_id(index: u64) -> LogId {
     LogId::new(Vote::new(3, 2.into()).leader_id, index)
 }
 
+/// No two of its fields are alike, so that a change of their order shows.
+fn replica_set(ack: Ack) -> ReplicaSet {
+    let member = |node| MemberId { node, disk: 100 + node as u128 };
+    let only = |node| Members::from([member(node)]);
+    let rules = Rules { ack, min_in_sync: 2, accepts_loss: true };
+    ReplicaSet {
+        epoch: Epoch(11),
+        master: Some(member(1)),
+        former: Some(member(2)),
+        successor: Some(3),
+        roster: Roster { version: 12, rules, members: only(4), in_sync: only(5) },
+        wanted: only(6),
+        removed: only(7),
+        lossy_elections: 13,
+        last_lossy_epoch: Some(Epoch(9)),
+    }
+}
+
 /// It has something of each kind.
 fn sample() -> State {
     let post = Post { address: "b:1".into(), origin: 9 };
     let posts = std::collections::BTreeMap::from([(2.into(), post)]);
     let quorum = Membership::new(vec![BTreeSet::from([2.into()])], posts).unwrap();
-    let view = View { revision: 4, ..View::default() };
+    let endpoints = vec![Endpoint { listener: "L".into(), host: "h".into(), port: 14 }];
+    let node =
+        Node { disk: 15, set: 2, address: "a:2".into(), endpoints, rack: Some("r".into()), is_serving: true };
+    let sets = [(0, replica_set(Ack::InSync)), (1, replica_set(Ack::Majority))].into();
+    let view = View { revision: 4, nodes: [(8, node)].into(), sets };
     let payloads = [
         EntryPayload::Blank,
         EntryPayload::Normal(Edit::Node(7, None).on(&view)),
         EntryPayload::Membership(quorum.clone()),
+        EntryPayload::Normal(Edit::of_set(2, replica_set(Ack::Async)).on(&view)),
     ];
     let entries =
         (6..).zip(payloads).map(|(index, payload)| (index, Entry { log_id: log_id(index), payload }));
@@ -75,8 +99,10 @@ fn the_format_of_version_1_stays_as_it_is() {
     let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     assert_eq!(
         hex,
-        "036f6e65024d01030400010103040005030304000600030400070104000e00030400080201010400\
-         01040003623a310901010304000501030400010101040001040003623a3109040000"
+        "036f6e65024d01030400010103040005040304000600030400070104000e0003040008020101040001040003623a3109\
+         03040009010401021601026501046601060c000201010868010a69010c6a010e6b0d0112010103040005010304000101\
+         01040001040003623a31090401100f0203613a3201014c01680e0101720102001601026501046601060c010201010868\
+         010a69010c6a010e6b0d0112011601026501046601060c020201010868010a69010c6a010e6b0d0112"
     );
     assert_eq!(format!("{:?}", State::decode(&bytes).unwrap()), format!("{:?}", sample()));
 }
