@@ -25,6 +25,8 @@ mod timers;
 mod topics;
 mod visit;
 
+use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -108,7 +110,7 @@ pub struct Listing {
 /// All groups of this coordinator.
 pub struct Groups {
     settings: GroupSettings,
-    groups: HashMap<Arc<str>, Group>,
+    groups: BTreeMap<Arc<str>, Group>,
     /// By producer, for those that have pending offsets.
     in_transaction: HashMap<i64, Sent>,
     timers: Timers,
@@ -151,7 +153,7 @@ impl Groups {
     pub fn new(settings: &GroupSettings) -> Groups {
         Groups {
             settings: settings.clone(),
-            groups: HashMap::default(),
+            groups: BTreeMap::new(),
             in_transaction: HashMap::default(),
             timers: Timers::default(),
             changes: Changes::default(),
@@ -230,9 +232,14 @@ impl Groups {
     }
 
     pub fn list(&self) -> impl Iterator<Item = Listing> {
+        self.list_from(Bound::Unbounded)
+    }
+
+    /// In the order of their ids.
+    pub fn list_from(&self, first: Bound<&str>) -> impl Iterator<Item = Listing> {
         let listing =
             |group: &Group| group.consumer.as_ref().map_or_else(|| group.classic.listing(), |c| c.listing());
-        self.groups.values().map(listing)
+        self.groups.range::<str, _>((first, Bound::Unbounded)).map(move |(_, group)| listing(group))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Arc<str>> {

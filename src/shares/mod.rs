@@ -17,9 +17,10 @@ mod tests;
 mod timers;
 mod window;
 
+use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 
 pub use self::assignor::{Slice, by_topic};
@@ -75,7 +76,7 @@ pub struct Shares {
     max_size: usize,
     max_groups: usize,
     max_members: usize,
-    groups: HashMap<Arc<str>, Group>,
+    groups: BTreeMap<Arc<str>, Group>,
     timers: Timers,
     resets: u64,
 }
@@ -93,7 +94,7 @@ impl Shares {
             max_size: settings.max_size,
             max_groups: settings.max_groups,
             max_members: settings.max_members,
-            groups: HashMap::default(),
+            groups: BTreeMap::new(),
             timers: Timers::default(),
             resets: 0,
         }
@@ -177,7 +178,12 @@ impl Shares {
 
     /// Each group's id, and its state as Kafka spells it.
     pub fn list(&self) -> impl Iterator<Item = (Arc<str>, &'static str)> {
-        self.groups.values().map(|group| (group.id.clone(), group.state()))
+        self.list_from(Bound::Unbounded)
+    }
+
+    /// In the order of their ids.
+    pub fn list_from(&self, first: Bound<&str>) -> impl Iterator<Item = (Arc<str>, &'static str)> {
+        self.groups.range::<str, _>((first, Bound::Unbounded)).map(|(id, group)| (id.clone(), group.state()))
     }
 
     pub fn describe(&self, group: &str) -> Option<Description> {

@@ -4,6 +4,7 @@
 //! All of a group's records are in one queue, so whatever is said about a group waits for that queue.
 
 mod ledger;
+mod listing;
 mod offsets;
 mod removal;
 mod search;
@@ -23,10 +24,10 @@ pub use self::offsets::OffsetCommit;
 pub(super) use self::offsets::end_transaction;
 use super::catalog::group_queue;
 use super::clock::await_deadline;
-use super::{Broker, Pending, Sequencer, State};
+use super::{Broker, Pending, Sequencer};
 use crate::groups::{
     self, Assigned, Beat, Caller, ConsumerDescription, Effects, Groups, Heartbeat, Identity, Join,
-    JoinRefused, Joined, Listing, Now, Partitions, Refusal, Sync, Ticket, Visit,
+    JoinRefused, Joined, Now, Partitions, Refusal, Sync, Ticket, Visit,
 };
 use crate::store::{Position, QueueId};
 
@@ -133,34 +134,6 @@ impl Broker {
             (description, names)
         });
         Pending { value, after: changed_at(&log, group) }
-    }
-
-    /// The groups of every kind.
-    pub fn list_groups(&self) -> Pending<Vec<Listing>> {
-        let log = self.store.lock();
-        let (state, share) = (log.machine(), Arc::<str>::from("share"));
-        let is_own = |group: &str| self.other_share_coordinator(&state.catalog, group).is_none();
-        let shares = state.shares.list().filter(|(group, _)| is_own(group));
-        let shares = shares.map(|(group, state)| Listing {
-            group,
-            kind: "share",
-            protocol_type: share.clone(),
-            state,
-        });
-        Pending { value: state.groups.list().chain(shares).collect(), after: log.end() }
-    }
-
-    /// What [`Broker::list_groups`] says of one group, without a look at the others.
-    pub fn listing_of(&self, group: &str) -> Pending<Option<Listing>> {
-        let log = self.store.lock();
-        let State { groups, shares, catalog, .. } = log.machine();
-        let classic = groups.describe(group).map(|it| ("classic", it.protocol_type, it.state.name()));
-        let consumer = groups.describe_consumers(group).map(|it| ("consumer", "consumer".into(), it.state));
-        let share = shares.describe(group).filter(|_| self.other_share_coordinator(catalog, group).is_none());
-        let found = classic.or(consumer).or(share.map(|it| ("share", "share".into(), it.state)));
-        let listing =
-            |(kind, protocol_type, state)| Listing { group: group.into(), kind, protocol_type, state };
-        Pending { value: found.map(listing), after: log.end() }
     }
 
     pub(super) async fn expire_groups(self: Arc<Self>) {
