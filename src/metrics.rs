@@ -137,3 +137,17 @@ impl Traffic {
         registry.register("request_seconds", help, self.request_seconds.clone());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// People's queries rest on these, and an upgrade of `kafka-protocol` could respell one.
+    #[test]
+    fn the_names_of_requests_and_errors_in_labels_stay_as_they_are() {
+        let apis = (0..=92).filter_map(|key| ApiKey::try_from(key).ok()).map(|it| format!("{it:?}"));
+        let errors = (-1..=133).filter_map(ResponseError::try_from_code).map(|it| format!("{it:?}"));
+        let names = Vec::from_iter(apis.chain(errors)).join(" ");
+        assert_eq!(crc32fast::hash(names.as_bytes()), 3_495_330_719, "{names}");
+    }
+}
