@@ -7,9 +7,9 @@ use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
 use kafka_protocol::messages::{CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest};
 use kafka_protocol::protocol::StrBytes;
 
-use super::Failure;
 use super::table::{Table, row};
 use super::target::{Target, text};
+use super::{Failure, bad_arguments};
 use crate::acl::{Kind, Operation, PatternType, Permission, Resource};
 use crate::client::{ClientError, Cluster};
 
@@ -95,10 +95,14 @@ pub(super) async fn run(Arguments { command, target }: Arguments) -> Result<(), 
     let first = &bindings[0];
     match command {
         Command::Create(_) if first.principal.is_none() || first.name.is_none() || first.operation == ANY => {
-            return Err("an ACL needs --principal, --operation, and --topic, --group, --transactional-id or --cluster".into());
+            return bad_arguments(
+                "an ACL needs --principal, --operation, and --topic, --group, --transactional-id or --cluster",
+            );
         }
         Command::Delete(_) if first.principal.is_none() && first.name.is_none() => {
-            return Err("give --principal or a resource; `trunkline acl list` with the same flags shows what would go".into());
+            return bad_arguments(
+                "give --principal or a resource; `trunkline acl list` with the same flags shows what would go",
+            );
         }
         _ => {}
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Failure;
+use super::{Failure, bad_arguments};
 use crate::settings::{Settings, SettingsBuilder};
 
 #[derive(clap::Args)]
@@ -27,15 +27,14 @@ impl SettingsArguments {
         let builder = Settings::builder().environment(std::env::vars_os());
         let mut builder = self.files.into_iter().fold(builder, SettingsBuilder::file);
         for pair in &self.overrides {
-            let (key, value) = pair
-                .split_once('=')
-                .filter(|(key, _)| !key.trim().is_empty())
-                .ok_or("--override takes KEY=VALUE, with an equals sign after the key")?;
+            let Some((key, value)) = pair.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
+                return bad_arguments("--override takes KEY=VALUE, with an equals sign after the key");
+            };
             builder = builder.set(key, value);
         }
         match self.data_dir {
             Some(directory) if directory.trim().is_empty() => {
-                Err("--data-dir takes a path, and got none".into())
+                bad_arguments("--data-dir takes a path, and got none")
             }
             // Unlike its alias `log.dirs`, this key is not a list, so the path may hold a comma.
             Some(directory) => Ok(builder.set("storePathRootDir", directory)),

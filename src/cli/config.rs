@@ -28,21 +28,13 @@ pub(super) enum Command {
 pub(super) fn run(Command::Check { settings, strict, json }: Command) -> Result<(), Failure> {
     let settings = settings.into_builder()?.build()?;
     Gate::load_all(&settings)?;
-    let role = match &settings.cluster {
-        None => "lone broker".to_owned(),
-        Some(cluster) => {
-            Dialer::new(&settings)?;
-            let roles = [
-                cluster.is_broker.then(|| format!("broker in set {}", cluster.set)),
-                cluster.is_voter.then(|| "controller".into()),
-            ];
-            format!(
-                "{}, at {}",
-                Vec::from_iter(roles.into_iter().flatten()).join(" and "),
-                cluster.advertised
-            )
-        }
-    };
+    let cluster = settings.cluster.as_ref();
+    if cluster.is_some() {
+        Dialer::new(&settings)?;
+    }
+    let is_broker = cluster.is_none_or(|it| it.is_broker);
+    let roles =
+        [is_broker.then_some("broker"), cluster.is_some_and(|it| it.is_voter).then_some("controller")];
     let address = |host: &str, port: u16| address_of(host, port.into()).to_string();
     let listener = |it: &Listener| {
         let advertised = address(&it.advertised_host, it.advertised_port.unwrap_or(it.port));
@@ -50,7 +42,9 @@ pub(super) fn run(Command::Check { settings, strict, json }: Command) -> Result<
     };
     let printed = Sheet::default()
         .fact("node", settings.node_id)
-        .fact("role", role)
+        .fact("roles", Vec::from_iter(roles.into_iter().flatten()))
+        .fact("set", cluster.filter(|_| is_broker).map(|it| it.set))
+        .fact("cluster_address", cluster.map(|it| it.advertised.to_string()))
         .fact("data", std::path::absolute(&settings.store.root)?.to_string_lossy())
         .fact("flush", settings.store.flush.to_string())
         .fact("acls", settings.authorizer.is_some())

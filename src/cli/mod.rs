@@ -1,4 +1,5 @@
-//! The command line. A command that fails says why on standard error, and exits with 1.
+//! The command line. A command that fails says why on standard error, and exits with 1, or with 2 if its arguments
+//! are at fault.
 
 mod acl;
 mod admin_client;
@@ -34,6 +35,15 @@ use crate::client::ClientError;
 
 /// Why a command failed, as a line for the operator.
 type Failure = Box<dyn Error>;
+
+/// A fault of the command line that its parser does not see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadArguments(String);
+
+fn bad_arguments<T>(why: impl Into<String>) -> Result<T, Failure> {
+    Err(BadArguments(why.into()).into())
+}
 
 /// A Kafka-compatible broker whose partitions are indexes into one shared commit log
 #[derive(Parser)]
@@ -83,10 +93,6 @@ enum Command {
     #[command(subcommand)]
     Store(store::Command),
 
-    /// The same as `trunkline store repair`
-    #[command(hide = true)]
-    Repair(store::repair::Arguments),
-
     /// Succeed if a broker takes clients, as its /readyz says
     Ready(admin_client::AdminArguments),
 
@@ -114,7 +120,7 @@ pub fn run() -> ExitCode {
         } else {
             report(&*failure)
         }
-        ExitCode::FAILURE
+        if failure.is::<BadArguments>() { ExitCode::from(2) } else { ExitCode::FAILURE }
     })
 }
 
@@ -131,7 +137,6 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
         Command::Config(command) => config::run(command),
         Command::Cluster(command) => block_on(cluster::run(command)),
         Command::Store(command) => return store::run(command),
-        Command::Repair(arguments) => store::repair::run(arguments),
         Command::Ready(admin) => block_on(async { admin.get(READY_PATH).await.map(drop) }),
         Command::Bench(arguments) => bench::run(arguments),
         Command::Completions { shell } => {

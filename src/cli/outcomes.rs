@@ -28,7 +28,7 @@ impl Outcomes {
 
     pub fn finish(mut self, columns: &'static [&'static str; 2], is_json: bool) -> Result<(), Failure> {
         self.done.sort_unstable();
-        let printed = match self.done.is_empty() && !self.failures.is_empty() {
+        let printed = match self.done.is_empty() && !self.failures.is_empty() && !is_json {
             true => Ok(()),
             false => {
                 Table::new(columns, self.done.iter().map(|(name, word)| row![name, word])).print(is_json)

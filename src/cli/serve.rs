@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::arguments::SettingsArguments;
-use super::{Failure, raise_open_file_limit};
+use super::{Failure, bad_arguments, raise_open_file_limit};
 use crate::node::Server;
 
 #[derive(clap::Args)]
@@ -53,7 +53,9 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     if let Some(address) = arguments.listen {
         let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         if !has_port || address.contains('/') {
-            return Err(format!("--listen takes HOST:PORT, such as 127.0.0.1:9092, not {address:?}").into());
+            return bad_arguments(format!(
+                "--listen takes HOST:PORT, such as 127.0.0.1:9092, not {address:?}"
+            ));
         }
         if builder.clone().build().is_ok_and(|it| it.listeners.iter().any(|it| it.security.is_secured())) {
             return Err(

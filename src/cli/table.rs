@@ -33,6 +33,7 @@ pub(super) use row;
 fn text_of(value: &Value) -> String {
     match value {
         Value::Null => "-".to_owned(),
+        Value::Array(items) if items.is_empty() => "-".to_owned(),
         Value::String(text) => printable(text),
         Value::Array(items) => Vec::from_iter(items.iter().map(text_of)).join(","),
         other => other.to_string(),

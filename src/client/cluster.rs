@@ -19,6 +19,8 @@ const FAILOVER: Duration = Duration::from_secs(30);
 const OBITUARY: Duration = Duration::from_secs(10);
 /// One node may know of a new topic a moment after another.
 const PROPAGATION: Duration = Duration::from_secs(1);
+/// A busy Kafka takes seconds to create a topic, and answers meanwhile as one does that never will.
+const CREATION: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Cluster {
@@ -113,9 +115,10 @@ impl Cluster {
         let request = metadata_request(Some(std::slice::from_ref(name))).with_allow_auto_topic_creation(true);
         let before = self.metadata(Some(std::slice::from_ref(name))).await?;
         if before.topics.iter().any(|it| it.error_code == UnknownTopicOrPartition.code()) {
-            let deadline = Instant::now() + PROPAGATION;
-            // Kafka goes on calling it unknown until it has been made.
-            while self.ask_for_metadata(&request).await?.topics.iter().any(|it| it.error_code != 0)
+            let deadline = Instant::now() + CREATION;
+            let may_pass =
+                |code| ResponseError::try_from_code(code).is_some_and(|error| error.is_retriable());
+            while self.ask_for_metadata(&request).await?.topics.iter().any(|it| may_pass(it.error_code))
                 && Instant::now() < deadline
             {
                 sleep(RETRY_PAUSE).await;

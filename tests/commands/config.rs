@@ -25,6 +25,7 @@ fn a_check_shows_what_a_start_would_do_and_touches_nothing() {
     let (output, sheet) = check(&arguments);
     assert!(output.status.success() && !data.exists(), "{output:?}");
     assert_eq!((&sheet["node"], &sheet["listeners"][0]["advertised"]), (&json!(8), &json!(broker.address())));
+    assert_eq!((&sheet["roles"], &sheet["cluster_address"]), (&json!(["broker"]), &Value::Null));
     assert_says(sheet["warnings"].to_string(), "did you mean num.partitions?");
     assert_eq!(check(&[&arguments[..], &["--strict"]].concat()).0.status.code(), Some(1));
 }
@@ -63,4 +64,14 @@ fn every_line_of_a_json_log_is_an_object_even_when_the_start_fails() {
     let log = lines(broker.log());
     assert!(log.iter().any(|it| it["message"] == "ready" && it["address"] == json!(address)));
     assert!(log.iter().any(|it| it["level"] == "WARN") && log.iter().all(|it| it["timestamp"].is_string()));
+}
+
+#[test]
+fn a_check_names_the_roles_of_a_node_in_a_cluster() {
+    let (_, sheet) = check(&[
+        concat!(env!("CARGO_MANIFEST_DIR"), "/config/cluster/majority.properties"),
+        "--override",
+        "cluster.secret=0123456789abcdef0123456789",
+    ]);
+    assert_eq!((&sheet["roles"], &sheet["set"]), (&json!(["broker", "controller"]), &json!(0)));
 }

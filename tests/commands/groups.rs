@@ -1,8 +1,8 @@
 //! `trunkline group`.
 
 use super::*;
-use crate::groups::Member;
 use crate::groups::consumers::Consumer;
+use crate::groups::{Member, commit_with_retention};
 use crate::shares::{self, GROUP};
 
 #[test]
@@ -12,7 +12,7 @@ fn a_group_is_resumed_described_moved_and_deleted() {
     assert_eq!(broker.run("consume t -g g -n 1").unwrap(), "a\n");
     assert_eq!(broker.run("consume t -g g -n 2").unwrap(), "b\nc\n");
     assert_eq!(broker.run("group list").unwrap(), "g\tclassic\tEmpty\n");
-    let offsets = json!([{"topic": "t", "partition": 0, "offset": 3, "end": 4, "lag": 1, "members": null}]);
+    let offsets = json!([{"topic": "t", "partition": 0, "offset": 3, "end": 4, "lag": 1, "members": []}]);
     assert_eq!(broker.run_for_json("group describe g")["offsets"], offsets);
 
     let seeks = [
@@ -35,6 +35,19 @@ fn a_group_is_resumed_described_moved_and_deleted() {
         "g\tdeleted\nnew\tdeleted\n"
     );
     assert_says(broker.run("group describe g").unwrap_err(), "there is no group");
+    let refused = broker.client_command("group delete g --json").output().unwrap();
+    assert_eq!((refused.status.code(), &refused.stdout[..]), (Some(1), &b"[]\n"[..]));
+}
+
+#[test]
+fn many_groups_are_each_listed_once() {
+    let broker = Broker::start_with(&["flushDiskType=ASYNC_FLUSH"]);
+    broker.run("topic create t").unwrap();
+    let ids = Vec::from_iter((0..1030).map(|number| format!("g{number:04}")));
+    ids.iter().for_each(|id| commit_with_retention(&broker, id, "t", -1));
+    assert_eq!(column(&broker.run_for_json("group list"), "group"), json!(ids));
+    let page = broker.get_json("/v1/groups?from=g1023&limit=2");
+    assert_eq!((column(&page["groups"], "id"), &page["next"]), (json!(ids[1023..1025]), &json!(ids[1025])));
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn losses_are_named_before_anything_is_changed_and_need_a_yes() {
     assert_mentions(&errors, &[&format!("{segment:?} is damaged")]);
     assert_eq!(fingerprint(&broker.data_dir()), before);
 
-    assert!(broker.command(&["repair", "--yes"]).output().unwrap().status.success());
+    assert!(broker.command(&["store", "repair", "--yes"]).output().unwrap().status.success());
     assert_mentions(&printed(&broker, &["verify"]), &["healthy"]);
 }
 

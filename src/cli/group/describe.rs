@@ -23,7 +23,8 @@ pub async fn run(cluster: &mut Cluster, id: &str) -> Result<Sheet, Failure> {
         let lag = offset.zip(bounds).map(|(offset, bounds)| bounds.end - bounds.nearest(*offset));
         total += lag.unwrap_or(0);
         let end = bounds.map(|it| it.end);
-        row![partition.topic.as_str(), partition.index, offset, end, lag, readers.get(partition)]
+        let members = readers.get(partition).map_or(&[][..], Vec::as_slice);
+        row![partition.topic.as_str(), partition.index, offset, end, lag, members]
     });
     let offsets = Table::new(&["topic", "partition", "offset", "end", "lag", "members"], rows);
     let members = group

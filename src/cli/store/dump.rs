@@ -147,7 +147,7 @@ impl Choice {
             Position(self.from_position.unwrap_or(0))..=Position(self.to_position.unwrap_or(u64::MAX));
         let append_times_ms = self.since.unwrap_or(i64::MIN)..=self.until.unwrap_or(i64::MAX);
         if positions.is_empty() || append_times_ms.is_empty() || self.offsets().is_empty() {
-            return Err("a range of offsets, positions or times ends before it begins".into());
+            return crate::cli::bad_arguments("a range of offsets, positions or times ends before it begins");
         }
         Ok(Selection { queues: self.queues(catalog)?, positions, append_times_ms })
     }

@@ -3,7 +3,7 @@
 mod backup;
 mod dump;
 mod progress;
-pub(super) mod repair;
+mod repair;
 mod report;
 
 use std::io::{self, Write};
