@@ -29,7 +29,7 @@ pub fn parse_time(text: &str) -> Result<i64, &'static str> {
 }
 
 fn time_ms(text: &str, now: Timestamp) -> Option<i64> {
-    let time = match text.parse() {
+    let time = match text.strip_prefix('@').unwrap_or(text).parse() {
         Ok(time_ms @ 0..) => return Some(time_ms),
         _ if text == "now" => now,
         _ if text.starts_with(['-', '+']) => {
@@ -65,6 +65,7 @@ mod tests {
         let forms = [
             ("now", 0),
             ("1772323200001", 1),
+            ("@1772323200001", 1),
             ("-2h", -7_200_000),
             ("-1d30s", -86_430_000),
             ("+5m", 300_000),

@@ -142,6 +142,17 @@ fn a_master_whose_replicas_are_gone_for_good_can_be_told_to_go_on_alone() {
 }
 
 #[test]
+fn without_a_controller_a_master_that_cannot_commit_is_reported_as_such() {
+    let mut cluster = Layout::with_roles(2, "SYNC_MASTER").start();
+    let (master, replica) = (cluster.master(), cluster.replicas()[0]);
+    assert!(!command(&cluster, master, "status").unwrap().contains("NOTHING"));
+    cluster.kill(replica);
+    assert_says(command(&cluster, master, "status").unwrap(), "needs 2 running members to commit, and has 1");
+    let refusal = command(&cluster, master, &format!("promote {master} --accept-loss")).unwrap_err();
+    assert_says(refusal, "restart it without them in replication.members");
+}
+
+#[test]
 fn nodes_are_added_replaced_and_removed_under_load() {
     let mut cluster = Layout::one_set(3).separate_controllers(1).set(PATIENT).prepare();
     let spare = cluster.add_broker(0);

@@ -15,7 +15,7 @@ const MAX_SECONDS: f64 = 30.0 * 24.0 * 3600.0;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A broker of the cluster, or several with commas
-    #[arg(long, value_name = "HOST:PORT", value_parser = addresses)]
+    #[arg(short, long, value_name = "HOST:PORT", value_parser = addresses)]
     pub(super) bootstrap_server: String,
 
     /// A Kafka client's properties, with security.protocol and its ssl. and sasl. keys

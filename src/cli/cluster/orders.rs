@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::remote::{RETRY_INTERVAL, RemoteArguments};
+use super::show::shortfall;
 use super::{Failure, print};
 use crate::admin::{Action, OrderParameters, Role, Status};
 use crate::cli::show::printable;
@@ -40,6 +41,11 @@ pub async fn run(
     }
     loop {
         let status = remote.status().await.map_err(|failure| failure.to_string());
+        let uncontrolled = status.iter().filter(|it| it.controllers.is_empty()).flat_map(|it| &it.sets);
+        if let Some(why) = uncontrolled.filter(|set| set.master == Some(order.node)).find_map(shortfall) {
+            let advice = "start the others, or restart it without them in replication.members";
+            return Err(format!("node {} is the master, but {why}; {advice}", order.node).into());
+        }
         match status.and_then(|status| outcome(order, &status)) {
             Ok(done) => return print(&done),
             Err(why) if Instant::now() >= deadline => {

@@ -2,7 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::admin::{MemberStatus, SetStatus, Status};
+use crate::admin::{MemberStatus, Role, SetStatus, Status};
 use crate::cli::show::printable;
 
 pub fn status(status: &Status) -> String {
@@ -31,10 +31,19 @@ fn headline(set: &SetStatus) -> String {
     let mut line =
         format!("Set {number}: {master}, epoch {epoch}, {} with a quorum of {quorum}", printable(&set.ack));
     line.extend(set.committed_position.map(|position| format!(", committed to {position}")));
+    line.extend(shortfall(set).map(|why| format!("\nNOTHING IS COMMITTED: {why}")));
     line.extend(set.last_lossy_epoch.map(|last| {
         format!("\nElections that may have lost records: {lossy_elections}, the last in epoch {last}")
     }));
     line
+}
+
+/// Says so if the set has a master, and too few members beside it to commit.
+pub fn shortfall(set: &SetStatus) -> Option<String> {
+    let counts = |it: &&MemberStatus| matches!(it.role, Role::Master | Role::Replica | Role::Leaving);
+    let running = set.members.iter().filter(counts).filter(|it| it.is_alive).count();
+    (set.master.is_some() && running < set.quorum)
+        .then(|| format!("set {} needs {} running members to commit, and has {running}", set.set, set.quorum))
 }
 
 fn table(members: &[MemberStatus]) -> String {
