@@ -82,7 +82,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let others: Vec<String> = server.addresses().iter().skip(1).map(ToString::to_string).collect();
     let also = (!others.is_empty()).then(|| tracing::field::display(others.join(",")));
     let admin = server.admin_address().map(tracing::field::display);
-    tracing::info!(address = %server.address(), also, admin, %flush, ?data, "ready");
+    tracing::info!(address = %server.address(), also, admin, %flush, data = data.to_str(), "ready");
 
     stop_request.recv()?;
     server.stop();

@@ -48,7 +48,7 @@ pub async fn mend(wound: &Wound, caller: &Caller, addresses: &[String]) -> Resul
         if let Some(bytes) = dressing.await.unwrap_or(Ok(None))? {
             if bytes > 0 {
                 let Wound { path, position } = wound;
-                tracing::warn!(?path, %position, bytes, peer = address, "mended a damaged segment; check the disk");
+                tracing::warn!(path = path.to_str(), %position, bytes, peer = address, "mended a damaged segment; check the disk");
             }
             return Ok(Some(bytes));
         }
@@ -74,7 +74,10 @@ pub async fn watch<M: Machine>(store: Arc<Store<M>>, peers: Peers) {
                 Ok(Some(_)) => {}
                 _ if has_asked_for_copy => {}
                 _ => {
-                    tracing::warn!(path = ?wound.path, "no peer can mend this segment, so the whole log is to be copied");
+                    tracing::warn!(
+                        path = wound.path.to_str(),
+                        "no peer can mend this segment, so the whole log is to be copied"
+                    );
                     has_asked_for_copy = true;
                     store.set_needs_copy(true);
                 }

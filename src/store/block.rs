@@ -93,11 +93,11 @@ pub fn get_count(body: &mut &[u8]) -> Result<u64, TryGetError> {
 pub fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(StoreError::Damaged { path, reason, .. }) => {
-            tracing::warn!(?path, "not used: {reason}");
+            tracing::warn!(path = path.to_str(), "not used: {reason}");
             Ok(None)
         }
         Err(StoreError::Io { action: "read", path, source }) => {
-            tracing::warn!(?path, "not used: {source}");
+            tracing::warn!(path = path.to_str(), "not used: {source}");
             Ok(None)
         }
         other => other.map(Some),

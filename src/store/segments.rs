@@ -194,7 +194,7 @@ impl SealedSegment {
         if !self.may_rebuild.load(Relaxed) {
             return Err(error);
         }
-        tracing::warn!(?path, "rebuilding an index from the log: {reason}");
+        tracing::warn!(path = path.to_str(), "rebuilding an index from the log: {reason}");
         let rebuilt = self.indexes.rebuild(&self.data, self.seal, |_| Ok(())).inspect_err(|error| {
             tracing::error!("{error}");
             self.may_rebuild.store(!error.is_damage(), Relaxed);

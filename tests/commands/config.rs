@@ -63,6 +63,7 @@ fn every_line_of_a_json_log_is_an_object_even_when_the_start_fails() {
     broker.stop();
     let log = lines(broker.log());
     assert!(log.iter().any(|it| it["message"] == "ready" && it["address"] == json!(address)));
+    assert!(log.iter().any(|it| it["data"] == json!(broker.data_dir())));
     assert!(log.iter().any(|it| it["level"] == "WARN") && log.iter().all(|it| it["timestamp"].is_string()));
 }
 

@@ -40,7 +40,7 @@ impl Route {
         // A target cannot be deleted while records wait for it, but a repair can lose it.
         let target = catalog.chain(topic).nth(1).and_then(|target| catalog.destination(target).ok());
         if target.is_none() && log.has_pending(queue) {
-            tracing::error!(topic = ?topic.name, "delayed records have no target, and are passed over");
+            tracing::error!(topic = &*topic.name, "delayed records have no target, and are passed over");
         }
         let partition = (topic.partition_of(queue)?, topic.partition_count());
         Some(Route { start: log.queue_start(queue), partition, target: target? })

@@ -40,7 +40,11 @@ impl Broker {
         if let Some((_, id)) = due.cloned() {
             let status = log.machine().transactions.status(&id).filter(|it| it.phase == Phase::Ongoing);
             if let Some(status) = status {
-                tracing::info!(transactional_id = ?id, status.timeout_ms, "aborting a transaction that timed out");
+                tracing::info!(
+                    transactional_id = &*id,
+                    status.timeout_ms,
+                    "aborting a transaction that timed out"
+                );
             }
             self.advance_transactor(&mut log, &id, now_ms);
         }

@@ -103,7 +103,7 @@ impl Classic {
         self.protocol = self.members.elect_protocol();
         self.phase = phase;
         tracing::info!(
-            group = ?self.id,
+            group = &*self.id,
             generation = self.generation,
             members = self.members.len(),
             "group rebalanced"

@@ -164,7 +164,10 @@ impl Consumer {
             let names: Names = candidates.filter(|name| step.topics.shape(name).is_some()).collect();
             let growth_bytes = names.size_bytes().saturating_sub(known.size_bytes());
             if growth_bytes > 0 && self.size_bytes() + growth_bytes > MAX_GROUP_BYTES {
-                tracing::warn!(group = ?self.id, "a pattern matches more topics than its group has room for");
+                tracing::warn!(
+                    group = &*self.id,
+                    "a pattern matches more topics than its group has room for"
+                );
                 progress.changes_seen = None;
             } else {
                 has_changed = names != known;

@@ -101,7 +101,7 @@ impl Consumer {
             self.write(Key::Target(&member.id), &target, step);
         }
         self.write(Key::AssignmentEpoch, &Stamp { epoch, mark: step.now.wall_ms }, step);
-        tracing::info!(group = ?self.id, epoch, members = self.members.len(), "group assigned");
+        tracing::info!(group = &*self.id, epoch, members = self.members.len(), "group assigned");
     }
 
     fn must_wait_after(&self, assigned_ms: i64, step: &Step<'_>) -> bool {

@@ -140,7 +140,7 @@ impl Checkpointer {
         let Some(mut records) = block::unless_damaged(earlier.unwrap_or_else(|| Ok(Records::default())))?
         else {
             tracing::error!(
-                ?path,
+                path = path.to_str(),
                 "the checkpoint was damaged on disk; restart soon, which rebuilds it from the log"
             );
             store.files.remove(path)?;

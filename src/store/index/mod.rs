@@ -17,7 +17,7 @@ mod tests;
 pub mod timers;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -286,7 +286,10 @@ impl<K: Kind> Index<K> {
         let parts = &mut *self.parts.lock();
         let holds_run = |_: &_, part: &mut Part<K::Item>| part.runs.iter().any(|it| Arc::ptr_eq(it, &run));
         for (base, part) in parts.by_base.extract_if(.., holds_run) {
-            tracing::warn!(path = ?error.path(), "an index cannot be read, and will be rebuilt from the log");
+            tracing::warn!(
+                path = error.path().and_then(Path::to_str),
+                "an index cannot be read, and will be rebuilt from the log"
+            );
             parts.covered_before = parts.covered_before.min(base);
             parts.distrusted.push(part.header);
         }

@@ -102,7 +102,11 @@ impl File for Salvaged {
             place += sector.len() as u64;
         }
         if let Some(byte) = first_bad {
-            tracing::warn!(path = ?self.path, byte, "the disk cannot read a sector, which counts as damaged");
+            tracing::warn!(
+                path = self.path.to_str(),
+                byte,
+                "the disk cannot read a sector, which counts as damaged"
+            );
         }
         Ok(())
     }

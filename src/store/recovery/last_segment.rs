@@ -85,7 +85,7 @@ pub fn settle(
     if torn_end > end_place {
         let copy = set_aside::keep(files, root, file, end_place..torn_end, end)?;
         let (path, bytes) = (&data.path, torn_end - end_place);
-        tracing::warn!(?path, position = %end, bytes, ?copy, "cut off a write that a crash had torn");
+        tracing::warn!(path = path.to_str(), position = %end, bytes, copy = copy.to_str(), "cut off a write that a crash had torn");
     }
     // Whole entries may lie beyond a torn one. Left there, they could line up with new ones and return.
     file.set_size(end_place)?;
