@@ -31,6 +31,7 @@ pub struct StoreMetrics {
     pub cold_reads: Counter,
     pub cold_read_bytes: Counter,
     pub damaged_reads: Counter,
+    pub recycled_bytes: Counter,
     cleaned_segments: Family<Label, Counter>,
     cleaner_written_bytes: Counter,
     cleaner_freed_bytes: Counter,
@@ -44,6 +45,7 @@ impl Default for StoreMetrics {
             cold_reads: Counter::default(),
             cold_read_bytes: Counter::default(),
             damaged_reads: Counter::default(),
+            recycled_bytes: Counter::default(),
             cleaned_segments: Family::default(),
             cleaner_written_bytes: Counter::default(),
             cleaner_freed_bytes: Counter::default(),
@@ -76,6 +78,7 @@ impl StoreMetrics {
             ("cold_reads", "Stretches of the log that readers needed from the disk", &self.cold_reads),
             ("cold_read_bytes", "Their size", &self.cold_read_bytes),
             ("damaged_reads", "Reads of the log that failed", &self.damaged_reads),
+            ("cache_recycled_bytes", "The log's pages that were freed for new writes", &self.recycled_bytes),
             ("cleaner_written_bytes", "What the cleaner has copied", &self.cleaner_written_bytes),
             ("cleaner_freed_bytes", "What the cleaner has given back", &self.cleaner_freed_bytes),
         ];

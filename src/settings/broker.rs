@@ -108,6 +108,10 @@ const STORE: &[Setting] = &[
         .help("With ASYNC_FLUSH, how many 4 KiB pages must be waiting for a check to sync them."),
     Setting::new("flushCommitLogThoroughInterval", int_from(0), "10000")
         .help("With ASYNC_FLUSH, the milliseconds after which a check syncs however little is waiting."),
+    Setting::new("log.cache.tail.bytes", long_from(64 * MIB), "2147483648").help(
+        "Where the kernel is slow to find pages for large writes, as on some virtual machines, the log reuses its own \
+         cached ones, but never those of this many newest bytes. A value above the machine's memory turns that off.",
+    ),
     Setting::new("mappedFileSizeCommitLog", Long(4 * MIB, 2 * GIB), "1073741824")
         .aliases(&["mapedFileSizeCommitLog"])
         .help("The bytes in one CommitLog segment, but at most a sixteenth of its file system."),

@@ -44,6 +44,8 @@ pub struct StoreSettings {
     pub segment_index_bytes: u64,
     /// Log bytes between checkpoints.
     pub checkpoint_bytes: u64,
+    /// The newest stretch of the log, whose cached pages are never recycled.
+    pub cached_tail_bytes: u64,
     pub retention_check_interval_ms: u64,
     pub cleaner_backoff_ms: u64,
     /// How long deleted bytes may stay on disk.
@@ -84,6 +86,7 @@ impl StoreSettings {
             segment_bytes: values.get("mappedFileSizeCommitLog"),
             segment_index_bytes: values.get("mappedFileSizeConsumeQueue"),
             checkpoint_bytes: values.get("checkpoint.interval.bytes"),
+            cached_tail_bytes: values.get("log.cache.tail.bytes"),
             retention_check_interval_ms: values.get("log.retention.check.interval.ms"),
             cleaner_backoff_ms: values.get("log.cleaner.backoff.ms"),
             erase_deadline_ms: values.get("log.cleaner.erase.deadline.ms"),

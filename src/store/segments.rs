@@ -48,7 +48,7 @@ pub enum Segment<'a> {
 }
 
 impl<'a> Segment<'a> {
-    pub fn all(log: &'a LogView) -> impl Iterator<Item = Self> {
+    pub fn all(log: &'a LogView) -> impl DoubleEndedIterator<Item = Self> {
         log.sealed.iter().map(Self::Sealed).chain(log.unsealed.iter().map(|segment| Self::Unsealed(segment)))
     }
 

@@ -7,7 +7,7 @@ use super::commit_log::header::Seal;
 use super::error::{Result, StoreError};
 use super::machine::Machine;
 use super::purpose::Purpose;
-use super::segments::SealedSegment;
+use super::segments::{SealedSegment, Segment};
 use super::{Position, Store, directory};
 
 /// A checkpoint has to wait while the set commits nothing.
@@ -24,6 +24,7 @@ impl<M: Machine> Store<M> {
         let checkpointer = &mut *self.upkeep.lock();
         self.measure_space()?;
         self.data_files.review_traffic(self.flushed_position() < self.commits.written());
+        self.recycle_pages();
         self.advance_mark()?;
         self.seal_closed_segments()?;
         if checkpointer.is_due(self) { unless_postponed(checkpointer.take(self)) } else { Ok(()) }
@@ -36,6 +37,23 @@ impl<M: Machine> Store<M> {
         self.seal_closed_segments()?;
         checkpointer.take(self)?;
         self.advance_mark()
+    }
+
+    fn recycle_pages(&self) {
+        let kept_bytes = self.settings.cached_tail_bytes;
+        let Some(range) = self.data_files.recycling.turn(self.written_position(), kept_bytes) else { return };
+        let (log, mut end) = (self.lock().log(), range.end);
+        for data in Segment::all(&log).rev().map(Segment::data).skip_while(|it| it.header.base >= range.end) {
+            let (header, start) = (&data.header, data.header.base.max(range.start));
+            if let Some(open) = data.if_open().filter(|_| header.is_original()) {
+                open.give_back(header.place_of(start)..header.place_of(end));
+                self.metrics().recycled_bytes.inc_by(end.since(start));
+            }
+            if start == range.start {
+                break;
+            }
+            end = start;
+        }
     }
 
     fn advance_mark(&self) -> Result<()> {

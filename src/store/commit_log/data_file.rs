@@ -13,11 +13,12 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::header::{Header, MAX_FILE_BYTES, Seal};
+use super::recycling::Recycling;
 use crate::metrics::StoreMetrics;
 use crate::store::Position;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{Files, NamedFile, segment_path};
-use crate::store::fs::{Access, Buffers, Mapping};
+use crate::store::fs::{Access, Advice, Buffers, Mapping};
 use crate::store::purpose::Purpose;
 
 pub const MAX_CACHED_FILES: usize = 64;
@@ -37,6 +38,12 @@ impl OpenFile {
     pub fn is_resident(&self, places: Range<u64>) -> bool {
         places.end <= self.mapped_bytes && self.mapping.is_resident(places)
     }
+
+    /// Frees the cached pages of these places. The kernel would keep those that are mapped.
+    pub fn give_back(&self, places: Range<u64>) {
+        self.mapping.let_go(places.start.min(self.mapped_bytes)..places.end.min(self.mapped_bytes));
+        self.file.advise(places, Advice::Done);
+    }
 }
 
 /// The directory of data files, and which of them are open.
@@ -47,13 +54,23 @@ pub struct DataFiles {
     buffers: Buffers,
     recent_syncs: AtomicU64,
     is_busy: AtomicBool,
+    pub recycling: Recycling,
     pub metrics: StoreMetrics,
 }
 
 impl DataFiles {
     pub fn new(files: Files, dir: &Path) -> Arc<Self> {
-        let (cached, buffers, recent_syncs, is_busy, metrics) = Default::default();
-        Arc::new(Self { files, dir: dir.to_owned(), cached, buffers, recent_syncs, is_busy, metrics })
+        let (cached, buffers, recent_syncs, is_busy, recycling, metrics) = Default::default();
+        Arc::new(Self {
+            files,
+            dir: dir.to_owned(),
+            cached,
+            buffers,
+            recent_syncs,
+            is_busy,
+            recycling,
+            metrics,
+        })
     }
 
     pub fn note_sync(&self) {
@@ -164,6 +181,10 @@ impl DataFile {
 
     pub fn buffers(&self) -> &Buffers {
         &self.home.buffers
+    }
+
+    pub fn recycling(&self) -> &Recycling {
+        &self.home.recycling
     }
 
     pub fn metrics(&self) -> &StoreMetrics {

@@ -6,5 +6,6 @@
 pub mod data_file;
 pub mod envelope;
 pub mod header;
+mod recycling;
 pub mod scan;
 pub mod writer;

@@ -13,7 +13,7 @@ use super::data_file::{DataFile, OpenFile};
 use super::header::FIRST_PLACE;
 use crate::store::Position;
 use crate::store::error::{Result, StoreError};
-use crate::store::fs::Advice;
+use crate::store::fs::{Advice, thread_time};
 use crate::store::purpose::Purpose;
 
 const MIN_RESERVE_BYTES: u64 = 1 << 20;
@@ -109,7 +109,11 @@ impl Writer {
                 Err(error) => return Err(error),
             };
         }
+        let before = (chunk.bytes.len() >= SMALL_WRITE_BYTES).then(thread_time);
         self.open.file.write_at(&chunk.bytes, start)?;
+        if let Some(before) = before {
+            self.data.recycling().note_write(chunk.position, end - start, thread_time() - before);
+        }
         self.written = chunk.position.plus(chunk.bytes.len() as u64);
         Ok(())
     }

@@ -21,6 +21,7 @@ use crate::batch::Marks;
 use crate::store::QueueId;
 
 const BLOCK_SLOTS: usize = 1024;
+const GATHERED_SLOTS: usize = 256;
 const SLOTS_AN_ANCHOR: u32 = 16;
 
 /// A slot's number. Numbering starts at one, so zero is before every index.
@@ -147,7 +148,11 @@ impl OpenIndex {
         let mut order: Vec<_> =
             self.slots(self.numbers()).map(|slot| slot.queue).zip(self.numbers()).collect();
         order.sort_unstable();
-        let slots = order.into_iter().filter_map(|(_, number)| self.get(number));
+        // Nearly every slot misses the processor's cache. In a tight loop, those misses overlap.
+        let slots = (0..order.len()).step_by(GATHERED_SLOTS).flat_map(move |first| {
+            let numbers = order[first..].iter().take(GATHERED_SLOTS);
+            Vec::from_iter(numbers.filter_map(|(_, number)| self.get(*number)))
+        });
         slots.map(|slot| Listing::new(slot.queue, slot.entry, self.marks(&slot)))
     }
 }

@@ -12,10 +12,11 @@ mod read_queue;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fs, io, slice};
 
 use bytes::Bytes;
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
 pub use self::buffers::{Buffer, Buffers, SLAB_BYTES};
 #[cfg(target_os = "linux")]
@@ -97,6 +98,13 @@ impl Mapping for DiskMapping {
     fn will_read(&self, range: Range<u64>) {
         let range = self.checked(range);
         let _ = self.map.advise_range(memmap2::Advice::WillNeed, range.start, range.len());
+    }
+
+    fn let_go(&self, range: Range<u64>) {
+        let range = self.checked(range);
+        // SAFETY: the mapping is shared and read-only, so whoever reads on gets the same bytes from the file.
+        let _ =
+            unsafe { self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len()) };
     }
 }
 
@@ -182,4 +190,11 @@ pub fn return_freed_blocks(min_bytes: usize) {
             libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * min_bytes);
         }
     }
+}
+
+/// The processor time that the calling thread has had.
+pub fn thread_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime)
+        .try_into()
+        .expect("it is never negative")
 }

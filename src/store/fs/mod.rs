@@ -27,7 +27,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use disk::DiskFs;
-pub use kernel::{Buffers, Urgency, return_freed_blocks};
+pub use kernel::{Buffers, Urgency, return_freed_blocks, thread_time};
 #[cfg(feature = "unstable")]
 pub use simulated::SimulatedFs;
 
@@ -143,4 +143,6 @@ pub trait Mapping: Send + Sync {
     fn is_resident(&self, range: Range<u64>) -> bool;
     /// Starts reading the range into the page cache. A fault would read far around it instead.
     fn will_read(&self, range: Range<u64>);
+    /// Unmaps the range's pages, until it is next read.
+    fn let_go(&self, _: Range<u64>) {}
 }

@@ -136,6 +136,23 @@ fn pages_just_written_are_resident_and_pages_past_the_end_are_not() {
 }
 
 #[test]
+fn pages_that_were_read_through_a_mapping_can_be_freed_and_read_again() {
+    const HALF: u64 = 4 << 20;
+    // The system's temporary directory may be in memory.
+    let dir = tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap();
+    let file = DiskFs.open(&dir.path().join("file"), Access::Create).unwrap();
+    let bytes = vec![1; 2 * HALF as usize];
+    file.write_at(&bytes, 0).and_then(|()| file.sync()).unwrap();
+    let mapping = file.map(2 * HALF).unwrap();
+    let held = mapping.clone().share(0..2 * HALF);
+    assert!(held == bytes);
+    mapping.let_go(0..HALF);
+    file.advise(0..HALF, Advice::Done);
+    assert!(!mapping.is_resident(0..HALF) && mapping.is_resident(HALF..2 * HALF));
+    assert!(held == bytes);
+}
+
+#[test]
 fn direct_reads_take_any_alignment_and_leave_out_what_they_cannot_get() {
     const SIZE: u64 = (5 << 20) + 77;
     // The system's temporary directory may be in memory.

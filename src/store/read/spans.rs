@@ -102,7 +102,8 @@ pub fn read(
     let order = log_order(pieces);
     let mut cold = ColdReads::default();
     for members in by_file(pieces, &order) {
-        let data = pieces[members[0]].data;
+        let Piece { data, entry, .. } = pieces[members[0]];
+        data.recycling().note_read(data.header.position_near(entry.place.into()));
         let open = match reach {
             Reach::Memory => Ok(data.if_open().ok_or(NeedsDisk)?),
             Reach::Disk => data.open(),

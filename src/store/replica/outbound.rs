@@ -31,6 +31,7 @@ impl<M: Machine> Store<M> {
         if !data.header.is_original() {
             return Ok(None);
         }
+        data.recycling().note_read(from);
         let (start, end) = (data.header.place_of(from), data.header.place_of(end));
         let (open, piece_end) = (data.open()?, end.min(start + max_bytes));
         if written.since(from) > PIECES_AHEAD * max_bytes && piece_end < end {
