@@ -10,6 +10,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use crate::store::Position;
 
 /// The processor time of a slow write. One into pages at hand takes 100 to 1,000.
@@ -18,15 +20,28 @@ const SLOW_NANOSECONDS_A_KILOBYTE: u64 = 1500;
 const RECYCLED_FOR_A_SLOW_BYTE: u64 = 16;
 /// The furthest that it goes on after the last slow write.
 const MAX_AHEAD_BYTES: u64 = 2 << 30;
+/// Writes that stay slow while this much is recycled are slow for another reason.
+const TRIAL_BYTES: u64 = 1 << 30;
+/// The next trial comes this much later.
+const REST_BYTES: u64 = 64 << 30;
 
-/// All of these are hints, so a race does no harm.
+/// The atomics are hints, so a race does no harm.
 #[derive(Default)]
 pub struct Recycling {
     wanted_until: AtomicU64,
-    spared_until: AtomicU64,
-    /// Where the newest stretch began at the last turn.
+    /// Since the last turn.
+    slow_bytes: AtomicU64,
+    /// Where the newest stretch began at the last turn, or zero before the first.
     edge: AtomicU64,
     was_read_behind: AtomicBool,
+    restraint: Mutex<Restraint>,
+}
+
+#[derive(Default)]
+struct Restraint {
+    spared_until: u64,
+    /// Recycled since a turn last found most writes fast.
+    futile_bytes: u64,
 }
 
 impl Recycling {
@@ -34,10 +49,11 @@ impl Recycling {
         if took > Duration::from_nanos(bytes / 1000 * SLOW_NANOSECONDS_A_KILOBYTE) {
             let until = self.wanted_until.load(Relaxed).max(position.0) + RECYCLED_FOR_A_SLOW_BYTE * bytes;
             self.wanted_until.store(until.min(position.0 + MAX_AHEAD_BYTES), Relaxed);
+            self.slow_bytes.fetch_add(bytes, Relaxed);
         }
     }
 
-    /// A consumer or a replica that is behind the newest stretch has yet to read the pages that would go.
+    /// Whoever is behind the newest stretch may have yet to read the pages that would go.
     pub fn note_read(&self, position: Position) {
         if position.0 < self.edge.load(Relaxed) {
             self.was_read_behind.store(true, Relaxed);
@@ -46,14 +62,22 @@ impl Recycling {
 
     /// What to give back now, if the log is written so far and its newest `kept_bytes` stay.
     pub fn turn(&self, written: Position, kept_bytes: u64) -> Option<Range<Position>> {
+        let Restraint { spared_until, futile_bytes } = &mut *self.restraint.lock();
         if self.was_read_behind.swap(false, Relaxed) {
-            self.spared_until.store(written.0.saturating_add(kept_bytes), Relaxed);
+            *spared_until = written.0.saturating_add(kept_bytes).max(*spared_until);
         }
-        let edge = written.0.saturating_sub(kept_bytes);
-        let passed = Position(self.edge.swap(edge, Relaxed))..Position(edge);
-        let is_wanted =
-            (self.spared_until.load(Relaxed)..self.wanted_until.load(Relaxed)).contains(&written.0);
-        (is_wanted && !passed.is_empty()).then_some(passed)
+        let (edge, slow_bytes) = (written.0.saturating_sub(kept_bytes), self.slow_bytes.swap(0, Relaxed));
+        let last_edge = self.edge.swap(edge, Relaxed);
+        let is_wanted = (*spared_until..self.wanted_until.load(Relaxed)).contains(&written.0);
+        if !is_wanted || !(1..edge).contains(&last_edge) {
+            return None;
+        }
+        let bytes = edge - last_edge;
+        *futile_bytes = if slow_bytes > bytes / 2 { *futile_bytes + bytes } else { 0 };
+        if *futile_bytes >= TRIAL_BYTES {
+            (*spared_until, *futile_bytes) = (written.0 + REST_BYTES, 0);
+        }
+        Some(Position(last_edge)..Position(edge))
     }
 }
 
@@ -79,14 +103,27 @@ mod tests {
     fn a_cache_grows_freely_unless_many_writes_are_slow() {
         assert_eq!(run(&Recycling::default(), 0..1000, |_| false), [0; 0]);
         let given = run(&Recycling::default(), 0..1100, |number| number % 100 == 0);
-        assert_eq!(given.len(), 10 * 15);
+        assert_eq!(given.len(), 10 * 15 - 1);
     }
 
     #[test]
     fn slow_writes_free_all_but_the_newest_stretch_and_not_for_ever() {
         let recycling = Recycling::default();
-        assert_eq!(run(&recycling, 0..1000, |_| true), Vec::from_iter(0..1000 - KEPT));
+        assert_eq!(run(&recycling, 0..1000, |_| true), Vec::from_iter(1..1000 - KEPT));
         assert!(run(&recycling, 1000..9000, |_| false).len() as u64 <= MAX_AHEAD_BYTES / MIB);
+    }
+
+    #[test]
+    fn a_start_frees_nothing_that_was_written_before() {
+        assert_eq!(run(&Recycling::default(), 5000..5002, |_| true), [5001 - KEPT]);
+    }
+
+    #[test]
+    fn it_rests_where_it_does_not_help() {
+        let steps = 0..REST_BYTES / MIB;
+        assert_eq!(run(&Recycling::default(), steps.clone(), |_| true).len() as u64, TRIAL_BYTES / MIB);
+        let helped = run(&Recycling::default(), steps.clone(), |number| number % 10 == 0);
+        assert_eq!(helped, Vec::from_iter(1..steps.end - KEPT));
     }
 
     #[test]
