@@ -148,8 +148,9 @@ fn without_a_controller_a_master_that_cannot_commit_is_reported_as_such() {
     assert!(!command(&cluster, master, "status").unwrap().contains("NOTHING"));
     cluster.kill(replica);
     assert_says(command(&cluster, master, "status").unwrap(), "needs 2 running members to commit, and has 1");
-    let refusal = command(&cluster, master, &format!("promote {master} --accept-loss")).unwrap_err();
-    assert_says(refusal, "restart it without them in replication.members");
+    let refusal =
+        command(&cluster, master, &format!("promote {master} --accept-loss --timeout 1")).unwrap_err();
+    assert_says(refusal, "restart the master without them in replication.members");
 }
 
 #[test]

@@ -41,11 +41,6 @@ pub async fn run(
     }
     loop {
         let status = remote.status().await.map_err(|failure| failure.to_string());
-        let uncontrolled = status.iter().filter(|it| it.controllers.is_empty()).flat_map(|it| &it.sets);
-        if let Some(why) = uncontrolled.filter(|set| set.master == Some(order.node)).find_map(shortfall) {
-            let advice = "start the others, or restart it without them in replication.members";
-            return Err(format!("node {} is the master, but {why}; {advice}", order.node).into());
-        }
         match status.and_then(|status| outcome(order, &status)) {
             Ok(done) => return print(&done),
             Err(why) if Instant::now() >= deadline => {
@@ -71,6 +66,13 @@ fn outcome(OrderParameters { action, node, .. }: OrderParameters, status: &Statu
         };
     };
     let number = set.set;
+    if let Some(why) = shortfall(set).filter(|_| action == Action::Promote) {
+        let way_out = match status.controllers.is_empty() {
+            true => "restart the master without them in replication.members",
+            false => "promote the master with --accept-loss",
+        };
+        return Err(format!("{why}; start the others, or {way_out}"));
+    }
     match (action, member.role, set.epoch.filter(|_| set.is_serving)) {
         (.., None) => Err(format!("set {number} has no master that serves")),
         (Action::Promote, Role::Master, Some(epoch)) => {
