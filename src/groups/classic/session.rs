@@ -92,7 +92,7 @@ impl Classic {
             member.is_new || member.parked_join.is_none() && member.parked_sync.is_none()
         });
         if is_silent == Some(true) {
-            tracing::info!(group = &*self.id, member = &*id, "group member timed out");
+            tracing::info!(group = &*self.id, member = id, "group member timed out");
             self.expel(id, turn);
             self.rebalance(turn);
         }

@@ -65,7 +65,7 @@ impl Visit<'_> {
 
     /// `leavers` is sorted, and `generation` is the group's epoch before the request.
     pub(super) fn downgrade(&mut self, leavers: &[Arc<str>], generation: i32, rebalances: bool) {
-        tracing::info!(group = &*self.id, "group goes back to the classic protocol");
+        tracing::info!(group = self.id, "group goes back to the classic protocol");
         let offers = self.step(|group, step| group.become_classic(leavers, generation, step));
         self.classic(|classic, turn| classic.take_over(offers, leavers, rebalances, turn));
     }

@@ -14,12 +14,12 @@ impl Visit<'_> {
         match event {
             Event::SessionEnded(id) => {
                 if self.step(|group, step| group.is_silent(&id, step)) {
-                    tracing::info!(group = &*self.id, member = &*id, "group member timed out");
+                    tracing::info!(group = self.id, member = &*id, "group member timed out");
                     self.remove_members(&[id]);
                 }
             }
             Event::Overdue(id) => {
-                tracing::info!(group = &*self.id, member = &*id, "group member missed its rebalance timeout");
+                tracing::info!(group = self.id, member = &*id, "group member missed its rebalance timeout");
                 self.remove_members(&[id]);
             }
             Event::PhaseEnded => {}
