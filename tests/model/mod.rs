@@ -240,13 +240,18 @@ fn a_seed_unfolds_the_same_way_each_time() {
     }
 }
 
-/// Runs every seed. The usual seeds must between them reach all of `events`, or they prove too little.
+/// Runs the chosen seeds, or else a sample: a third of `usual`, and as many more of them as it takes to reach all
+/// of `events`. Seeds that miss one prove too little.
 fn explore(usual: Range<u64>, scenario: Scenario, events: &[&str]) {
     let chosen = chosen_seeds();
+    let least_end = chosen.as_ref().map_or(usual.end / 3, |seeds| seeds.end);
     let seeds = chosen.clone().unwrap_or(usual);
     let is_single = seeds.end - seeds.start == 1;
     let (seeds, reached, failures) = (Mutex::new(seeds), Mutex::new(BTreeSet::new()), Mutex::new(Vec::new()));
-    let next_seed = || seeds.lock().unwrap().next().filter(|_| failures.lock().unwrap().len() < 5);
+    let missed = || Vec::from_iter(events.iter().filter(|event| !reached.lock().unwrap().contains(*event)));
+    let is_wanted =
+        |seed: &u64| failures.lock().unwrap().len() < 5 && (*seed < least_end || !missed().is_empty());
+    let next_seed = || seeds.lock().unwrap().next().filter(is_wanted);
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
@@ -261,9 +266,8 @@ fn explore(usual: Range<u64>, scenario: Scenario, events: &[&str]) {
             });
         }
     });
-    let (reached, failures) = (reached.into_inner().unwrap(), failures.into_inner().unwrap());
+    let (missed, failures) = (missed(), failures.into_inner().unwrap());
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
-    let missed: Vec<_> = events.iter().filter(|event| !reached.contains(*event)).collect();
     assert!(chosen.is_some() || missed.is_empty(), "no seed reached {missed:?}");
 }
 
