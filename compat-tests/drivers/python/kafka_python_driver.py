@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from kafka import (
@@ -16,6 +16,7 @@ from kafka import (
 from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.errors import KafkaConnectionError
 
 from line_protocol import (
     EARLIEST,
@@ -89,13 +90,17 @@ def consumer(r: Request, **settings: Any) -> closing[KafkaConsumer]:
 
 
 def poll(r: Request, client: KafkaConsumer) -> None:
+    has_uncommitted = False
     while not r.stopped:
-        fetched = client.poll(timeout_ms=1000)
-        for records in fetched.values():
-            for record in records:
-                r.emit_record(record)
-        if r.group and fetched:
-            client.commit()
+        # While no broker listens, a search for the coordinator leaves the retry to its caller.
+        with suppress(KafkaConnectionError):
+            for records in client.poll(timeout_ms=1000).values():
+                has_uncommitted = True
+                for record in records:
+                    r.emit_record(record)
+            if r.group and has_uncommitted:
+                client.commit()
+                has_uncommitted = False
 
 
 def read(r: Request) -> None:
