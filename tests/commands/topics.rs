@@ -13,7 +13,14 @@ fn a_topic_is_created_listed_described_altered_and_deleted() {
         json!([{"topic": "orders", "partitions": 2, "replicas": 1}])
     );
 
-    broker.run("topic alter orders -p 3 -c cleanup.policy=compact --unset retention.ms").unwrap();
+    assert_eq!(
+        broker.run_for_json("topic alter orders -p 3 -c cleanup.policy=compact --unset retention.ms"),
+        json!([
+            {"changed": "cleanup.policy", "to": "compact"},
+            {"changed": "retention.ms", "to": null},
+            {"changed": "partitions", "to": 3},
+        ])
+    );
     let described = broker.run_for_json("topic describe orders");
     assert_eq!(
         described["configs"],

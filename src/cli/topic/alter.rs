@@ -36,7 +36,7 @@ pub async fn run(cluster: &mut Cluster, arguments: Arguments) -> Result<Table, F
     }
     let set = arguments.config.iter().map(|(key, value)| row![key, value]);
     let unset = arguments.unset.iter().map(|key| row![key, ()]);
-    let grown = arguments.partitions.map(|count| row!["partitions", count.to_string()]);
+    let grown = arguments.partitions.map(|count| row!["partitions", count]);
     Ok(Table::new(&["changed", "to"], set.chain(unset).chain(grown)))
 }
 
