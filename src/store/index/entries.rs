@@ -133,5 +133,6 @@ pub fn read<M: Machine>(
 fn fill(data: &Arc<DataFile>, buffer: &mut Vec<u8>, places: &Range<u64>) -> Result<()> {
     let bytes = (places.end - places.start) as usize;
     buffer.resize(bytes.max(buffer.len()), 0);
+    data.recycling().note_read(data.header.position_near(places.start));
     data.open()?.file.read_at(&mut buffer[..bytes], places.start)
 }
