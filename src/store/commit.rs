@@ -28,6 +28,13 @@ const MAX_UNSEALED_SEGMENTS: usize = 4;
 /// While a sync runs, this much of the next group is worth writing ahead of it.
 const WRITE_AHEAD_BYTES: u64 = 256 << 10;
 
+/// What one sync made durable.
+#[derive(Clone, Copy)]
+pub(super) struct Group {
+    pub bytes: u64,
+    pub waiters: usize,
+}
+
 pub(super) struct Commits {
     /// The writer, and the chunks that it wrote last, whose buffers are reused.
     writer: Mutex<(Writer, Vec<Chunk>)>,
@@ -183,19 +190,22 @@ impl<M: Machine> Store<M> {
 
     /// Writes, syncs and commits all that is appended.
     pub fn sync(&self) -> Result<()> {
+        self.sync_group().map(drop)
+    }
+
+    pub(super) fn sync_group(&self) -> Result<Group> {
         let (file, written) = self.write_then(|writer| {
             let group_bytes = writer.written().since(self.synced_position());
             let is_small = (1..SMALL_WRITE_BYTES as u64).contains(&group_bytes);
             if is_small && self.settings.flush == FlushMode::Sync { writer.fill_ahead() } else { Ok(()) }
         })?;
-        if written > self.synced_position() {
-            let group_bytes = written.0.saturating_sub(self.synced_position().0);
-            self.metrics().time_sync(group_bytes, || self.commits.gate.sync(&file, Purpose::Commit))?;
+        let bytes = written.0.saturating_sub(self.synced_position().0);
+        if bytes > 0 {
+            self.metrics().time_sync(bytes, || self.commits.gate.sync(&file, Purpose::Commit))?;
             self.commits.synced.advance(written);
             self.data_files.note_sync();
         }
-        self.commit();
-        Ok(())
+        Ok(Group { bytes, waiters: self.commit() })
     }
 
     /// The same for a step that depends on it, and cannot leave it to the log's own thread.
@@ -219,7 +229,8 @@ impl<M: Machine> Store<M> {
         Ok((writer.open_file(), writer.written()))
     }
 
-    fn commit(&self) {
+    /// Returns how many tasks waited for it.
+    fn commit(&self) -> usize {
         let mut guard = self.state.lock();
         let State { derived, tail, watchers, .. } = &mut *guard;
         let (written, synced) = (self.commits.written.get(), self.synced_position());
@@ -247,10 +258,11 @@ impl<M: Machine> Store<M> {
         }
         self.update_room(&guard);
         drop(guard);
-        self.commits.committed.wake();
+        let waiters = self.commits.committed.wake();
         if has_flushed_more {
             self.commits.flushed.wake();
             self.commits.tell_observer();
         }
+        waiters
     }
 }

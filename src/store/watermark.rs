@@ -53,9 +53,10 @@ impl Awaited {
         .await;
     }
 
-    pub fn wake(&self) {
+    /// Returns how many it woke.
+    pub fn wake(&self) -> usize {
         let reached = self.mark.get();
         let due: Vec<_> = self.waiters.lock().extract_if(.., |(position, _)| *position <= reached).collect();
-        due.into_iter().for_each(|(_, waker)| waker.wake());
+        due.into_iter().map(|(_, waker)| waker.wake()).count()
     }
 }

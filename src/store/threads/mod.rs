@@ -7,6 +7,7 @@
 #![expect(clippy::disallowed_methods, reason = "this is the one part of the store that keeps time")]
 
 mod cleaning;
+mod gathering;
 mod pace;
 
 use std::io::{self, ErrorKind};
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use self::cleaning::Rounds;
+use self::gathering::Gathering;
 use self::pace::{Traffic, Yielding};
 use super::Store;
 use super::error::{Result, StoreError};
@@ -92,12 +94,9 @@ impl<M: Machine> Threads<M> {
             store.bells.write.wait(Duration::MAX);
             store.write()
         })?;
-        let mut last_sync = Instant::now();
+        let (mut gathering, mut last_sync) = (Gathering::default(), Instant::now());
         threads.spawn("log-sync", Urgency::Awaited, move |store| match store.settings.flush {
-            FlushMode::Sync => {
-                store.bells.sync.wait(Duration::MAX);
-                store.sync()
-            }
+            FlushMode::Sync => sync_when_asked(store, &mut gathering),
             FlushMode::Async => sync_when_due(store, &mut last_sync),
         })?;
         threads.spawn("log-upkeep", Urgency::Background, |store| {
@@ -151,6 +150,15 @@ impl<M: Machine> Threads<M> {
         self.handles.push(handle?);
         Ok(())
     }
+}
+
+fn sync_when_asked<M: Machine>(store: &Store<M>, gathering: &mut Gathering) -> Result<()> {
+    store.bells.sync.wait(Duration::MAX);
+    if let Some(pause) = gathering.pause() {
+        std::thread::sleep(pause);
+    }
+    gathering.note(store.sync_group()?);
+    Ok(())
 }
 
 fn sync_when_due<M: Machine>(store: &Store<M>, last_sync: &mut Instant) -> Result<()> {
