@@ -1,4 +1,4 @@
-//! Group commit: write what has formed, sync it, then publish it and wake those who wait.
+//! CommitGroup commit: write what has formed, sync it, then publish it and wake those who wait.
 //!
 //! Four positions trail the end of the log: written, synced, flushed and committed. Under `SYNC_FLUSH` the
 //! flushed one follows the synced one, and under `ASYNC_FLUSH` the written one. The committed one follows that,
@@ -30,7 +30,7 @@ const WRITE_AHEAD_BYTES: u64 = 256 << 10;
 
 /// What one sync made durable.
 #[derive(Clone, Copy)]
-pub(super) struct Group {
+pub(super) struct CommitGroup {
     pub bytes: u64,
     pub waiters: usize,
 }
@@ -193,7 +193,7 @@ impl<M: Machine> Store<M> {
         self.sync_group().map(drop)
     }
 
-    pub(super) fn sync_group(&self) -> Result<Group> {
+    pub(super) fn sync_group(&self) -> Result<CommitGroup> {
         let (file, written) = self.write_then(|writer| {
             let group_bytes = writer.written().since(self.synced_position());
             let is_small = (1..SMALL_WRITE_BYTES as u64).contains(&group_bytes);
@@ -205,7 +205,7 @@ impl<M: Machine> Store<M> {
             self.commits.synced.advance(written);
             self.data_files.note_sync();
         }
-        Ok(Group { bytes, waiters: self.commit() })
+        Ok(CommitGroup { bytes, waiters: self.commit() })
     }
 
     /// The same for a step that depends on it, and cannot leave it to the log's own thread.

@@ -53,10 +53,47 @@ impl Awaited {
         .await;
     }
 
-    /// Returns how many it woke.
+    /// Returns how many tasks it woke. One that was polled again while it waited is listed twice, and counts once.
     pub fn wake(&self) -> usize {
         let reached = self.mark.get();
         let due: Vec<_> = self.waiters.lock().extract_if(.., |(position, _)| *position <= reached).collect();
-        due.into_iter().map(|(_, waker)| waker.wake()).count()
+        let mut tasks = Vec::from_iter(due.iter().map(|(_, waker)| waker.data()));
+        due.into_iter().for_each(|(_, waker)| waker.wake());
+        tasks.sort_unstable();
+        tasks.dedup();
+        tasks.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::sync::Arc;
+    use std::task::{Context, Wake};
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Task(AtomicU64);
+
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {
+            self.0.fetch_add(1, SeqCst);
+        }
+    }
+
+    #[test]
+    fn each_task_that_is_due_counts_once_however_often_it_asked() {
+        let (awaited, tasks) = (Awaited::at(Position(0)), [(); 3].map(|()| Arc::new(Task::default())));
+        for _ in 0..5 {
+            for (task, position) in tasks.iter().zip([10, 20, 30]) {
+                let (wait, waker) = (pin!(awaited.reached(Position(position))), Waker::from(task.clone()));
+                assert!(wait.poll(&mut Context::from_waker(&waker)).is_pending());
+            }
+        }
+        awaited.mark.advance(Position(20));
+        assert_eq!(awaited.wake(), 2);
+        assert_eq!(tasks.each_ref().map(|task| task.0.load(SeqCst) > 0), [true, true, false]);
+        assert_eq!(awaited.wake(), 0);
     }
 }

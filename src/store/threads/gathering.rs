@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::store::commit::Group;
+use crate::store::commit::CommitGroup;
 use crate::store::commit_log::writer::SMALL_WRITE_BYTES;
 
 const PAUSE: Duration = Duration::from_micros(50);
@@ -19,12 +19,12 @@ pub struct Gathering {
 }
 
 impl Gathering {
-    /// How long to wait between the first append of a group and its sync.
+    /// How long to wait before the next sync.
     pub fn pause(&self) -> Option<Duration> {
         (self.groups_left > 0).then_some(PAUSE)
     }
 
-    pub fn note(&mut self, group: Group) {
+    pub fn note(&mut self, group: CommitGroup) {
         self.groups_left = match group.bytes {
             0 => self.groups_left,
             bytes if bytes >= SMALL_WRITE_BYTES as u64 => 0,
@@ -38,10 +38,10 @@ impl Gathering {
 mod tests {
     use super::*;
 
-    const WAVE: Group = Group { bytes: 8_000, waiters: 20 };
-    const THIN: Group = Group { bytes: 400, waiters: 1 };
+    const WAVE: CommitGroup = CommitGroup { bytes: 8_000, waiters: 20 };
+    const THIN: CommitGroup = CommitGroup { bytes: 400, waiters: 1 };
 
-    fn pauses_after(groups: &[Group]) -> bool {
+    fn pauses_after(groups: &[CommitGroup]) -> bool {
         let mut gathering = Gathering::default();
         groups.iter().for_each(|group| gathering.note(*group));
         gathering.pause().is_some()
@@ -50,7 +50,7 @@ mod tests {
     #[test]
     fn a_few_clients_are_never_held_up() {
         assert!(!pauses_after(&[]));
-        assert!(!pauses_after(&[Group { waiters: 7, ..WAVE }; 100]));
+        assert!(!pauses_after(&[CommitGroup { waiters: 7, ..WAVE }; 100]));
     }
 
     #[test]
@@ -58,11 +58,11 @@ mod tests {
         let followed_by = |group, count| pauses_after(&[vec![WAVE], vec![group; count]].concat());
         assert!(followed_by(THIN, 0) && followed_by(THIN, 7));
         assert!(!followed_by(THIN, 8));
-        assert!(followed_by(Group { bytes: 0, waiters: 0 }, 100));
+        assert!(followed_by(CommitGroup { bytes: 0, waiters: 0 }, 100));
     }
 
     #[test]
     fn a_large_group_ends_the_pauses_at_once() {
-        assert!(!pauses_after(&[WAVE, Group { bytes: 1 << 20, ..WAVE }]));
+        assert!(!pauses_after(&[WAVE, CommitGroup { bytes: 1 << 20, ..WAVE }]));
     }
 }
