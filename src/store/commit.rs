@@ -1,4 +1,4 @@
-//! CommitGroup commit: write what has formed, sync it, then publish it and wake those who wait.
+//! Group commit: write what has formed, sync it, then publish it and wake those who wait.
 //!
 //! Four positions trail the end of the log: written, synced, flushed and committed. Under `SYNC_FLUSH` the
 //! flushed one follows the synced one, and under `ASYNC_FLUSH` the written one. The committed one follows that,
