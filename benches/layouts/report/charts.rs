@@ -178,8 +178,11 @@ impl Chart {
         };
         let stops = report.stops(|case| case.part == self.part && shapes.contains(&case.shape));
         let mut notes: Vec<_> = stops.iter().map(|sentence| format!("× {sentence}")).collect();
-        let axes = if self.spacing == Spacing::Logarithmic { " Both axes are logarithmic." } else { "" };
-        notes.push(format!("{load}, {size}. {}.{axes}", report.machine));
+        let axes = match self.spacing {
+            Spacing::Logarithmic => "Both axes are logarithmic.",
+            Spacing::Linear => "Each panel has its own scale.",
+        };
+        notes.push(format!("{load}, {size}. {}. {axes}", report.machine));
         notes
     }
 }

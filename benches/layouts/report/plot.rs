@@ -54,8 +54,13 @@ pub fn draw(path: &Path, title: &str, panels: &[Panel], notes: &[String]) -> Res
     draw_legend(&root, panels)?;
     let (body, foot) = root.split_vertically(HEAD_HEIGHT).1.split_vertically(PANEL_HEIGHT);
     for (area, panel) in body.split_evenly((1, panels.len())).iter().zip(panels) {
-        // Panels in one unit share a scale, so that they can be compared by eye.
-        let lines = panels.iter().filter(|other| other.unit == panel.unit).flat_map(|other| &other.lines);
+        // Panels in one unit share a logarithmic scale, so that they can be compared by eye. On a shared linear
+        // one, a single high figure would flatten the other panel.
+        let shares_scale = |other: &&Panel| match panel.spacing {
+            Spacing::Logarithmic => other.unit == panel.unit,
+            Spacing::Linear => other.title == panel.title,
+        };
+        let lines = panels.iter().filter(shares_scale).flat_map(|other| &other.lines);
         let values = lines.flat_map(|line| &line.points).map(|point| point.1);
         draw_panel(area, panel, values.clone().fold(f64::MAX, f64::min)..values.fold(f64::MIN, f64::max))?;
     }
